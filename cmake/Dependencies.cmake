@@ -1,0 +1,18 @@
+include(${CMAKE_CURRENT_LIST_DIR}/ropewalkKokkos.cmake)
+
+# Finds `package` unless a parent project has `target` already, or stops with `remedy`.
+macro(ropewalk_require package target remedy)
+  if(NOT TARGET ${target})
+    find_package(${package} ${ARGN} QUIET CONFIG)
+    if(NOT ${package}_FOUND)
+      message(FATAL_ERROR "ropewalk needs ${package}. Add its prefix to CMAKE_PREFIX_PATH, or "
+                          "${remedy}.")
+    endif()
+  endif()
+endmacro()
+
+ropewalk_require(Kokkos Kokkos::kokkos "install it: `spack install kokkos`, or for one CPU thread \
+on Debian 12 `apt-get install libtrilinos-kokkos-dev`")
+ropewalk_repair_kokkos()
+ropewalk_describe_kokkos(ROPEWALK_KOKKOS)
+message(STATUS "ropewalk uses Kokkos ${ROPEWALK_KOKKOS}")

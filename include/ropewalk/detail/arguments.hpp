@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ropewalk/axis_map.hpp"
+#include "ropewalk/detail/array.hpp"
+
+// What the public types say about their Views, with the template parameters erased.
+namespace ropewalk::detail {
+
+enum class Backend { serial, openmp, threads, device };
+
+/// Points at an execution space instance of the given backend.
+struct Instance {
+  Backend backend;
+  const void* space;
+};
+
+struct Output {
+  Array array;
+  Array scale;  ///< For fp8; absent means 1.
+};
+
+/// An operand that is read and then written, in place or elsewhere.
+struct Flow {
+  Array source;
+  Output target;
+};
+
+struct PositionSource {
+  Array ids;  ///< [tokens], or [axes, tokens] with an axis map.
+  std::optional<AxisMap> axis_map;
+  Array cu_seqlens;  ///< In place of ids.
+  Array starts;
+};
+
+struct AdapterSource {
+  Array indices;
+  bool are_row_offsets = false;
+};
+
+/// One of: a table; cos and sin by token; phase steps and magnitudes.
+struct AngleSource {
+  Array table;
+  Array segment_bounds;  ///< Of a stacked table.
+  Array cos;
+  Array sin;
+  Array steps;
+  Array magnitudes;
+  PositionSource positions;
+  AdapterSource adapters;
+};
+
+/// Either slots, or a block table and lengths.
+struct SlotSource {
+  Array slots;
+  Array block_table;
+  Array lengths;
+  Array cu_seqlens;
+};
+
+/// The keys or the values of a cache, in any layout.
+struct PageLayout {
+  Array array;         ///< [pages, page_size, heads, width / x, x]
+  Array scale;         ///< For fp8; absent means 1.
+  Array group_scales;  ///< [pages, page_size, groups], chosen by the write. Strided like `array`.
+};
+
+struct CacheLayout {
+  PageLayout keys;
+  PageLayout values;
+};
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace ropewalk::detail {
+
+/// The `bits` types are copied but never interpreted.
+enum class Type : std::uint8_t {
+  none,
+  float8_e4m3,
+  float8_e5m2,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  int32,
+  int64,
+  bits8,
+  bits16,
+  bits32,
+  bits64,
+};
+
+constexpr bool is_fp8(Type type) { return type == Type::float8_e4m3 || type == Type::float8_e5m2; }
+constexpr bool is_activation(Type type) { return type >= Type::float16 && type <= Type::float64; }
+constexpr bool is_index(Type type) { return type == Type::int32 || type == Type::int64; }
+
+/// Who can dereference a pointer.
+struct Reach {
+  bool host = false;
+  bool device = false;
+};
+
+inline constexpr int kMaxRank = 5;
+
+/// The one unmanaged, strided form in which every View reaches compiled code. Its element type is
+/// a run-time value, so an operation's checks are compiled once for all types and spaces.
+struct Array {
+  void* data = nullptr;
+  Type type = Type::none;
+  Reach reach;
+  int rank = 0;
+  std::array<std::int64_t, kMaxRank> extent{};
+  std::array<std::int64_t, kMaxRank> stride{};  ///< In elements.
+
+  [[nodiscard]] bool is_given() const { return type != Type::none; }
+};
+
+/// Defined in view_adapter.hpp, which keeps Kokkos out of the headers that compiled code reads.
+template <class View>
+struct ViewAdapter;
+
+/// Reaches the private parts of the public types.
+struct Access {
+  template <class Public>
+  static const auto& description(const Public& object) {
+    return object.description_;
+  }
+
+  template <class Public, class Description>
+  static Public make(const Description& description) {
+    Public object;
+    object.description_ = description;
+    return object;
+  }
+
+  template <class Status>
+  static auto* record(Status& status) {
+    return status.record_;
+  }
+};
+
+}  // namespace ropewalk::detail

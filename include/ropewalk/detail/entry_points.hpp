@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "ropewalk/detail/arguments.hpp"
+#include "ropewalk/options.hpp"
+
+// The compiled side of the public templates. A null pointer is an argument that was left out.
+namespace ropewalk::detail {
+
+void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSource& angles,
+                const RopeOptions& options);
+
+void apply_rms_norm(const Instance& on, const Flow& q, const RmsNorm& q_norm, const Flow* k,
+                    const RmsNorm* k_norm);
+
+void write_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
+                    const SlotSource& slots, const CacheOptions& options);
+
+void gather_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
+                     const SlotSource& slots, const CacheOptions& options);
+
+void rope_and_cache(const Instance& on, const Flow& q, const Flow& k, const Array& v,
+                    const AngleSource& angles, const CacheLayout& cache, const SlotSource& slots,
+                    const RopeOptions& options);
+
+/// The operands of an MLA concat: whole = [nope | rope].
+struct Concat {
+  Output whole;
+  Array nope;
+  Array rope;
+};
+
+void concat_mla_k(const Instance& on, const Concat& k, const AngleSource* angles,
+                  const RopeOptions& options);
+
+void concat_mla_q(const Instance& on, const Concat& q, const AngleSource* angles,
+                  const RopeOptions& options);
+
+void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
+                        const Array& latent, const AngleSource& angles, const CacheLayout& cache,
+                        const SlotSource& slots, const RopeOptions& options);
+
+void warm_up(const Instance& on);
+
+enum class PageOrder { nhd, hnd, x_packed, transposed };
+
+PageLayout page_layout(PageOrder order, const Output& pages);
+CacheLayout mla_cache_layout(const Output& entries, std::int64_t latent_width);
+CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type);
+
+/// [tokens, heads * head_size] as [tokens, heads, head_size].
+Array split_heads(const Array& flat, std::int64_t head_size);
+
+/// [batch, seq, ...] as [batch * seq, ...].
+Array merge_tokens(const Array& batched);
+
+/// [tokens, (q_heads + 2 * kv_heads) * head_size] as q, k and v.
+std::array<Array, 3> split_qkv(const Array& qkv, std::int64_t q_heads, std::int64_t kv_heads);
+
+}  // namespace ropewalk::detail

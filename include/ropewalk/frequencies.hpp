@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+namespace ropewalk {
+
+/// A rotation: pair i turns by position * radians[i]. Fill it yourself, or use make_frequencies.
+struct Frequencies {
+  std::vector<double> radians;  ///< rotary_dim / 2 values; Hugging Face's inv_freq.
+  double magnitude = 1;         ///< Multiplies cos and sin; Hugging Face's attention factor.
+};
+
+struct NoScaling {};
+
+/// Position interpolation: every frequency is divided by `factor`.
+struct LinearScaling {
+  double factor = 1;
+};
+
+/// The base grows to base * alpha^(d / (d - 2)), where d is the rotary width.
+struct NtkScaling {
+  double alpha = 1;
+};
+
+/// NTK scaling by how far `seq_len` exceeds `max_positions`.
+struct DynamicNtkScaling {
+  double factor = 1;
+  std::int64_t max_positions = 0;
+  std::int64_t seq_len = 0;  ///< Picks the regime, so that a batch never does.
+};
+
+/// Slow pairs are interpolated, fast pairs are kept, and a linear ramp joins them.
+struct YarnScaling {
+  double factor = 1;
+  std::int64_t original_max_positions = 0;
+  double beta_fast = 32;
+  double beta_slow = 1;
+  bool truncate = true;  ///< Round the ends of the ramp outwards to whole pairs.
+  double mscale = 0;     ///< With mscale_all_dim, sets the magnitude if both are non-zero.
+  double mscale_all_dim = 0;
+  std::optional<double> attention_factor{};  ///< The magnitude, given outright.
+};
+
+struct Llama3Scaling {
+  double factor = 8;
+  std::int64_t original_max_positions = 8192;
+  double low_freq_factor = 1;
+  double high_freq_factor = 4;
+};
+
+/// One divisor for each pair: the long ones if `seq_len` exceeds `original_max_positions`.
+struct LongRopeScaling {
+  double factor = 1;
+  std::int64_t original_max_positions = 0;
+  std::vector<double> short_factors{};
+  std::vector<double> long_factors{};
+  std::int64_t seq_len = 0;                  ///< Picks the regime, so that a batch never does.
+  std::optional<double> attention_factor{};  ///< The magnitude, given outright.
+};
+
+using Scaling = std::variant<NoScaling, LinearScaling, NtkScaling, DynamicNtkScaling, YarnScaling,
+                             Llama3Scaling, LongRopeScaling>;
+
+/// The frequencies base^(-2i / rotary_dim), then scaled. Computed in double.
+Frequencies make_frequencies(std::int64_t rotary_dim, double base, const Scaling& scaling = {});
+
+/// What DeepSeek's attention multiplies its logits by, on top of 1 / sqrt(head_size).
+double softmax_factor(const YarnScaling& yarn);
+
+}  // namespace ropewalk

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "ropewalk/angles.hpp"
+#include "ropewalk/detail/entry_points.hpp"
+#include "ropewalk/operands.hpp"
+#include "ropewalk/options.hpp"
+#include "ropewalk/paged_cache.hpp"
+#include "ropewalk/slots.hpp"
+
+namespace ropewalk {
+
+/// Copies k and v, each [tokens, heads, its width], to their slots. An fp8 cache quantises them.
+template <class Exec, class K, class V, class CacheSpace, class SlotSpace>
+void write_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<CacheSpace>& cache,
+                    const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {
+  detail::write_kv_cache(detail::instance_of(exec), detail::input_for<Exec>(k),
+                         detail::input_for<Exec>(v), detail::description_for<Exec>(cache),
+                         detail::description_for<Exec>(slots), options);
+}
+
+/// The reverse of write_kv_cache: fills k and v from their slots, dequantising an fp8 cache.
+/// The rows of padding tokens are left as they are.
+template <class Exec, class K, class V, class CacheSpace, class SlotSpace>
+void gather_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<CacheSpace>& cache,
+                     const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {
+  static_assert(Kokkos::is_view<K>::value && Kokkos::is_view<V>::value,
+                "ropewalk: gather_kv_cache fills plain Views");
+  detail::gather_kv_cache(detail::instance_of(exec), detail::output_for<Exec>(k).array,
+                          detail::output_for<Exec>(v).array, detail::description_for<Exec>(cache),
+                          detail::description_for<Exec>(slots), options);
+}
+
+/// apply_rope and then write_kv_cache, in one launch and with the same bits.
+template <class Exec, class Q, class K, class V, class AngleSpace, class CacheSpace,
+          class SlotSpace>
+void rope_and_cache(const Exec& exec, const Q& q, const K& k, const V& v,
+                    const Angles<AngleSpace>& angles, const PagedCache<CacheSpace>& cache,
+                    const Slots<SlotSpace>& slots, const RopeOptions& options = {}) {
+  detail::rope_and_cache(
+      detail::instance_of(exec), detail::flow_for<Exec>(q), detail::flow_for<Exec>(k),
+      detail::input_for<Exec>(v), detail::description_for<Exec>(angles),
+      detail::description_for<Exec>(cache), detail::description_for<Exec>(slots), options);
+}
+
+}  // namespace ropewalk

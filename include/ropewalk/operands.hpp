@@ -1,0 +1,98 @@
+#pragma once
+
+#include "ropewalk/detail/view_adapter.hpp"
+
+namespace ropewalk {
+namespace detail {
+
+template <class View, class ScaleView>
+struct Scaled {
+  using memory_space = CommonSpace<View, ScaleView>;
+  Output output;
+};
+
+template <class Target, class Source>
+struct Into {
+  using memory_space = CommonSpace<Target, Source>;
+  Flow flow;
+};
+
+/// Lets a View and a scaled View stand in the same places.
+template <class View>
+struct OutputAdapter : ViewAdapter<View> {
+  static Output output(const View& view) { return {describe(view), {}}; }
+};
+
+template <class View, class ScaleView>
+struct OutputAdapter<Scaled<View, ScaleView>> : ViewAdapter<View> {
+  static Output output(const Scaled<View, ScaleView>& scaled) { return scaled.output; }
+};
+
+template <class Adapter>
+constexpr void require_heads() {
+  static_assert(Adapter::kRank == 3, "ropewalk: operands must have rank 3: [tokens, heads, width]");
+}
+
+template <class Adapter>
+constexpr void require_writable() {
+  static_assert(Adapter::kIsWritable, "ropewalk: an output must not be a View of const");
+}
+
+template <class View>
+constexpr void require_activations() {
+  static_assert(is_activation(kTypeOf<View>),
+                "ropewalk: activations must be float16, bfloat16, float or double");
+}
+
+template <class Exec, class View>
+Array input_for(const View& view) {
+  require_heads<ViewAdapter<View>>();
+  require_reach<Exec, View>();
+  return describe(view);
+}
+
+template <class Exec, class Target>
+Output output_for(const Target& target) {
+  require_heads<OutputAdapter<Target>>();
+  require_writable<OutputAdapter<Target>>();
+  require_reach<Exec, Target>();
+  return OutputAdapter<Target>::output(target);
+}
+
+template <class Exec, class View>
+Flow flow_for(const View& view) {
+  require_activations<View>();
+  return {describe(view), output_for<Exec>(view)};
+}
+
+template <class Exec, class Target, class Source>
+const Flow& flow_for(const Into<Target, Source>& into) {
+  require_reach<Exec, Into<Target, Source>>();
+  return into.flow;
+}
+
+}  // namespace detail
+
+/// Gives an fp8 View its scale: a byte holds saturate(value / scale).
+/// `scale` is a float View with one element, or with one for each head.
+template <class View, class ScaleView>
+detail::Scaled<View, ScaleView> scaled(const View& view, const ScaleView& scale) {
+  static_assert(detail::is_fp8(detail::kTypeOf<View>), "ropewalk: only fp8 Views take a scale");
+  static_assert(
+      detail::kTypeOf<ScaleView> == detail::Type::float32 && detail::kRankOf<ScaleView> <= 1,
+      "ropewalk: a scale must be a float View of rank 0 or 1");
+  return {{detail::describe(view), detail::describe(scale)}};
+}
+
+/// Stands where a call would work in place: it reads `source` and writes `target`.
+/// The target has the source's type, or is fp8.
+template <class Target, class Source>
+detail::Into<Target, Source> into(const Target& target, const Source& source) {
+  detail::require_heads<detail::ViewAdapter<Source>>();
+  detail::require_activations<Source>();
+  detail::require_heads<detail::OutputAdapter<Target>>();
+  detail::require_writable<detail::OutputAdapter<Target>>();
+  return {{detail::describe(source), detail::OutputAdapter<Target>::output(target)}};
+}
+
+}  // namespace ropewalk

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ropewalk/detail/array.hpp"
+#include "ropewalk/status.hpp"
+
+namespace ropewalk {
+
+/// Which two channels of a head turn together.
+enum class Pairing {
+  half_split,   ///< i with i + rotary_dim / 2: GPT-NeoX, Llama, Qwen.
+  interleaved,  ///< 2i with 2i + 1: GPT-J, GLM, DeepSeek.
+};
+
+/// Refers to a View of [head_size] weights, in float32 or the activation type. Empty means ones.
+class NormWeight {
+ public:
+  NormWeight() = default;
+
+  template <class View, class = typename View::memory_space>
+  NormWeight(const View& weight) : description_(detail::ViewAdapter<View>::describe(weight)) {
+    static_assert(detail::ViewAdapter<View>::kRank == 1,
+                  "ropewalk: a norm's weight must have rank 1: [head_size]");
+  }
+
+ private:
+  friend struct detail::Access;
+  detail::Array description_;
+};
+
+/// RMSNorm over the channels of each head: x * weight / sqrt(mean(x^2) + epsilon).
+struct RmsNorm {
+  NormWeight weight{};
+  double epsilon = 1e-6;
+  bool unit_offset = false;  ///< Multiply by 1 + weight, as Gemma does.
+};
+
+/// Options of every call that rotates.
+struct RopeOptions {
+  Pairing pairing = Pairing::half_split;
+  std::int64_t rotary_offset = 0;   ///< The first rotated channel of a head.
+  bool inverse = false;             ///< Turn the other way; this is also the backward pass.
+  std::optional<RmsNorm> q_norm{};  ///< Applied before the rotation.
+  std::optional<RmsNorm> k_norm{};
+  bool store_k = true;  ///< When false, a fused write sends the rotated k to the cache only.
+  Status* status = nullptr;
+};
+
+/// Options of the calls that only move rows to or from a cache.
+struct CacheOptions {
+  Status* status = nullptr;
+};
+
+}  // namespace ropewalk

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ropewalk/detail/entry_points.hpp"
+#include "ropewalk/detail/reference.hpp"
+#include "ropewalk/operands.hpp"
+
+// These types refer to their arguments' memory and do not keep it alive. Strides are free, so a
+// subview serves for keys and values that share a buffer. Pass fp8 storage as scaled(view, scale).
+namespace ropewalk {
+
+/// The keys or the values of a cache, in one of the layouts below.
+template <class Space>
+class Pages : public detail::Reference<detail::PageLayout, Space> {};
+
+template <class Space>
+class PagedCache : public detail::Reference<detail::CacheLayout, Space> {};
+
+namespace detail {
+
+template <PageOrder Order, class Storage>
+auto pages_of(const Storage& storage) {
+  using Adapter = OutputAdapter<Storage>;
+  static_assert(Adapter::kRank == (Order == PageOrder::x_packed ? 5 : 4),
+                "ropewalk: pages must have rank 4, or rank 5 if they are x-packed");
+  require_writable<Adapter>();
+  return Access::make<Pages<typename Storage::memory_space>>(
+      page_layout(Order, Adapter::output(storage)));
+}
+
+}  // namespace detail
+
+/// [pages, page_size, heads, width]: FlashAttention, FlashInfer, vLLM, SGLang.
+template <class Storage>
+auto nhd_pages(const Storage& storage) {
+  return detail::pages_of<detail::PageOrder::nhd>(storage);
+}
+
+/// [pages, heads, page_size, width]: FlashInfer, ColossalAI.
+template <class Storage>
+auto hnd_pages(const Storage& storage) {
+  return detail::pages_of<detail::PageOrder::hnd>(storage);
+}
+
+/// [pages, heads, width / x, page_size, x]: the keys of vLLM's paged attention and of ColossalAI.
+template <class Storage>
+auto x_packed_pages(const Storage& storage) {
+  return detail::pages_of<detail::PageOrder::x_packed>(storage);
+}
+
+/// [pages, heads, width, page_size]: the values of vLLM's paged attention.
+template <class Storage>
+auto transposed_pages(const Storage& storage) {
+  return detail::pages_of<detail::PageOrder::transposed>(storage);
+}
+
+template <class KeySpace, class ValueSpace>
+auto paged_cache(const Pages<KeySpace>& keys, const Pages<ValueSpace>& values) {
+  return detail::Access::make<PagedCache<detail::CommonSpace<Pages<KeySpace>, Pages<ValueSpace>>>>(
+      detail::CacheLayout{detail::Access::description(keys), detail::Access::description(values)});
+}
+
+/// MLA's cache of [pages, page_size, latent_width + rope], with one head.
+/// Its values are the latent vectors and its keys are the rotated k_rope.
+template <class Storage>
+auto mla_cache(const Storage& entries, std::int64_t latent_width) {
+  using Adapter = detail::OutputAdapter<Storage>;
+  static_assert(Adapter::kRank == 3,
+                "ropewalk: an MLA cache must have rank 3: [pages, page_size, entry]");
+  detail::require_writable<Adapter>();
+  return detail::Access::make<PagedCache<typename Storage::memory_space>>(
+      detail::mla_cache_layout(Adapter::output(entries), latent_width));
+}
+
+/// DeepSeek's MLA cache of [pages, page_size, 656] bytes. An entry holds 512 latent channels in
+/// e4m3, a float scale for each 128 of them, which the write chooses, and 64 of k_rope as `Key`.
+template <class Key = bfloat16, class View>
+auto deepseek_fp8_cache(const View& entries) {
+  static_assert(detail::kRankOf<View> == 3 && sizeof(typename View::value_type) == 1,
+                "ropewalk: DeepSeek's cache must be bytes of rank 3: [pages, page_size, 656]");
+  detail::require_writable<detail::ViewAdapter<View>>();
+  return detail::Access::make<PagedCache<typename View::memory_space>>(
+      detail::deepseek_fp8_cache_layout(detail::describe(entries), detail::type_of<Key>()));
+}
+
+}  // namespace ropewalk

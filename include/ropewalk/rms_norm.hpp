@@ -1,0 +1,26 @@
+#pragma once
+
+#include "ropewalk/detail/entry_points.hpp"
+#include "ropewalk/operands.hpp"
+#include "ropewalk/options.hpp"
+
+namespace ropewalk {
+
+/// Normalises each head of q and k in one launch.
+/// Each is [tokens, heads, head_size], in place, or into(out, in).
+template <class Exec, class Q, class K>
+void apply_rms_norm(const Exec& exec, const Q& q, const K& k, const RmsNorm& q_norm,
+                    const RmsNorm& k_norm) {
+  const detail::Flow& k_flow = detail::flow_for<Exec>(k);
+  detail::apply_rms_norm(detail::instance_of(exec), detail::flow_for<Exec>(q), q_norm, &k_flow,
+                         &k_norm);
+}
+
+/// Normalises each head of q alone.
+template <class Exec, class Q>
+void apply_rms_norm(const Exec& exec, const Q& q, const RmsNorm& q_norm) {
+  detail::apply_rms_norm(detail::instance_of(exec), detail::flow_for<Exec>(q), q_norm, nullptr,
+                         nullptr);
+}
+
+}  // namespace ropewalk

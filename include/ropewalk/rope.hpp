@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ropewalk/angles.hpp"
+#include "ropewalk/detail/entry_points.hpp"
+#include "ropewalk/operands.hpp"
+#include "ropewalk/options.hpp"
+
+namespace ropewalk {
+
+/// Rotates q and k in one launch. Each is [tokens, heads, head_size], in place, or into(out, in).
+template <class Exec, class Q, class K, class Space>
+void apply_rope(const Exec& exec, const Q& q, const K& k, const Angles<Space>& angles,
+                const RopeOptions& options = {}) {
+  const detail::Flow& k_flow = detail::flow_for<Exec>(k);
+  detail::apply_rope(detail::instance_of(exec), detail::flow_for<Exec>(q), &k_flow,
+                     detail::description_for<Exec>(angles), options);
+}
+
+/// Rotates q alone.
+template <class Exec, class Q, class Space>
+void apply_rope(const Exec& exec, const Q& q, const Angles<Space>& angles,
+                const RopeOptions& options = {}) {
+  detail::apply_rope(detail::instance_of(exec), detail::flow_for<Exec>(q), nullptr,
+                     detail::description_for<Exec>(angles), options);
+}
+
+}  // namespace ropewalk

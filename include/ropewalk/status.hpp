@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace ropewalk {
+
+/// The kinds of index that live in device memory, where only a kernel can check them.
+enum class IndexKind : int { none, position, adapter, row_offset, slot, page, length };
+
+/// The tokens that were skipped because of a bad index: how many, and one of them.
+struct BadIndices {
+  std::int64_t count = 0;
+  IndexKind kind = IndexKind::none;
+  std::int64_t token = 0;
+  std::int64_t value = 0;
+};
+
+/// One sentence for a log or an exception.
+std::string to_string(const BadIndices& bad);
+
+namespace detail {
+struct Access;
+}
+
+/// Makes calls skip the tokens that have a bad index, and collects what they skipped.
+///
+/// One Status serves any number of calls, on any execution space. Like a View, it allocates when
+/// it is made and must be destroyed before Kokkos::finalize.
+class Status {
+ public:
+  Status();
+  ~Status();
+  Status(const Status&) = delete;
+  Status& operator=(const Status&) = delete;
+
+  /// Whether the work that has run so far was free of bad indices. Does not wait.
+  [[nodiscard]] bool ok() const;
+
+  /// Waits for `exec`, returns what has been collected, and starts afresh.
+  template <class Exec>
+  BadIndices take(const Exec& exec) {
+    exec.fence();
+    const BadIndices collected = *record_;
+    *record_ = {};
+    return collected;
+  }
+
+ private:
+  friend struct detail::Access;
+  BadIndices* record_;
+};
+
+}  // namespace ropewalk

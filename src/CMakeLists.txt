@@ -1,0 +1,57 @@
+add_library(ropewalk launch/launch.cpp launch/status.cpp models/tables.cpp)
+add_library(ropewalk::ropewalk ALIAS ropewalk)
+target_include_directories(ropewalk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+                                    PRIVATE .)
+target_compile_features(ropewalk PUBLIC cxx_std_20)
+target_link_libraries(ropewalk PUBLIC Kokkos::kokkos)
+set_target_properties(ropewalk PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR} POSITION_INDEPENDENT_CODE ON)
+
+# Adds sources to the library that have compile options of their own.
+function(ropewalk_add_part name)
+  add_library(${name} OBJECT ${ARGN})
+  target_include_directories(${name} PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_sources(ropewalk PRIVATE $<TARGET_OBJECTS:${name}>)
+endfunction()
+
+# A part that does not include Kokkos, and so is spared the device compiler.
+function(ropewalk_add_host_part name)
+  ropewalk_add_part(${name} ${ARGN})
+  target_compile_options(${name} PRIVATE -Wno-psabi)
+  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
+    target_compile_options(${name} PRIVATE --host-only)
+  endif()
+endfunction()
+
+ropewalk_add_host_part(ropewalk_planning
+  launch/device_split.cpp launch/host_job.cpp
+  models/axis_map.cpp models/frequencies.cpp
+  operations/cache_layouts.cpp operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp
+  operations/rope.cpp
+  plan/call.cpp plan/checker.cpp plan/features.cpp plan/index_plans.cpp plan/overlap.cpp)
+
+set(instruction_sets portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND instruction_sets avx2 avx512)
+  set(avx2_flags -mavx2 -mfma -mf16c)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq)
+  target_compile_definitions(ropewalk_planning PRIVATE ROPEWALK_X86_KERNELS)
+endif()
+foreach(set IN LISTS instruction_sets)
+  ropewalk_add_host_part(ropewalk_${set} launch/host_kernel.cpp)
+  target_compile_definitions(ropewalk_${set} PRIVATE ROPEWALK_INSTRUCTION_SET=${set})
+  # Optimised in every build type: the kernels rely on inlining, see host_kernel.cpp.
+  target_compile_options(ropewalk_${set} PRIVATE -O3 -ffp-contract=off -fno-trapping-math
+                                                 -fno-math-errno ${${set}_flags})
+endforeach()
+
+if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
+  foreach(element uint8_t float16 bfloat16 float double)
+    ropewalk_add_part(ropewalk_device_${element} launch/device_launch.cpp)
+    target_compile_definitions(ropewalk_device_${element} PRIVATE ROPEWALK_ELEMENT=${element})
+    target_link_libraries(ropewalk_device_${element} PRIVATE Kokkos::kokkos)
+  endforeach()
+endif()

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "blocks/position.hpp"
+#include "blocks/unit.hpp"
+#include "primitives/convert.hpp"
+#include "primitives/math.hpp"
+#include "primitives/memory.hpp"
+#include "primitives/shuffle.hpp"
+
+namespace ropewalk::detail {
+
+/// The angles of a unit's N pairs.
+template <class T, int N>
+struct Turn {
+  Reals<T, N> cos;
+  Reals<T, N> sin;
+};
+
+/// Finds the Turn of one unit of one token.
+template <class T, int N, Features F>
+struct AngleReader {
+  const Rotation& rotation;
+  const Position<F>& position;
+  const Unit& unit;
+
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn() const {
+    Turn<T, N> turn;
+    if (takes<F, kComputed, kTables>(rotation.steps != nullptr)) {
+      turn = compute();
+    } else if (std::is_same_v<T, float> ||
+               takes<F, kFloatTable, kNativeTable>(rotation.table_is_float32)) {
+      turn = {look_up<float>(rotation.cos), look_up<float>(rotation.sin)};
+    } else {
+      turn = {look_up<T>(rotation.cos), look_up<T>(rotation.sin)};
+    }
+    if (has(F, kInverse) && rotation.inverse) turn.sin = -turn.sin;
+    return turn;
+  }
+
+ private:
+  static constexpr int kHalf = (N + 1) / 2;
+
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t first_pair_near(int lane) const {
+    return lane < kHalf ? unit.lower_pair : unit.upper_pair;
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION std::int64_t position_of(int lane) const {
+    if constexpr (has(F, kPerPair)) {
+      const std::uint32_t pair = first_pair_near(lane) % AxisMap::kMaxPairs;
+      const std::uint32_t bits =
+          rotation.axis_bits[pair / 16] >> (pair % 16 * 2) >> (lane % kHalf * 2);
+      const auto& on_axis = position.on_axis;
+      const bool is_odd = (bits & 1) != 0;
+      return (bits & 2) != 0 ? (is_odd ? on_axis[3] : on_axis[2])
+                             : (is_odd ? on_axis[1] : on_axis[0]);
+    } else {
+      return position.on_axis[0];
+    }
+  }
+
+  /// A value for each pair, from a dense array of them.
+  template <class E>
+  ROPEWALK_FUNCTION Elements<E, N> load_pairs(const void* values) const {
+    const auto* first = static_cast<const E*>(values);
+    if constexpr (N == 1 || !has(F, kInterleaved)) {
+      return load_shared<Elements<E, N>>(first + unit.lower_pair);
+    } else {
+      using Half = Elements<E, N / 2>;
+      return bit_cast<Elements<E, N>>(Two<Half>{load_shared<Half>(first + unit.lower_pair),
+                                                load_shared<Half>(first + unit.upper_pair)});
+    }
+  }
+
+  template <class E>
+  [[nodiscard]] ROPEWALK_FUNCTION Reals<T, N> look_up(const AngleRows& rows) const {
+    Elements<E, N> values;
+    if (has(F, kPerPair) && (N == 1 || rotation.axes > 1 || !rotation.table_is_packable)) {
+      ROPEWALK_UNROLL
+      for (int lane = 0; lane < N; ++lane) {
+        const std::int64_t pair = first_pair_near(lane) + lane % kHalf;
+        values.at[lane] = load_shared<E>(rows.data + position_of(lane) * rows.row_stride +
+                                         pair * rows.pair_stride);
+      }
+    } else {
+      values = load_pairs<E>(rows.data + position.on_axis[0] * rows.row_stride);
+    }
+    return convert<Real<T>>(widen<E>(bit_cast<Bits<E, N>>(values)));
+  }
+
+  /// A step is a fraction of a turn, so its wrapping product with the position is the phase,
+  /// exact and already reduced.
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> compute() const {
+    const std::int64_t set = has(F, kAdapters) ? position.adapter : 0;
+    const auto steps = load_pairs<std::uint64_t>(rotation.steps + set * rotation.pairs);
+    const auto magnitude =
+        broadcast<N>(static_cast<Real<T>>(load_shared<double>(rotation.magnitudes + set)));
+    const auto [cos, sin] = cos_and_sin<Real<T>, N>(
+        [&](int lane) { return steps.at[lane] * static_cast<std::uint32_t>(position_of(lane)); });
+    return {cos * magnitude, sin * magnitude};
+  }
+};
+
+template <class T, int N>
+ROPEWALK_FUNCTION Two<Reals<T, N>> rotate_partners(const Two<Reals<T, N>>& x,
+                                                   const Turn<T, N>& turn) {
+  return {multiply_add(x.first, turn.cos, -(x.second * turn.sin)),
+          multiply_add(x.second, turn.cos, x.first * turn.sin)};
+}
+
+template <class T, int N>
+ROPEWALK_FUNCTION Two<Reals<T, N>> rotate(const Two<Reals<T, N>>& x, const Turn<T, N>& turn,
+                                          bool interleaved) {
+  using Lanes = Shuffle<Real<T>, N>;
+  return interleaved ? Lanes::zip(rotate_partners(Lanes::unzip(x), turn))
+                     : rotate_partners(x, turn);
+}
+
+}  // namespace ropewalk::detail

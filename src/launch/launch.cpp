@@ -1,0 +1,84 @@
+#include "launch/launch.hpp"
+
+#include <cstdint>
+
+#include "launch/device_launch.hpp"
+#include "launch/host_job.hpp"
+#include "launch/report.hpp"
+#include "plan/refuse.hpp"
+#include "plan/types.hpp"
+#include "ropewalk/detail/entry_points.hpp"
+#include "ropewalk/detail/kokkos_compat.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+template <class Exec>
+const Exec& as(const Instance& on) {
+  return *static_cast<const Exec*>(on.space);
+}
+
+template <class Exec>
+void launch_on_host(const Instance& on, const std::string& label, Plan& plan) {
+  const HostJob job = prepare_host_job(label, plan);
+  using Policy = Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>>;
+  // These backends finish a parallel_for before they return, so the job can stay on this stack.
+  Kokkos::parallel_for(label, Policy(as<Exec>(on), 0, plan.tokens), [&job](std::int64_t token) {
+    const Fault fault = job.run(job, token);
+    if (fault && job.plan->status != nullptr) record(*job.plan->status, token, fault);
+  });
+}
+
+}  // namespace
+
+void launch(const Instance& on, const std::string& label, Plan& plan) {
+  switch (on.backend) {
+#ifdef KOKKOS_ENABLE_SERIAL
+    case Backend::serial: return launch_on_host<Kokkos::Serial>(on, label, plan);
+#endif
+#ifdef KOKKOS_ENABLE_OPENMP
+    case Backend::openmp: return launch_on_host<Kokkos::OpenMP>(on, label, plan);
+#endif
+#ifdef KOKKOS_ENABLE_THREADS
+    case Backend::threads: return launch_on_host<Kokkos::Threads>(on, label, plan);
+#endif
+#ifdef ROPEWALK_HAS_DEVICE
+    case Backend::device:
+      return visit_element(plan.type, [&]<class T>(T /*element*/) {
+        DeviceLaunch<T>::run(as<Kokkos::DefaultExecutionSpace>(on), label, plan);
+      });
+#endif
+    default: refuse(label, "the library was not built for this execution space");
+  }
+}
+
+void warm_up([[maybe_unused]] const Instance& on) {
+#ifdef ROPEWALK_HAS_DEVICE
+  if (on.backend != Backend::device) return;
+  for (const Type type :
+       {Type::bits8, Type::float16, Type::bfloat16, Type::float32, Type::float64}) {
+    visit_element(type, [&]<class T>(T /*element*/) {
+      DeviceLaunch<T>::warm_up(as<Kokkos::DefaultExecutionSpace>(on));
+    });
+  }
+#endif
+}
+
+bool is_on_another_device([[maybe_unused]] const Instance& on,
+                          [[maybe_unused]] const void* pointer) {
+#ifdef KOKKOS_ENABLE_CUDA
+  if (on.backend != Backend::device) return false;
+  static const bool has_several = [] {
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess && count > 1;
+  }();
+  cudaPointerAttributes attributes{};
+  return has_several && cudaPointerGetAttributes(&attributes, pointer) == cudaSuccess &&
+         attributes.type == cudaMemoryTypeDevice &&
+         attributes.device != as<Kokkos::Cuda>(on).cuda_device();
+#else
+  return false;
+#endif
+}
+
+}  // namespace ropewalk::detail

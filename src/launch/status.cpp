@@ -1,0 +1,26 @@
+#include "ropewalk/status.hpp"
+
+#include <new>
+#include <string>
+
+#include "plan/refuse.hpp"
+#include "ropewalk/detail/kokkos_compat.hpp"
+
+namespace ropewalk {
+
+Status::Status()
+    : record_(new (Kokkos::kokkos_malloc<detail::PinnedSpace>("ropewalk::Status",
+                                                              sizeof(BadIndices))) BadIndices) {}
+
+Status::~Status() { Kokkos::kokkos_free<detail::PinnedSpace>(record_); }
+
+bool Status::ok() const { return static_cast<const volatile BadIndices*>(record_)->count == 0; }
+
+std::string to_string(const BadIndices& bad) {
+  if (bad.count == 0) return "no bad index";
+  return detail::text(bad.count, bad.count == 1 ? " token was" : " tokens were",
+                      " skipped for an index out of range: token ", bad.token, " has ",
+                      detail::name_of(bad.kind), " ", bad.value);
+}
+
+}  // namespace ropewalk

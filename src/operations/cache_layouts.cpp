@@ -1,0 +1,98 @@
+#include <array>
+#include <cstdint>
+
+#include "plan/arrays.hpp"
+#include "plan/refuse.hpp"
+#include "ropewalk/detail/entry_points.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+constexpr int kAbsent = -1;
+
+/// Which of a View's axes are the page, the slot in the page, the head, the chunk and the channel.
+using Axes = std::array<int, kMaxRank>;
+
+constexpr Axes kNhd{0, 1, 2, kAbsent, 3};
+constexpr Axes kHnd{0, 2, 1, kAbsent, 3};
+constexpr Axes kXPacked{0, 3, 1, 2, 4};
+constexpr Axes kTransposed{0, 3, 1, kAbsent, 2};
+constexpr Axes kOneHead{0, 1, kAbsent, kAbsent, 2};
+
+Array arrange(const char* operation, const Array& view, const Axes& axes) {
+  Array array = view;
+  array.rank = kMaxRank;
+  int rank = 0;
+  for (int axis = 0; axis < kMaxRank; ++axis) {
+    const int from = axes[axis];
+    array.extent[axis] = from == kAbsent ? 1 : view.extent[from];
+    array.stride[axis] = from == kAbsent ? 0 : view.stride[from];
+    rank += from == kAbsent ? 0 : 1;
+  }
+  if (view.rank != rank) refuse(operation, "the cache has rank ", view.rank, "; it needs ", rank);
+  return array;
+}
+
+/// `count` values of `type` from byte `first` of each entry.
+Array field_of(const Array& entries, std::int64_t first, std::int64_t count, Type type) {
+  Array field = slice(entries, 2, first, count);
+  field.type = type;
+  field.stride = {entries.stride[0] / size_of(type), entries.stride[1] / size_of(type), 1};
+  return field;
+}
+
+}  // namespace
+
+PageLayout page_layout(PageOrder order, const Output& pages) {
+  const auto laid_out = [&](const char* operation, const Axes& axes) {
+    return PageLayout{arrange(operation, pages.array, axes), pages.scale, {}};
+  };
+  switch (order) {
+    case PageOrder::nhd: return laid_out("ropewalk::nhd_pages", kNhd);
+    case PageOrder::hnd: return laid_out("ropewalk::hnd_pages", kHnd);
+    case PageOrder::x_packed: return laid_out("ropewalk::x_packed_pages", kXPacked);
+    default: return laid_out("ropewalk::transposed_pages", kTransposed);
+  }
+}
+
+CacheLayout mla_cache_layout(const Output& entries, std::int64_t latent_width) {
+  const char* operation = "ropewalk::mla_cache";
+  const Array array = arrange(operation, entries.array, kOneHead);
+  const std::int64_t width = array.extent[4];
+  if (latent_width < 0 || latent_width > width) {
+    refuse(operation, "latent_width is ", latent_width, "; it needs to be from 0 to ", width,
+           ", the width of an entry");
+  }
+  return {{slice(array, 4, latent_width, width - latent_width), entries.scale, {}},
+          {slice(array, 4, 0, latent_width), entries.scale, {}}};
+}
+
+CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type) {
+  constexpr std::int64_t latent = 512;
+  constexpr std::int64_t groups = 4;
+  constexpr std::int64_t rope = 64;
+  constexpr std::int64_t rope_start = latent + groups * 4;
+  constexpr std::int64_t entry_bytes = rope_start + rope * 2;
+
+  const char* operation = "ropewalk::deepseek_fp8_cache";
+  if (key_type != Type::float16 && key_type != Type::bfloat16) {
+    refuse(operation, "the key type is ", name_of(key_type), "; it needs float16 or bfloat16");
+  }
+  if (entries.rank != 3 || size_of(entries.type) != 1 || entries.extent[2] != entry_bytes) {
+    refuse(operation, "the cache has rank ", entries.rank, " and entries of ", entries.extent[2],
+           " ", name_of(entries.type), "; it needs [pages, page_size, ", entry_bytes, "] bytes");
+  }
+  const std::int64_t offsets = reinterpret_cast<std::intptr_t>(entries.data) |
+                               byte_stride(entries, 0) | byte_stride(entries, 1);
+  if (!is_empty(entries) && (entries.stride[2] != 1 || offsets % 4 != 0)) {
+    refuse(operation, "the cache has strides ", entries.stride[0], ", ", entries.stride[1], ", ",
+           entries.stride[2], " at ", entries.data,
+           "; each entry needs to be contiguous, as in LayoutRight, and aligned to 4 bytes");
+  }
+  return {{arrange(operation, field_of(entries, rope_start, rope, key_type), kOneHead), {}, {}},
+          {arrange(operation, field_of(entries, 0, latent, Type::float8_e4m3), kOneHead),
+           {},
+           field_of(entries, latent, groups, Type::float32)}};
+}
+
+}  // namespace ropewalk::detail

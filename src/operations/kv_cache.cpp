@@ -1,0 +1,48 @@
+#include <string>
+
+#include "plan/call.hpp"
+#include "ropewalk/detail/entry_points.hpp"
+
+namespace ropewalk::detail {
+
+void write_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
+                    const SlotSource& slots, const CacheOptions& options) {
+  static const std::string label = "ropewalk::write_kv_cache";
+  Call call(label, on, {"k", k});
+  call.use_slots(cache, slots);
+  call.read({"k", k}).cache("the key cache", cache.keys);
+  call.read({"v", v}).cache("the value cache", cache.values);
+  call.launch(options.status);
+}
+
+void gather_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
+                     const SlotSource& slots, const CacheOptions& options) {
+  static const std::string label = "ropewalk::gather_kv_cache";
+  Call call(label, on, {"k", k});
+  call.use_slots(cache, slots);
+  call.fill({"k", k}).fill_from("the key cache", cache.keys);
+  call.fill({"v", v}).fill_from("the value cache", cache.values);
+  call.launch(options.status);
+}
+
+void rope_and_cache(const Instance& on, const Flow& q, const Flow& k, const Array& v,
+                    const AngleSource& angles, const CacheLayout& cache, const SlotSource& slots,
+                    const RopeOptions& options) {
+  static const std::string label = "ropewalk::rope_and_cache";
+  Call call(label, on, {"q", q.source});
+  call.use_angles(angles, options);
+  call.use_slots(cache, slots);
+  call.read({"q", q.source})
+      .normalise("q_norm", if_given(options.q_norm))
+      .rotate(options.rotary_offset)
+      .write("q's output", q.target);
+  call.read({"k", k.source})
+      .normalise("k_norm", if_given(options.k_norm))
+      .rotate(options.rotary_offset)
+      .write_if(options.store_k, "k's output", k.target)
+      .cache("the key cache", cache.keys);
+  call.read({"v", v}).cache("the value cache", cache.values);
+  call.launch(options.status);
+}
+
+}  // namespace ropewalk::detail

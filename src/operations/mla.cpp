@@ -1,0 +1,91 @@
+#include <cstdint>
+#include <string>
+
+#include "plan/arrays.hpp"
+#include "plan/call.hpp"
+#include "ropewalk/detail/entry_points.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+struct ConcatNames {
+  const char* whole;
+  const char* nope;
+  const char* rope;
+  bool shares_rope;
+};
+
+constexpr ConcatNames kKey{"k", "k_nope", "k_rope", true};
+constexpr ConcatNames kQuery{"q", "q_nope", "q_rope", false};
+
+/// A concat is two streams, each into its own channels of the result.
+class ConcatStreams {
+ public:
+  ConcatStreams(Call& call, const ConcatNames& names, const Concat& concat,
+                const RopeOptions& options) {
+    const Checker& check = call.check();
+    if (options.q_norm || options.k_norm) {
+      check.refuse("q_norm or k_norm is set; an MLA head comes in parts, so it needs neither");
+    }
+    const Array& whole = concat.whole.array;
+    check.require_rank({names.whole, whole}, 3, "[tokens, heads, nope + rope]");
+    StreamSteps nope = call.read({names.nope, concat.nope});
+    StreamSteps rope = call.read({names.rope, concat.rope});
+    const std::int64_t nope_width = concat.nope.extent[2];
+    const std::int64_t rope_width = concat.rope.extent[2];
+    check.require_extent({names.whole, whole}, 1, "heads", concat.nope.extent[1], names.nope);
+    check.require_extent({names.whole, whole}, 2, "channels", nope_width + rope_width,
+                         "its two parts");
+    front_ = {slice(whole, 2, 0, nope_width), concat.whole.scale};
+    back_ = {slice(whole, 2, nope_width, rope_width), concat.whole.scale};
+
+    nope.write(names.whole, front_);
+    if (names.shares_rope) rope.broadcast(whole.extent[1]);
+    rope.rotate(options.rotary_offset).write(names.whole, back_);
+  }
+
+ private:
+  Output front_;
+  Output back_;
+};
+
+void concat(const std::string& label, const Instance& on, const ConcatNames& names,
+            const Concat& parts, const AngleSource* angles, const RopeOptions& options) {
+  Call call(label, on, {names.nope, parts.nope});
+  if (!options.store_k) call.check().refuse("store_k is false, which needs a cache for k to go to");
+  if (angles != nullptr) call.use_angles(*angles, options);
+  const ConcatStreams streams(call, names, parts, options);
+  call.launch(options.status);
+}
+
+}  // namespace
+
+void concat_mla_k(const Instance& on, const Concat& k, const AngleSource* angles,
+                  const RopeOptions& options) {
+  static const std::string label = "ropewalk::concat_mla_k";
+  concat(label, on, kKey, k, angles, options);
+}
+
+void concat_mla_q(const Instance& on, const Concat& q, const AngleSource* angles,
+                  const RopeOptions& options) {
+  static const std::string label = "ropewalk::concat_mla_q";
+  concat(label, on, kQuery, q, angles, options);
+}
+
+void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
+                        const Array& latent, const AngleSource& angles, const CacheLayout& cache,
+                        const SlotSource& slots, const RopeOptions& options) {
+  static const std::string label = "ropewalk::rope_and_cache_mla";
+  Call call(label, on, {kQuery.nope, q.nope});
+  call.use_angles(angles, options);
+  call.use_slots(cache, slots);
+  const ConcatStreams streams(call, kQuery, q, options);
+  call.read({"latent", latent}).cache("the cache's latent part", cache.values);
+  call.read({"k_rope", k_rope.source})
+      .rotate(options.rotary_offset)
+      .write_if(options.store_k, "k_rope's output", k_rope.target)
+      .cache("the cache's rope part", cache.keys);
+  call.launch(options.status);
+}
+
+}  // namespace ropewalk::detail

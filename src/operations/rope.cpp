@@ -1,0 +1,39 @@
+#include <string>
+
+#include "plan/call.hpp"
+#include "ropewalk/detail/entry_points.hpp"
+
+namespace ropewalk::detail {
+
+void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSource& angles,
+                const RopeOptions& options) {
+  static const std::string label = "ropewalk::apply_rope";
+  Call call(label, on, {"q", q.source});
+  if (!options.store_k) call.check().refuse("store_k is false, which needs a cache for k to go to");
+  if (k == nullptr && options.k_norm) call.check().refuse("k_norm is set, which needs a k");
+  call.use_angles(angles, options);
+  call.read({"q", q.source})
+      .normalise("q_norm", if_given(options.q_norm))
+      .rotate(options.rotary_offset)
+      .write("q's output", q.target);
+  if (k != nullptr) {
+    call.read({"k", k->source})
+        .normalise("k_norm", if_given(options.k_norm))
+        .rotate(options.rotary_offset)
+        .write("k's output", k->target);
+  }
+  call.launch(options.status);
+}
+
+void apply_rms_norm(const Instance& on, const Flow& q, const RmsNorm& q_norm, const Flow* k,
+                    const RmsNorm* k_norm) {
+  static const std::string label = "ropewalk::apply_rms_norm";
+  Call call(label, on, {"q", q.source});
+  call.read({"q", q.source}).normalise("q_norm", &q_norm).write("q's output", q.target);
+  if (k != nullptr) {
+    call.read({"k", k->source}).normalise("k_norm", k_norm).write("k's output", k->target);
+  }
+  call.launch(nullptr);
+}
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,247 @@
+#include "plan/call.hpp"
+
+#include <cmath>
+#include <cstdint>
+
+#include "launch/launch.hpp"
+#include "plan/arrays.hpp"
+#include "plan/index_plans.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+constexpr const char* kOperandShape = "[tokens, heads, width]";
+
+// Heads and channels are counted in 32 bits, with room to round up.
+constexpr std::int64_t kMaxExtent = std::int64_t{1} << 30;
+
+Rows rows_of(const Array& array) {
+  return {static_cast<char*>(array.data), byte_stride(array, 0), byte_stride(array, 1),
+          byte_stride(array, 2)};
+}
+
+std::uint32_t checked_extent(const Checker& check, const char* name, std::int64_t extent,
+                             const char* unit) {
+  if (extent > kMaxExtent) {
+    check.refuse(name, " has ", extent, " ", unit, "; it needs at most ", kMaxExtent);
+  }
+  return static_cast<std::uint32_t>(extent);
+}
+
+/// When nothing but the rotation changes a row in place, the other channels need no visit.
+void trim_to_rotary(Stream& stream) {
+  if (!stream.target_has_rest || stream.cache.data != nullptr) return;
+  stream.source.data += stream.rotary_offset * stream.source.channel_stride;
+  stream.target.data = stream.source.data;
+  stream.width = stream.rotary_dim;
+  stream.rotary_offset = 0;
+}
+
+}  // namespace
+
+StreamSteps& StreamSteps::broadcast(std::int64_t heads) {
+  if (stream_.heads != 1) {
+    check_.refuse(operand_.name, " has ", stream_.heads, " heads; it needs 1, which all share");
+  }
+  stream_.heads = checked_extent(check_, operand_.name, heads, "heads");
+  return *this;
+}
+
+StreamSteps& StreamSteps::normalise(const char* name, const RmsNorm* norm) {
+  if (norm == nullptr) return *this;
+  if (!std::isfinite(norm->epsilon) || norm->epsilon < 0) {
+    check_.refuse(name, " has epsilon ", norm->epsilon, "; it needs to be finite and at least 0");
+  }
+  if (!is_activation(operand_.array.type)) {
+    check_.refuse(operand_.name, " has type ", name_of(operand_.array.type),
+                  "; to be normalised it needs float16, bfloat16, float32 or float64");
+  }
+  const Array& weight = Access::description(norm->weight);
+  if (weight.is_given()) {
+    check_.require_rank({name, weight}, 1, "[head_size]");
+    check_.require_extent({name, weight}, 0, "weights", stream_.width, operand_.name);
+    check_.require_float32_or({name, weight}, operand_.array.type);
+    check_.reads({name, weight});
+  } else if (norm->unit_offset) {
+    check_.refuse(name, " has unit_offset but no weight; it needs a weight to add 1 to");
+  }
+  stream_.norm = {.enabled = true,
+                  .weight_is_float32 = weight.type == Type::float32,
+                  .unit_offset = norm->unit_offset,
+                  .weight = static_cast<const char*>(weight.data),
+                  .weight_stride = byte_stride(weight, 0),
+                  .epsilon = norm->epsilon,
+                  .inverse_width = stream_.width == 0 ? 0 : 1.0 / stream_.width};
+  return *this;
+}
+
+StreamSteps& StreamSteps::rotate(std::int64_t rotary_offset) {
+  if (!rotation_.enabled) return *this;
+  const std::int64_t rotary_dim = 2 * std::int64_t{rotation_.pairs};
+  if (rotary_offset < 0) {
+    check_.refuse("rotary_offset is ", rotary_offset, "; it needs to be at least 0");
+  }
+  if (rotary_offset > stream_.width - rotary_dim) {
+    check_.refuse(operand_.name, " has ", stream_.width, " channels; it needs the rotary width, ",
+                  rotary_dim, ", plus rotary_offset, ", rotary_offset);
+  }
+  stream_.rotary_offset = static_cast<std::uint32_t>(rotary_offset);
+  stream_.rotary_dim = static_cast<std::uint32_t>(rotary_dim);
+  return *this;
+}
+
+StreamSteps& StreamSteps::write(const char* name, const Output& target) {
+  const bool is_in_place = is_same(target.array, operand_.array);
+  const Argument argument{is_in_place ? operand_.name : name, target.array};
+  check_.require_rank(argument, 3, kOperandShape);
+  check_.require_extent(argument, 0, "tokens", operand_.array.extent[0], operand_.name);
+  require_shape_of_operand(argument, target.array.extent[1], target.array.extent[2]);
+  use_encoding(argument, target.scale);
+  check_.writes(argument, &operand_.array);
+  stream_.target = rows_of(target.array);
+  stream_.target_has_rest = is_in_place && stream_.rotary_dim != 0 && !stream_.norm.enabled;
+  return *this;
+}
+
+StreamSteps& StreamSteps::write_if(bool store_k, const char* name, const Output& target) {
+  if (store_k) return write(name, target);
+  if (!is_same(target.array, operand_.array)) {
+    check_.refuse("store_k is false, so nothing would be written to ", name);
+  }
+  return *this;
+}
+
+StreamSteps& StreamSteps::cache(const char* name, const PageLayout& pages) {
+  if (stream_.encoding.fp8 != Type::none) {
+    check_.refuse(operand_.name, " goes both to a cache and into fp8; its output needs the type ",
+                  name_of(operand_.array.type));
+  }
+  use_pages({name, pages.array}, pages);
+  check_.writes({name, pages.array});
+  if (pages.group_scales.is_given()) check_.writes({name, pages.group_scales});
+  return *this;
+}
+
+StreamSteps& StreamSteps::fill_from(const char* name, const PageLayout& pages) {
+  use_pages({name, pages.array}, pages);
+  check_.reads({name, pages.array});
+  if (pages.group_scales.is_given()) check_.reads({name, pages.group_scales});
+  return *this;
+}
+
+void StreamSteps::require_shape_of_operand(Argument argument, std::int64_t heads,
+                                           std::int64_t width) const {
+  if (heads == stream_.heads && width == stream_.width) return;
+  check_.refuse(argument.name, " has ", heads, " heads of ", width, " channels; it needs ",
+                stream_.heads, " of ", stream_.width, " to match ", operand_.name);
+}
+
+void StreamSteps::use_encoding(Argument stored, const Array& scale) {
+  if (!is_fp8(stored.array.type) || !is_activation(operand_.array.type)) {
+    check_.require_type(stored, operand_.array.type, operand_.name);
+    if (!scale.is_given()) return;
+    check_.refuse(stored.name, " has a scale, but ", operand_.name, " has its type, ",
+                  name_of(stored.array.type), ", and is only copied");
+  }
+  stream_.encoding.fp8 = stored.array.type;
+  if (!scale.is_given()) return;
+  const std::int64_t count = scale.rank == 0 ? 1 : scale.extent[0];
+  if (scale.type != Type::float32 || scale.rank > 1 || (count != 1 && count != stream_.heads)) {
+    check_.refuse("the scale of ", stored.name, " has ", count, " of ", name_of(scale.type),
+                  " in rank ", scale.rank, "; it needs 1 or ", stream_.heads,
+                  " of float32 in rank 0 or 1");
+  }
+  check_.reads({"a scale", scale});
+  stream_.encoding.scale = static_cast<char*>(scale.data);
+  stream_.encoding.scale_head_stride = scale.rank == 0 ? 0 : byte_stride(scale, 0);
+}
+
+void StreamSteps::use_pages(Argument pages, const PageLayout& layout) {
+  const Array& array = pages.array;
+  require_shape_of_operand(pages, array.extent[2], array.extent[3] * array.extent[4]);
+  use_encoding(pages, layout.scale);
+  if (stream_.width == 0) return;
+  // A cache without pages has no memory, but every token of its stream must still be padding.
+  static char no_pages = 0;
+  CacheRows& cache = stream_.cache;
+  cache = {array.extent[0] == 0 ? &no_pages : static_cast<char*>(array.data),
+           byte_stride(array, 0),
+           byte_stride(array, 1),
+           byte_stride(array, 2),
+           byte_stride(array, 3),
+           byte_stride(array, 4),
+           Divisor<std::uint32_t>(static_cast<std::uint32_t>(array.extent[4]))};
+  if (!layout.group_scales.is_given()) return;
+
+  // Each group of channels with a scale of its own is treated as a head.
+  if (stream_.encoding.fp8 == Type::none) {
+    check_.refuse(operand_.name, " has type ", name_of(operand_.array.type), "; ", pages.name,
+                  " chooses its own scales, so it needs float16 or bfloat16");
+  }
+  stream_.heads = static_cast<std::uint32_t>(layout.group_scales.extent[2]);
+  stream_.width /= stream_.heads;
+  stream_.source.head_stride = stream_.width * stream_.source.channel_stride;
+  stream_.target.head_stride = stream_.width * stream_.target.channel_stride;
+  cache.head_stride = stream_.width * cache.channel_stride;
+  stream_.encoding.scale_per_slot = true;
+  stream_.encoding.scale = static_cast<char*>(layout.group_scales.data);
+  stream_.encoding.scale_head_stride = sizeof(float);
+}
+
+Call::Call(const std::string& label, const Instance& on, Argument first)
+    : check_(label, on), first_(first) {
+  check_.require_rank(first, 3, kOperandShape);
+  plan_.tokens = first.array.extent[0];
+  plan_.type = first.array.type;
+}
+
+void Call::use_angles(const AngleSource& angles, const RopeOptions& options) {
+  plan_rotation(check_, first_, angles, options, plan_.rotation);
+}
+
+void Call::use_slots(const CacheLayout& cache, const SlotSource& slots) {
+  plan_addressing(check_, first_, cache, slots, plan_.addressing);
+}
+
+Stream& Call::add_stream(Argument operand) {
+  check_.require_rank(operand, 3, kOperandShape);
+  check_.require_type(operand, plan_.type, first_.name);
+  check_.require_extent(operand, 0, "tokens", plan_.tokens, first_.name);
+  Stream& stream = plan_.streams[plan_.stream_count++];
+  stream.heads = checked_extent(check_, operand.name, operand.array.extent[1], "heads");
+  stream.width = checked_extent(check_, operand.name, operand.array.extent[2], "channels");
+  return stream;
+}
+
+StreamSteps Call::read(Argument source) {
+  Stream& stream = add_stream(source);
+  check_.reads(source);
+  stream.source = rows_of(source.array);
+  return {check_, plan_.rotation, source, stream};
+}
+
+StreamSteps Call::fill(Argument target) {
+  Stream& stream = add_stream(target);
+  check_.writes(target);
+  stream.target = rows_of(target.array);
+  plan_.gathers = true;
+  return {check_, plan_.rotation, target, stream};
+}
+
+void Call::launch(Status* status) {
+  if (plan_.tokens == 0) return;
+  int kept = 0;
+  for (int i = 0; i < plan_.stream_count; ++i) {
+    Stream& stream = plan_.streams[i];
+    if (stream.heads == 0 || stream.width == 0) continue;
+    trim_to_rotary(stream);
+    if (kept != i) plan_.streams[kept] = stream;
+    ++kept;
+  }
+  plan_.stream_count = kept;
+  if (kept == 0) return;
+  if (status != nullptr) plan_.status = Access::record(*status);
+  detail::launch(check_.instance(), check_.operation(), plan_);
+}
+
+}  // namespace ropewalk::detail

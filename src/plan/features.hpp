@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+
+#include "plan/plan.hpp"
+
+// There is one kernel. Each compiled copy of it has a set of features that it can handle, and the
+// code of the others is left out. For a few tokens, time is mostly the fetching of instructions;
+// for many, spare registers keep more loads in flight. A call runs the first copy that covers it.
+namespace ropewalk::detail {
+
+using Features = std::uint32_t;
+
+inline constexpr Features kHalfSplit = 1U << 0;
+inline constexpr Features kInterleaved = 1U << 1;
+inline constexpr Features kInverse = 1U << 2;
+inline constexpr Features kFloatTable = 1U << 3;
+inline constexpr Features kNativeTable = 1U << 4;  ///< In the activation type, unless float32.
+inline constexpr Features kComputed = 1U << 5;
+inline constexpr Features kPerPair = 1U << 6;      ///< Several axes, or a table that is strided.
+inline constexpr Features kAdapters = 1U << 7;     ///< Multi-LoRA.
+inline constexpr Features kTokenAngles = 1U << 8;  ///< A token's position is its number.
+inline constexpr Features kRagged = 1U << 9;       ///< cu_seqlens, for positions or for slots.
+inline constexpr Features kSlotMapping = 1U << 10;
+inline constexpr Features kBlockTable = 1U << 11;
+inline constexpr Features kScatter = 1U << 12;  ///< A cache whose channels are not side by side.
+inline constexpr Features kE4m3 = 1U << 13;
+inline constexpr Features kE5m2 = 1U << 14;
+inline constexpr Features kSlotScales = 1U << 15;
+inline constexpr Features kNorm = 1U << 16;
+inline constexpr Features kUneven = 1U << 17;  ///< Rows that are not simply two equal halves.
+inline constexpr Features kGather = 1U << 18;  ///< A copy with this one does nothing but gather.
+
+inline constexpr Features kPairings = kHalfSplit | kInterleaved;
+inline constexpr Features kTables = kFloatTable | kNativeTable;
+inline constexpr Features kCache = kSlotMapping | kBlockTable;
+inline constexpr Features kFp8 = kE4m3 | kE5m2;
+inline constexpr Features kAnyCopy = kCache | kRagged | kScatter | kUneven;
+inline constexpr Features kAnyWrite = kGather - 1;
+inline constexpr Features kAnyGather = kGather | kAnyCopy | kFp8 | kSlotScales;
+
+ROPEWALK_FUNCTION constexpr bool has(Features set, Features any) { return (set & any) != 0; }
+
+constexpr bool covers(Features compiled, Features needed) {
+  return (needed & ~compiled) == 0 && has(compiled, kGather) == has(needed, kGather);
+}
+
+/// Whether a call takes the way `This` rather than `Other`; `chosen` is read only if a copy with
+/// the features `F` can take both.
+template <Features F, Features This, Features Other>
+ROPEWALK_FUNCTION constexpr bool takes(bool chosen) {
+  return has(F, This) && (!has(F, Other) || chosen);
+}
+
+template <Features... Sets>
+struct FeatureSets {};
+
+/// Calls visit.operator()<F>() for the first of `Sets` that covers `needed`, if there is one.
+template <Features... Sets, class Visit>
+bool visit_covering(FeatureSets<Sets...> /*sets*/, [[maybe_unused]] Features needed,
+                    const Visit& visit) {
+  return ((covers(Sets, needed) && (visit.template operator()<Sets>(), true)) || ...);
+}
+
+/// The most channels that one access can cover in every tensor of the plan: a power of two.
+int widest_pack(const Plan& plan, bool must_be_aligned);
+
+/// Whether cos and sin can be read `pack` at a time.
+bool table_is_packable(const Plan& plan, int pack, bool must_be_aligned);
+
+Features features_of(const Plan& plan, const Stream& stream, int pack);
+Features features_of(const Plan& plan, int pack);
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <sstream>
+#include <string>
+#include <string_view>
+
+#include "ropewalk/error.hpp"
+#include "ropewalk/status.hpp"
+
+namespace ropewalk::detail {
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::ostringstream stream;
+  (stream << ... << parts);
+  return stream.str();
+}
+
+/// Throws "operation: parts...".
+template <class Exception = Error, class... Parts>
+[[noreturn]] __attribute__((noinline, cold)) void refuse(std::string_view operation,
+                                                         Parts... parts) {
+  throw Exception(text(operation, ": ", parts...));
+}
+
+constexpr const char* name_of(IndexKind kind) {
+  switch (kind) {
+    case IndexKind::position: return "position";
+    case IndexKind::adapter: return "adapter";
+    case IndexKind::row_offset: return "row offset";
+    case IndexKind::slot: return "slot";
+    case IndexKind::page: return "page";
+    case IndexKind::length: return "length";
+    default: return "index";
+  }
+}
+
+}  // namespace ropewalk::detail

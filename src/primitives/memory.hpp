@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "primitives/pack.hpp"
+
+// On a GPU, an address must be aligned to the size of what is moved, up to 16 bytes.
+namespace ropewalk::detail {
+
+/// For what many threads read and nobody writes: indices, tables, weights, scales.
+template <class Value>
+ROPEWALK_FUNCTION Value load_shared(const void* address) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(Value) >= 16) {
+    Elements<uint4, sizeof(Value) / 16> parts;
+    ROPEWALK_UNROLL
+    for (unsigned i = 0; i < sizeof(Value) / 16; ++i) {
+      parts.at[i] = __ldg(static_cast<const uint4*>(address) + i);
+    }
+    return bit_cast<Value>(parts);
+  } else if constexpr (sizeof(Value) == 8) {
+    return bit_cast<Value>(__ldg(static_cast<const uint2*>(address)));
+  } else {
+    using Word = std::remove_extent_t<decltype(Bits<Value, 1>::lane)>;
+    return bit_cast<Value>(__ldg(static_cast<const Word*>(address)));
+  }
+#else
+  Value value;
+  memcpy(static_cast<void*>(&value), address, sizeof(Value));
+  return value;
+#endif
+}
+
+/// For activations, which pass through once: they should not push the tables out of the cache.
+template <class Word, int N>
+ROPEWALK_FUNCTION void load_once(Pack<Word, N>& bits, const void* address) {
+#ifdef __CUDA_ARCH__
+  // Being volatile, these are issued where they stand, ahead of the loads that depend on a
+  // position.
+  auto& w = bits.lane;
+  if constexpr (N == 4) {
+    asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(address));
+  } else if constexpr (N == 2) {
+    asm volatile("ld.global.cs.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
+  } else {
+    static_assert(N == 1);
+    w[0] = *static_cast<const Word*>(address);
+  }
+#else
+  memcpy(static_cast<void*>(&bits), address, sizeof(bits));
+#endif
+}
+
+template <class Word, int N>
+ROPEWALK_FUNCTION void store_once(void* address, const Pack<Word, N>& bits) {
+#ifdef __CUDA_ARCH__
+  if constexpr (N == 4) {
+    __stcs(static_cast<uint4*>(address), bit_cast<uint4>(bits));
+  } else if constexpr (N == 2) {
+    __stcs(static_cast<uint2*>(address), bit_cast<uint2>(bits));
+  } else {
+    static_assert(N == 1);
+    *static_cast<Word*>(address) = bits.lane[0];
+  }
+#else
+  memcpy(address, &bits, sizeof(bits));
+#endif
+}
+
+/// The first `count` of N elements that lie `stride` bytes apart, then zeros.
+template <class T, int N>
+ROPEWALK_FUNCTION Bits<T, N> load_strided(const char* address, std::int64_t stride,
+                                          std::int64_t count = N) {
+  Elements<Bits<T, 1>, N> elements{};
+  ROPEWALK_UNROLL
+  for (int i = 0; i < N; ++i) {
+    if (i < count) load_once(elements.at[i], address + i * stride);
+  }
+  return bit_cast<Bits<T, N>>(elements);
+}
+
+template <class T, int N>
+ROPEWALK_FUNCTION void store_strided(char* address, std::int64_t stride, const Bits<T, N>& bits) {
+  const auto elements = bit_cast<Elements<Bits<T, 1>, N>>(bits);
+  ROPEWALK_UNROLL
+  for (int i = 0; i < N; ++i) store_once(address + i * stride, elements.at[i]);
+}
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "primitives/pack.hpp"
+#include "primitives/shuffle.hpp"
+#include "ropewalk/scalars.hpp"
+
+// What compilers do not find by themselves on x86, as overloads of the portable forms.
+#if defined(__AVX2__) && defined(__FMA__) && defined(__F16C__) && !defined(__CUDACC__)
+#include <immintrin.h>
+
+namespace ropewalk::detail {
+
+ROPEWALK_FUNCTION Pack<float, 8> multiply_add(const Pack<float, 8>& a, const Pack<float, 8>& b,
+                                              const Pack<float, 8>& c) {
+  return {_mm256_fmadd_ps(a.lane, b.lane, c.lane)};
+}
+
+ROPEWALK_FUNCTION Pack<float, 8> widen_from(float16 /*type*/, const Bits<float16, 8>& bits) {
+  return {_mm256_cvtph_ps(bit_cast<__m128i>(bits))};
+}
+
+ROPEWALK_FUNCTION Bits<float16, 8> narrow_to(float16 /*type*/, const Pack<float, 8>& x) {
+  return bit_cast<Bits<float16, 8>>(_mm256_cvtps_ph(x.lane, _MM_FROUND_TO_NEAREST_INT));
+}
+
+ROPEWALK_FUNCTION Pack<float, 4> widen_from(float16 /*type*/, const Bits<float16, 4>& bits) {
+  return {_mm_cvtph_ps(_mm_cvtsi64_si128(bit_cast<long long>(bits)))};
+}
+
+ROPEWALK_FUNCTION Bits<float16, 4> narrow_to(float16 /*type*/, const Pack<float, 4>& x) {
+  return bit_cast<Bits<float16, 4>>(_mm_cvtps_ph(x.lane, _MM_FROUND_TO_NEAREST_INT)[0]);
+}
+
+ROPEWALK_FUNCTION Pack<float, 8> widen_from(bfloat16 /*type*/, const Bits<bfloat16, 8>& bits) {
+  return bit_cast<Pack<float, 8>>(
+      _mm256_slli_epi32(_mm256_cvtepu16_epi32(bit_cast<__m128i>(bits)), 16));
+}
+
+/// Leaves each bfloat16 in the upper half of its word. A NaN from arithmetic is quiet, so its
+/// upper half is a NaN already, and it only needs keeping from the carry.
+template <int N>
+ROPEWALK_FUNCTION Pack<std::uint32_t, N> round_to_upper_halves(const Pack<float, N>& x) {
+  const auto words = bit_cast<Pack<std::uint32_t, N>>(x).lane;
+  const auto rounded = words + (0x7fff + ((words >> 16) & 1));
+  return {x.lane == x.lane ? rounded : words};  // NOLINT(misc-redundant-expression)
+}
+
+ROPEWALK_FUNCTION Two<Bits<bfloat16, 8>> narrow_to(bfloat16 /*type*/,
+                                                   const Two<Pack<float, 8>>& x) {
+  const __m256i first = _mm256_srli_epi32(bit_cast<__m256i>(round_to_upper_halves(x.first)), 16);
+  const __m256i second = _mm256_srli_epi32(bit_cast<__m256i>(round_to_upper_halves(x.second)), 16);
+  const __m256i both = _mm256_permute4x64_epi64(_mm256_packus_epi32(first, second), 0b11'01'10'00);
+  return {bit_cast<Bits<bfloat16, 8>>(_mm256_castsi256_si128(both)),
+          bit_cast<Bits<bfloat16, 8>>(_mm256_extracti128_si256(both, 1))};
+}
+
+#ifdef __AVX512BW__
+ROPEWALK_FUNCTION Pack<float, 16> multiply_add(const Pack<float, 16>& a, const Pack<float, 16>& b,
+                                               const Pack<float, 16>& c) {
+  return {_mm512_fmadd_ps(a.lane, b.lane, c.lane)};
+}
+
+ROPEWALK_FUNCTION Pack<float, 16> widen_from(float16 /*type*/, const Bits<float16, 16>& bits) {
+  return {_mm512_maskz_cvtph_ps(0xffff, bit_cast<__m256i>(bits))};
+}
+
+ROPEWALK_FUNCTION Bits<float16, 16> narrow_to(float16 /*type*/, const Pack<float, 16>& x) {
+  return bit_cast<Bits<float16, 16>>(
+      _mm512_maskz_cvtps_ph(0xffff, x.lane, _MM_FROUND_TO_NEAREST_INT));
+}
+
+ROPEWALK_FUNCTION Pack<float, 16> widen_from(bfloat16 /*type*/, const Bits<bfloat16, 16>& bits) {
+  const auto words = bit_cast<Pack<std::uint32_t, 16>>(
+      _mm512_maskz_cvtepu16_epi32(0xffff, bit_cast<__m256i>(bits)));
+  return bit_cast<Pack<float, 16>>(words.lane << 16);
+}
+
+ROPEWALK_FUNCTION Two<Bits<bfloat16, 16>> narrow_to(bfloat16 /*type*/,
+                                                    const Two<Pack<float, 16>>& x) {
+  const auto upper_halves = generate<std::uint16_t, 32>([](int i) { return 2 * i + 1; });
+  const __m512i both = _mm512_permutex2var_epi16(
+      bit_cast<__m512i>(round_to_upper_halves(x.first)), bit_cast<__m512i>(upper_halves),
+      bit_cast<__m512i>(round_to_upper_halves(x.second)));
+  return Shuffle<std::uint32_t, 8>::split(bit_cast<Pack<std::uint32_t, 16>>(both));
+}
+#endif
+
+}  // namespace ropewalk::detail
+#endif
