@@ -16,3 +16,6 @@ on Debian 12 `apt-get install libtrilinos-kokkos-dev`")
 ropewalk_repair_kokkos()
 ropewalk_describe_kokkos(ROPEWALK_KOKKOS)
 message(STATUS "ropewalk uses Kokkos ${ROPEWALK_KOKKOS}")
+
+ropewalk_require(nlohmann_json nlohmann_json::nlohmann_json
+                 "install it: nlohmann-json3-dev on Debian, nlohmann-json in Spack" 3.8)

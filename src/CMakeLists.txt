@@ -33,6 +33,11 @@ ropewalk_add_host_part(ropewalk_planning
   operations/rope.cpp
   plan/call.cpp plan/checker.cpp plan/features.cpp plan/index_plans.cpp plan/overlap.cpp)
 
+ropewalk_add_host_part(ropewalk_config
+  config/lenient_json.cpp config/model_config.cpp config/model_types.cpp config/scaling_keys.cpp
+  config/section.cpp)
+target_link_libraries(ropewalk_config PRIVATE nlohmann_json::nlohmann_json)
+
 set(instruction_sets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND instruction_sets avx2 avx512)
