@@ -19,3 +19,11 @@ message(STATUS "ropewalk uses Kokkos ${ROPEWALK_KOKKOS}")
 
 ropewalk_require(nlohmann_json nlohmann_json::nlohmann_json
                  "install it: nlohmann-json3-dev on Debian, nlohmann-json in Spack" 3.8)
+
+# For a target that does not include Kokkos. Kokkos's own launcher passes such targets by; this
+# does the same where nvcc_wrapper is the project's compiler.
+function(ropewalk_skip_device_compiler target)
+  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
+    target_compile_options(${target} PRIVATE --host-only)
+  endif()
+endfunction()

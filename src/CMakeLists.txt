@@ -17,13 +17,10 @@ function(ropewalk_add_part name)
   target_sources(ropewalk PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()
 
-# A part that does not include Kokkos, and so is spared the device compiler.
 function(ropewalk_add_host_part name)
   ropewalk_add_part(${name} ${ARGN})
+  ropewalk_skip_device_compiler(${name})
   target_compile_options(${name} PRIVATE -Wno-psabi)
-  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
-    target_compile_options(${name} PRIVATE --host-only)
-  endif()
 endfunction()
 
 ropewalk_add_host_part(ropewalk_planning

@@ -1,0 +1,22 @@
+ropewalk_require(GTest GTest::gmock "install it: libgmock-dev on Debian, googletest in Spack; or \
+set ROPEWALK_ENABLE_TESTS=OFF")
+
+# Most tests describe a call and leave the Kokkos headers to support/backend.cpp.
+add_library(ropewalk_scenario_tests OBJECT
+  support/arena.cpp support/check.cpp support/indices.cpp support/numbers.cpp support/problem.cpp
+  support/reference.cpp support/scenario.cpp support/tensor.cpp
+  kv_cache_test.cpp mla_test.cpp property_test.cpp rope_test.cpp)
+target_include_directories(ropewalk_scenario_tests PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_compile_features(ropewalk_scenario_tests PUBLIC cxx_std_20)
+target_link_libraries(ropewalk_scenario_tests PUBLIC GTest::gmock)
+ropewalk_skip_device_compiler(ropewalk_scenario_tests)
+
+add_library(ropewalk_view_tests OBJECT support/backend.cpp support/main.cpp)
+target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests)
+# These are mostly templates that run once; optimising them would take longer than running them.
+target_compile_options(ropewalk_view_tests PRIVATE -O0)
+
+add_executable(ropewalk_tests)
+target_link_libraries(ropewalk_tests PRIVATE ropewalk_scenario_tests ropewalk_view_tests)
+
+add_test(NAME unit COMMAND ropewalk_tests --gtest_brief=1)

@@ -1,0 +1,235 @@
+#pragma once
+
+#include <optional>
+#include <ropewalk/ropewalk.hpp>
+#include <type_traits>
+
+#include "support/problem.hpp"
+
+namespace ropewalk::test {
+
+/// A Problem's tensors as Views, and its call with them.
+template <class Exec, class T>
+class Calls {
+ public:
+  Calls(const Problem& problem, Status* status) : p_(problem), s_(problem.scenario), status_(status) {}
+
+  void run() {
+    const RopeOptions options{.pairing = s_.interleaved ? Pairing::interleaved : Pairing::half_split,
+                              .rotary_offset = s_.rotary_offset,
+                              .inverse = s_.inverse,
+                              .q_norm = norm(s_.q_norm, p_.q_weight),
+                              .k_norm = norm(s_.k_norm, p_.k_weight),
+                              .store_k = s_.store_k,
+                              .status = status_};
+    if (s_.operation == Operation::write) {
+      write_kv_cache(exec_, rows(p_.k), rows(p_.v), cache(), slots(), {status_});
+    } else if (s_.operation == Operation::gather) {
+      gather_kv_cache(exec_, rows(p_.k), rows(p_.v), cache(), slots(), {status_});
+    } else if (s_.is_mla() && !s_.rotates()) {
+      concat(p_.q);
+    } else if constexpr (sizeof(T) > 1) {
+      s_.as_separate_calls ? separately(options) : fused(options);
+    }
+    exec_.fence();
+  }
+
+ private:
+  using Space = typename Exec::memory_space;
+
+  template <class Data>
+  static auto view(const Tensor& tensor) {
+    using View = Kokkos::View<Data, Kokkos::LayoutStride, Space, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+    Kokkos::LayoutStride layout;
+    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+      layout.dimension[axis] = tensor.shape[axis];
+      layout.stride[axis] = tensor.strides[axis];
+    }
+    auto* start = static_cast<typename View::value_type*>(tensor.buffer->memory.get());
+    return View(start == nullptr ? nullptr : start + tensor.offset, layout);
+  }
+
+  static auto rows(const Tensor& tensor) { return view<T***>(tensor); }
+
+  /// visit(E{}) with the tensor's index type.
+  template <class Visit>
+  static auto with_index_type(const Tensor& tensor, const Visit& visit) {
+    return tensor.kind == Kind::int32 ? visit(std::int32_t{}) : visit(std::int64_t{});
+  }
+
+  template <class Visit>
+  static auto with_indices(const Tensor& tensor, const Visit& visit) {
+    return with_index_type(tensor, [&]<class E>(E) { return visit(view<const E*>(tensor)); });
+  }
+
+  template <class Visit>
+  static auto with_index_rows(const Tensor& tensor, const Visit& visit) {
+    return with_index_type(tensor, [&]<class E>(E) { return visit(view<const E**>(tensor)); });
+  }
+
+  template <class E, int Rank>
+  using Data = std::conditional_t<Rank == 3, E***, std::conditional_t<Rank == 4, E****, E*****>>;
+
+  /// visit(a View of T, or of fp8 with or without its scale).
+  template <int Rank, class Visit>
+  static auto with_output(const Scaled& out, const Visit& visit) {
+    const auto as = [&]<class E>(E) {
+      const auto bytes = view<Data<E, Rank>>(out.tensor);
+      return out.scale ? visit(scaled(bytes, view<const float*>(out.scale))) : visit(bytes);
+    };
+    if (out.tensor.kind == Kind::e4m3) return as(float8_e4m3{});
+    if (out.tensor.kind == Kind::e5m2) return as(float8_e5m2{});
+    return visit(view<Data<T, Rank>>(out.tensor));
+  }
+
+  static std::optional<RmsNorm> norm(NormKind kind, const Tensor& weight) {
+    if (kind == NormKind::none) return std::nullopt;
+    RmsNorm norm{.epsilon = kEpsilon, .unit_offset = kind == NormKind::unit_offset};
+    if (weight && weight.kind == Kind::float32) norm.weight = view<const float*>(weight);
+    if (weight && weight.kind != Kind::float32) norm.weight = view<const T*>(weight);
+    return norm;
+  }
+
+  static Pages<Space> pages(const Scaled& storage, Order order) {
+    if (order == Order::x_packed) {
+      return with_output<5>(storage, [](const auto& x) { return x_packed_pages(x); });
+    }
+    return with_output<4>(storage, [&](const auto& x) {
+      if (order == Order::transposed) return transposed_pages(x);
+      return order == Order::nhd ? nhd_pages(x) : hnd_pages(x);
+    });
+  }
+
+  [[nodiscard]] PagedCache<Space> cache() const {
+    if (s_.is_deepseek()) return deepseek_fp8_cache<T>(view<std::uint8_t***>(p_.values.tensor));
+    if (s_.is_mla()) {
+      return with_output<3>(p_.values, [&](const auto& x) { return mla_cache(x, s_.value_width); });
+    }
+    return paged_cache(pages(p_.keys, s_.key_order), pages(p_.values, s_.value_order));
+  }
+
+  [[nodiscard]] Slots<Space> slots() const {
+    if (p_.slots) return with_indices(p_.slots, [](const auto& x) { return slot_mapping(x); });
+    return with_index_rows(p_.block_table, [&](const auto& table) {
+      return with_indices(p_.lengths, [&](const auto& lengths) {
+        if (!p_.slot_bounds) return block_table(table, lengths);
+        return with_indices(p_.slot_bounds,
+                            [&](const auto& bounds) { return block_table(table, lengths, bounds); });
+      });
+    });
+  }
+
+  template <class Visit>
+  [[nodiscard]] Angles<Space> with_positions(const Visit& visit) const {
+    if (s_.positions == PositionKind::ids) return with_indices(p_.positions, visit);
+    if (s_.positions == PositionKind::ragged) {
+      return visit(with_indices(p_.position_bounds, [&](const auto& bounds) {
+        return with_indices(p_.starts, [&](const auto& x) { return ragged_positions(bounds, x); });
+      }));
+    }
+    const AxisMap map = s_.positions == PositionKind::sectioned_axes ? AxisMap::sectioned(p_.sections)
+                                                                     : AxisMap::interleaved(p_.sections);
+    return visit(with_index_rows(p_.positions, [&](const auto& x) { return multi_axis_positions(x, map); }));
+  }
+
+  [[nodiscard]] Adapters<Space> adapters() const {
+    return with_indices(p_.adapters, [&](const auto& x) {
+      return s_.adapters == AdapterKind::by_index ? by_adapter(x) : by_row_offset(x);
+    });
+  }
+
+  template <class E>
+  Angles<Space> from_table(StackedTable<E, Space>& stacked) {
+    if (p_.table) {
+      return with_positions([&](const auto& x) { return table_angles(view<const E**>(p_.table), x); });
+    }
+    stacked = make_stacked_table<E>(exec_, {p_.radians, kMagnitude}, kBaseRows,
+                                    {kAdapterFactors.begin(), kAdapterFactors.end()});
+    return with_positions([&](const auto& x) { return table_angles(stacked, x, adapters()); });
+  }
+
+  Angles<Space> angles() {
+    if (p_.cos) return token_angles(view<const T**>(p_.cos), view<const T**>(p_.sin));
+    if (s_.angles == AngleKind::table) return from_table(float_table_);
+    if (s_.angles == AngleKind::native_table) return from_table(native_table_);
+    std::vector<Frequencies> sets(p_.adapters ? kAdapterFactors.size() : 1, {p_.radians, kMagnitude});
+    for (std::size_t j = 0; j < sets.size(); ++j) {
+      for (double& radians : sets[j].radians) radians /= kAdapterFactors.at(j);
+    }
+    steps_ = make_phase_steps(exec_, sets);
+    return with_positions([&](const auto& x) {
+      return p_.adapters ? computed_angles(steps_, x, adapters()) : computed_angles(steps_, x);
+    });
+  }
+
+  template <class... AnglesAndOptions>
+  void concat(const Tensor& rope, const AnglesAndOptions&... rotation) const {
+    with_output<3>(p_.q_out, [&](const auto& whole) {
+      if (s_.operation == Operation::concat_k) {
+        concat_mla_k(exec_, whole, rows(p_.nope), rows(rope), rotation...);
+      } else {
+        concat_mla_q(exec_, whole, rows(p_.nope), rows(rope), rotation...);
+      }
+    });
+  }
+
+  void rope(const Tensor& q, const Tensor& k, const Tensor& k_out, const RopeOptions& options) {
+    const Angles<Space> turn = angles();
+    with_output<3>(p_.q_out, [&](const auto& q_out) {
+      if (!s_.has_k) return apply_rope(exec_, into(q_out, rows(q)), turn, options);
+      apply_rope(exec_, into(q_out, rows(q)), into(rows(k_out), rows(k)), turn, options);
+    });
+  }
+
+  void fused(const RopeOptions& options) {
+    if (s_.operation == Operation::rope) return rope(p_.q, p_.k, p_.k_out, options);
+    if (s_.is_mla() && !s_.has_cache()) return concat(p_.q, angles(), options);
+    const auto k = into(rows(p_.k_out), rows(p_.k));
+    with_output<3>(p_.q_out, [&](const auto& q_out) {
+      const auto q = into(q_out, rows(p_.q));
+      if (s_.operation == Operation::mla) {
+        rope_and_cache_mla(exec_, q_out, rows(p_.nope), rows(p_.q), k, rows(p_.v), angles(), cache(),
+                           slots(), options);
+      } else if (s_.operation == Operation::rope_and_cache) {
+        rope_and_cache(exec_, q, k, rows(p_.v), angles(), cache(), slots(), options);
+      } else if (s_.has_k) {
+        apply_rms_norm(exec_, q, k, *options.q_norm, *options.k_norm);
+      } else {
+        apply_rms_norm(exec_, q, *options.q_norm);
+      }
+    });
+  }
+
+  void separately(RopeOptions options) {
+    if (s_.operation == Operation::norm) return fused(options);
+    const auto normalised = [&](const Tensor& x, const Tensor& scratch, std::optional<RmsNorm>& step) {
+      if (!step) return x;
+      apply_rms_norm(exec_, into(rows(scratch), rows(x)), *step);
+      step.reset();
+      return scratch;
+    };
+    const Tensor q = normalised(p_.q, p_.q_scratch, options.q_norm);
+    const Tensor k = normalised(p_.k, p_.k_scratch, options.k_norm);
+    const Tensor& k_out = s_.store_k ? p_.k_out : p_.k_scratch;
+    options.store_k = true;
+    if (s_.is_mla()) {
+      const Angles<Space> turn = angles();
+      apply_rope(exec_, into(rows(p_.q_scratch), rows(q)), turn, options);
+      concat(p_.q_scratch);
+      if (s_.has_cache()) apply_rope(exec_, into(rows(k_out), rows(k)), turn, options);
+    } else {
+      rope(q, k, k_out, options);
+    }
+    if (s_.has_cache()) write_kv_cache(exec_, rows(k_out), rows(p_.v), cache(), slots());
+  }
+
+  Exec exec_;
+  const Problem& p_;
+  const Scenario& s_;
+  Status* status_;
+  StackedTable<float, Space> float_table_;
+  StackedTable<T, Space> native_table_;
+  PhaseSteps<Space> steps_;
+};
+
+}  // namespace ropewalk::test

@@ -1,0 +1,160 @@
+// The part of a Problem that says where tokens are: positions, angles, slots.
+#include <algorithm>
+#include <cmath>
+
+#include "support/problem.hpp"
+
+namespace ropewalk::test {
+namespace {
+
+double real(std::int64_t value) { return static_cast<double>(value); }
+
+std::int64_t rows_of_adapter(std::int64_t adapter) {
+  return static_cast<std::int64_t>(kBaseRows * kAdapterFactors.at(adapter));
+}
+
+}  // namespace
+
+/// cu_seqlens for the first `count` tokens, with some empty sequences.
+std::vector<double> Problem::split_into_sequences(std::int64_t count) {
+  std::vector<double> bounds{0};
+  for (std::int64_t end = 0; end < count;) {
+    end = std::min(count, end + random_.between(0, 5));
+    bounds.push_back(real(end));
+  }
+  return bounds;
+}
+
+bool Problem::spoils(Token& token) {
+  const bool wanted = scenario.defect == Defect::bad_indices || scenario.defect == Defect::loud_indices;
+  if (!wanted || !random_.one_in(4)) return false;
+  return token.is_bad = true;
+}
+
+void Problem::add_positions() {
+  const Scenario& s = scenario;
+  std::vector<double> entries;
+  for (Token& token : tokens) {
+    if (s.adapters != AdapterKind::none) token.adapter = random_.between(0, 2);
+    const std::int64_t rows = s.angles == AngleKind::computed ? std::int64_t{1} << random_.between(4, 32)
+                                                              : rows_of_adapter(token.adapter);
+    for (std::int64_t& position : token.position) position = random_.between(0, rows - 1);
+    if (s.angles == AngleKind::by_token || s.adapters == AdapterKind::none) continue;
+    const std::array<double, 3> offsets{0, kBaseRows, 3.5 * kBaseRows};
+    const bool by_index = s.adapters == AdapterKind::by_index;
+    entries.push_back(by_index ? real(token.adapter) : offsets.at(token.adapter));
+    if (spoils(token)) entries.back() = random_.pick({-1.0, by_index ? 3 : 7.5 * kBaseRows});
+  }
+  if (s.angles == AngleKind::by_token) return;
+  if (s.adapters != AdapterKind::none) adapters = arena.add_indices("adapters", {s.tokens}, entries);
+
+  entries.clear();
+  if (s.positions == PositionKind::ragged) {
+    const auto bounds = split_into_sequences(s.has_padding ? s.tokens / 2 : s.tokens);
+    for (Token& token : tokens) token.position[0] = 0;
+    for (std::size_t b = 0; b + 1 < bounds.size(); ++b) {
+      std::int64_t next = random_.between(0, kBaseRows - 5);
+      entries.push_back(real(next));
+      for (auto t = static_cast<std::size_t>(bounds[b]); real(std::int64_t(t)) < bounds[b + 1]; ++t) {
+        tokens[t].position[0] = next++;
+      }
+    }
+    position_bounds = arena.add_indices("position_bounds", {std::ssize(bounds)}, bounds);
+    starts = arena.add_indices("starts", {std::ssize(entries)}, entries);
+    return;
+  }
+  const int axes = s.positions == PositionKind::ids ? 1 : 3;
+  for (int axis = 0; axis < axes; ++axis) {
+    for (Token& token : tokens) {
+      const double end = s.angles == AngleKind::computed ? 0x1p32 : real(rows_of_adapter(token.adapter));
+      entries.push_back(spoils(token) ? random_.pick({-1.0, end, 0x1p40}) : real(token.position.at(axis)));
+    }
+  }
+  positions = arena.add_indices("positions", axes == 1 ? Shape{s.tokens} : Shape{3, s.tokens}, entries);
+  const auto pairs = static_cast<int>(s.rotary_dim / 2);
+  if (axes == 3) sections = {pairs - pairs / 3 - pairs / 4, pairs / 3, pairs / 4};
+}
+
+void Problem::add_angles() {
+  const Scenario& s = scenario;
+  const std::int64_t pairs = s.rotary_dim / 2;
+  for (std::int64_t pair = 0; pair < pairs; ++pair) {
+    radians.push_back(std::pow(100.0, -real(pair) / real(pairs)));
+  }
+  const auto fill_row = [&](const Tensor& cos_row, const Tensor& sin_row, std::int64_t position) {
+    std::vector<double> cosines;
+    std::vector<double> sines;
+    for (const double step : radians) {
+      cosines.push_back(kMagnitude * std::cos(real(position) * step));
+      sines.push_back(kMagnitude * std::sin(real(position) * step));
+    }
+    cos_row.assign(cosines);
+    sin_row.assign(sines);
+  };
+  if (s.angles == AngleKind::by_token) {
+    cos = arena.add("cos", s.kind, {s.tokens, pairs});
+    sin = arena.add("sin", s.kind, {s.tokens, pairs});
+    for (std::int64_t t = 0; t < s.tokens; ++t) fill_row(cos.at(0, t), sin.at(0, t), tokens[t].position[0]);
+  } else if (s.angles != AngleKind::computed && s.adapters == AdapterKind::none) {
+    table = arena.add("table", s.angles == AngleKind::table ? Kind::float32 : s.kind,
+                      {kBaseRows, s.rotary_dim});
+    for (std::int64_t row = 0; row < kBaseRows; ++row) {
+      fill_row(table.at(0, row).slice(0, 0, pairs), table.at(0, row).slice(0, pairs, pairs), row);
+    }
+  }
+}
+
+void Problem::add_slot_mapping() {
+  const Scenario& s = scenario;
+  pages_ = s.tokens / s.page_size + 2;
+  const auto order = random_.permutation(pages_ * s.page_size);
+  std::vector<double> entries;
+  for (std::int64_t t = 0; t < s.tokens - (s.has_padding ? 1 : 0); ++t) {
+    if (s.has_padding && random_.one_in(3)) {
+      entries.push_back(random_.pick({-1.0, -7.0}));
+      continue;
+    }
+    tokens[t].page = order[t] / s.page_size;
+    tokens[t].offset = order[t] % s.page_size;
+    entries.push_back(real(spoils(tokens[t]) ? pages_ * s.page_size : order[t]));
+  }
+  slots = arena.add_indices("slots", {std::ssize(entries)}, entries);
+}
+
+void Problem::add_block_table() {
+  const Scenario& s = scenario;
+  const std::int64_t count = std::max<std::int64_t>(s.tokens - (s.has_padding ? 1 : 0), 0);
+  std::vector<double> bounds = split_into_sequences(count);
+  if (s.slots == SlotKind::decode) {
+    bounds.clear();
+    for (std::int64_t t = 0; t <= count; ++t) bounds.push_back(real(t));
+  } else {
+    slot_bounds = arena.add_indices("slot_bounds", {std::ssize(bounds)}, bounds);
+  }
+  const std::int64_t sequences = std::ssize(bounds) - 1;
+  const std::int64_t columns = 5 / s.page_size + 1 + (s.page_size > 2 ? 1 : 0);
+  pages_ = sequences * columns;
+  std::vector<double> pages;
+  for (const std::int64_t page : random_.permutation(pages_)) {
+    pages.push_back(s.has_padding && random_.one_in(4) ? -1 : real(page));
+  }
+  std::vector<double> totals;
+  for (std::int64_t b = 0; b < sequences; ++b) {
+    const auto first = static_cast<std::int64_t>(bounds[b]);
+    const auto end = static_cast<std::int64_t>(bounds[b + 1]);
+    std::int64_t at = random_.one_in(3) ? 0 : random_.between(0, columns * s.page_size - (end - first));
+    totals.push_back(real(at + end - first));
+    for (std::int64_t t = first; t < end; ++t, ++at) {
+      double& page = pages[b * columns + at / s.page_size];
+      tokens[t].page = static_cast<std::int64_t>(page);
+      tokens[t].offset = at % s.page_size;
+      if (s.slots != SlotKind::decode) continue;
+      if (spoils(tokens[t])) page = real(pages_);
+      if (spoils(tokens[t])) totals.back() = random_.pick({0.0, real(columns * s.page_size + 1)});
+    }
+  }
+  block_table = arena.add_indices("block_table", {sequences, columns}, pages);
+  lengths = arena.add_indices("lengths", {sequences}, totals);
+}
+
+}  // namespace ropewalk::test

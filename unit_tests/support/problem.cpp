@@ -1,0 +1,177 @@
+#include "support/problem.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <string_view>
+
+namespace ropewalk::test {
+namespace {
+
+Shape shape_of_pages(Order order, Shape nhd, Kind kind) {
+  const auto [pages, page_size, heads, width] = std::array{nhd[0], nhd[1], nhd[2], nhd[3]};
+  const std::int64_t x = std::gcd<std::int64_t>(16 / size_of(kind), width);
+  switch (order) {
+    case Order::hnd: return {pages, heads, page_size, width};
+    case Order::x_packed: return {pages, heads, width / x, page_size, x};
+    case Order::transposed: return {pages, heads, width, page_size};
+    default: return nhd;
+  }
+}
+
+/// The same elements as [pages, page_size, heads, ...].
+Tensor in_logical_order(Tensor pages, Order order) {
+  const std::ptrdiff_t from = order == Order::nhd ? 1 : (order == Order::hnd ? 2 : 3);
+  for (Shape* axes : {&pages.shape, &pages.strides}) {
+    std::rotate(axes->begin() + 1, axes->begin() + from, axes->begin() + from + 1);
+  }
+  return pages;
+}
+
+}  // namespace
+
+Tensor Problem::logical_keys() const { return in_logical_order(keys.tensor, scenario.key_order); }
+
+Tensor Problem::logical_values() const {
+  return in_logical_order(values.tensor, scenario.value_order);
+}
+
+Problem::Problem(const Scenario& chosen)
+    : scenario(chosen), tokens(static_cast<std::size_t>(chosen.tokens)) {
+  add_operands();
+  if (scenario.rotates()) {
+    add_positions();
+    add_angles();
+  }
+  if (scenario.has_cache()) {
+    scenario.slots == SlotKind::mapping ? add_slot_mapping() : add_block_table();
+    add_cache();
+  }
+  add_defect();
+}
+
+void Problem::fill(const Tensor& tensor, const char* name, double low, double high) const {
+  Random random(scenario.seed ^ std::hash<std::string_view>{}(name));
+  std::vector<double> drawn(tensor.places().size());
+  for (double& value : drawn) value = random.real(low, high) * (tensor.kind == Kind::byte ? 60 : 1);
+  tensor.assign(drawn);
+}
+
+Tensor Problem::random_tensor(const char* name, Kind kind, const Shape& shape, double low,
+                              double high) {
+  Tensor tensor = arena.add(name, kind, shape);
+  fill(tensor, name, low, high);
+  return tensor;
+}
+
+Tensor Problem::scale_for(const char* name, bool is_fp8, std::int64_t heads) {
+  if (!is_fp8 || scenario.scales == ScaleKind::none) return {};
+  // The smaller scales make e4m3 saturate.
+  return random_tensor(name, Kind::float32, {scenario.scales == ScaleKind::per_head ? heads : 1},
+                       0.001, 0.03);
+}
+
+void Problem::add_operands() {
+  const Scenario& s = scenario;
+  const std::int64_t q_heads = s.operation == Operation::concat_k ? 1 : s.q_heads;
+  const std::int64_t kv_heads = s.is_mla() ? 1 : s.kv_heads;
+  const Shape q_shape{s.tokens, q_heads, s.head_size};
+  const Shape k_shape{s.tokens, kv_heads, s.head_size};
+  if (s.packed_qkv) {
+    const Tensor qkv = arena.add(
+        "qkv", s.kind, {s.tokens, q_heads + 2 * kv_heads, std::max(s.head_size, s.value_width)});
+    q = qkv.slice(1, 0, q_heads).slice(2, 0, s.head_size);
+    k = qkv.slice(1, q_heads, kv_heads).slice(2, 0, s.head_size);
+    v = qkv.slice(1, q_heads + kv_heads, kv_heads).slice(2, 0, s.value_width);
+  } else {
+    q = arena.add("q", s.kind, q_shape);
+    k = arena.add("k", s.kind, k_shape);
+    v = arena.add("v", s.kind, {s.tokens, kv_heads, s.value_width});
+  }
+  fill(q, "q", -2, 2);
+  fill(k, "k", -2, 2);
+  fill(v, "v", -2, 2);
+
+  Shape out_shape = q_shape;
+  if (s.is_mla()) {
+    nope = random_tensor("nope", s.kind, {s.tokens, s.q_heads, s.value_width}, -2, 2);
+    out_shape = {s.tokens, s.q_heads, s.value_width + s.head_size};
+  }
+  const bool q_stays = s.in_place && !s.fp8_output && !s.is_mla();
+  q_out = {q_stays ? q : arena.add("q_out", s.fp8_output ? s.fp8 : s.kind, out_shape),
+           scale_for("q_scale", s.fp8_output, s.q_heads)};
+  k_out = s.in_place || !s.store_k ? k : arena.add("k_out", s.kind, k_shape);
+
+  const auto weight = [&](const char* name, NormKind norm) {
+    if (norm <= NormKind::unweighted) return Tensor{};
+    return random_tensor(name, norm == NormKind::float_weight ? Kind::float32 : s.kind,
+                         {s.head_size}, -0.5, 1.5);
+  };
+  q_weight = weight("q_weight", s.q_norm);
+  k_weight = weight("k_weight", s.k_norm);
+  if (!s.as_separate_calls) return;
+  q_scratch = arena.add_dense("q_scratch", s.kind, q_shape);
+  k_scratch = arena.add_dense("k_scratch", s.kind, k_shape);
+  q_scratch.allow_changes();
+  k_scratch.allow_changes();
+}
+
+void Problem::add_cache() {
+  Scenario& s = scenario;
+  const Kind kind = s.fp8_cache ? s.fp8 : s.kind;
+  if (s.is_deepseek()) {
+    values.tensor = arena.add_dense("cache", Kind::byte, {pages_, s.page_size, 656});
+    return;
+  }
+  if (s.is_mla()) {
+    values = {arena.add("cache", kind, {pages_, s.page_size, s.value_width + s.head_size}),
+              scale_for("cache_scale", s.fp8_cache, 1)};
+    return;
+  }
+  Shape shape = shape_of_pages(s.key_order, {pages_, s.page_size, s.kv_heads, s.head_size}, kind);
+  if (s.sharing == Sharing::side_by_side) {
+    s.key_order = s.value_order = Order::nhd;
+    const Tensor both =
+        arena.add("cache", kind, {pages_, s.page_size, s.kv_heads, s.head_size + s.value_width});
+    keys.tensor = both.slice(3, 0, s.head_size);
+    values.tensor = both.slice(3, s.head_size, s.value_width);
+  } else if (s.sharing != Sharing::none && s.head_size == s.value_width) {
+    s.value_order = s.key_order;
+    const int axis = s.sharing == Sharing::per_page ? 1 : 0;
+    shape.insert(shape.begin() + axis, 2);
+    const Tensor both = arena.add("cache", kind, shape);
+    keys.tensor = both.at(axis, 0);
+    values.tensor = both.at(axis, 1);
+  } else {
+    keys.tensor = arena.add("keys", kind, shape);
+    values.tensor = arena.add(
+        "values", kind,
+        shape_of_pages(s.value_order, {pages_, s.page_size, s.kv_heads, s.value_width}, kind));
+  }
+  keys.scale = scale_for("key_scale", s.fp8_cache, s.kv_heads);
+  values.scale = scale_for("value_scale", s.fp8_cache, s.kv_heads);
+  if (s.operation != Operation::gather) return;
+  fill(logical_keys(), "keys", -2, 2);
+  fill(logical_values(), "values", -2, 2);
+}
+
+void Problem::add_defect() {
+  const Scenario& s = scenario;
+  const bool uses_k = s.has_k && s.operation != Operation::concat_k && s.operation != Operation::concat_q;
+  Tensor& victim = uses_k ? k : q;
+  if (s.defect < Defect::wrong_tokens || victim.places().empty()) return;
+  const bool has_peer = s.has_cache() || s.is_mla() || s.has_k;
+  if (s.defect == Defect::wrong_tokens && has_peer) {
+    victim = victim.slice(0, 0, s.tokens - 1);
+    must_be_refused = true;
+  } else if (s.defect == Defect::overlap && uses_k && s.has_q() && s.store_k && !s.is_mla() &&
+             s.q_heads >= s.kv_heads) {
+    k_out = q.slice(1, s.q_heads - s.kv_heads, s.kv_heads);
+    must_be_refused = true;
+  } else if (s.defect == Defect::no_memory) {
+    victim.buffer = std::make_shared<Buffer>();
+    must_be_refused = true;
+  }
+}
+
+}  // namespace ropewalk::test

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "support/arena.hpp"
+
+namespace ropewalk::test {
+
+inline constexpr std::int64_t kBaseRows = 12;
+inline constexpr std::array kAdapterFactors{1.0, 2.5, 4.0};
+inline constexpr double kMagnitude = 1.125;
+inline constexpr double kEpsilon = 0.01;
+
+/// What the index tensors say about a token.
+struct Token {
+  std::array<std::int64_t, 3> position{};
+  std::int64_t adapter = 0;
+  std::int64_t page = -1;
+  std::int64_t offset = 0;
+  bool is_bad = false;
+};
+
+struct Scaled {
+  Tensor tensor;
+  Tensor scale;
+};
+
+/// A scenario's tensors. For MLA, q and k are the rope parts and v is the latent.
+class Problem {
+ public:
+  explicit Problem(const Scenario& chosen);
+
+  /// [pages, page_size, heads, ...], whatever the order in memory.
+  [[nodiscard]] Tensor logical_keys() const;
+  [[nodiscard]] Tensor logical_values() const;
+
+  Scenario scenario;
+  Arena arena{scenario};
+  std::vector<Token> tokens;
+  std::vector<double> radians;
+  std::vector<int> sections;
+  bool must_be_refused = false;
+
+  Tensor q, k, v, nope;
+  Scaled q_out;  ///< For a concat, the whole.
+  Tensor k_out;
+  Tensor q_weight, k_weight;
+  Tensor q_scratch, k_scratch;  ///< Between separate calls.
+
+  Tensor table, cos, sin, positions, position_bounds, starts, adapters;
+  Tensor slots, block_table, lengths, slot_bounds;
+  Scaled keys, values;  ///< For MLA, `values` has the entries.
+
+ private:
+  Tensor random_tensor(const char* name, Kind kind, const Shape& shape, double low, double high);
+  void fill(const Tensor& tensor, const char* name, double low, double high) const;
+  Tensor scale_for(const char* name, bool is_fp8, std::int64_t heads);
+  void add_operands();
+  void add_cache();
+  void add_defect();
+
+  // In indices.cpp.
+  std::vector<double> split_into_sequences(std::int64_t count);
+  bool spoils(Token& token);
+  void add_positions();
+  void add_angles();
+  void add_slot_mapping();
+  void add_block_table();
+
+  Random random_{scenario.seed};
+  std::int64_t pages_ = 0;
+};
+
+}  // namespace ropewalk::test

@@ -1,0 +1,122 @@
+#include "support/scenario.hpp"
+
+#include <algorithm>
+
+#include "support/random.hpp"
+
+namespace ropewalk::test {
+namespace {
+
+template <class Enum>
+Enum any_up_to(Random& random, Enum last) {
+  return static_cast<Enum>(random.between(0, static_cast<int>(last)));
+}
+
+void draw_shape(Random& random, Scenario& s) {
+  // Multiples of 16 reach the wide paths; the other granules reach the narrow ones.
+  const auto granule = random.pick<std::int64_t>({1, 2, 4, 8, 16, 16, 16, 32});
+  s.tokens = random.one_in(40) ? 0 : random.between(1, 6);
+  s.q_heads = random.one_in(20) ? random.between(0, 19) : random.between(1, 4);
+  s.kv_heads = random.one_in(40) ? 0 : random.between(1, 3);
+  s.rotary_dim = std::max<std::int64_t>(granule, 2) * random.pick({1, 1, 2, 2, 3, 4, 4});
+  if (random.one_in(100)) s.rotary_dim *= 9;
+  const std::int64_t rest = random.one_in(2) ? 0 : random.between(0, 4);
+  s.head_size = s.rotary_dim + rest * granule;
+  s.rotary_offset = random.one_in(2) ? 0 : random.between(0, rest) * granule;
+  s.value_width = random.one_in(2) ? s.head_size : random.between(0, 6) * granule;
+}
+
+void draw_rotation(Random& random, Scenario& s) {
+  s.angles = random.pick({AngleKind::table, AngleKind::table, AngleKind::native_table,
+                          AngleKind::by_token, AngleKind::computed});
+  const bool is_concat = s.operation == Operation::concat_k || s.operation == Operation::concat_q;
+  if (is_concat && random.one_in(2)) s.angles = AngleKind::none;
+  s.interleaved = random.one_in(2);
+  s.inverse = random.one_in(6);
+  if (s.angles == AngleKind::by_token) return;
+  if (random.one_in(3)) s.positions = any_up_to(random, PositionKind::interleaved_axes);
+  if (s.rotary_dim > 1024) s.positions = PositionKind::ids;
+  if (random.one_in(3)) s.adapters = any_up_to(random, AdapterKind::by_row_offset);
+  if (s.angles == AngleKind::computed && s.adapters != AdapterKind::none) {
+    s.adapters = AdapterKind::by_index;
+  }
+}
+
+void draw_norms(Random& random, Scenario& s) {
+  if (s.is_mla() || !s.has_q()) return;
+  const bool is_needed = s.operation == Operation::norm;
+  if (!is_needed && !random.one_in(3)) return;
+  const auto draw = [&] { return static_cast<NormKind>(random.between(is_needed ? 1 : 0, 4)); };
+  s.q_norm = draw();
+  if (s.has_k) s.k_norm = draw();
+}
+
+void draw_storage(Random& random, Scenario& s) {
+  s.slots = any_up_to(random, SlotKind::prefill);
+  s.page_size = random.pick({1, 2, 3, 4, 8});
+  s.has_padding = random.one_in(3);
+  s.fp8 = random.pick({Kind::e4m3, Kind::e4m3, Kind::e5m2});
+  s.fp8_cache = s.has_cache() && random.one_in(3);
+  s.fp8_output = s.has_q() && random.one_in(5);
+  s.scales = any_up_to(random, ScaleKind::per_head);
+  if (s.operation == Operation::mla && s.fp8_cache && size_of(s.kind) == 2 && random.one_in(3)) {
+    s.scales = ScaleKind::deepseek;
+    s.value_width = 512;
+    s.head_size = s.rotary_dim = 64;
+    s.rotary_offset = 0;
+  }
+  const bool only_copies = !s.rotates() && s.operation != Operation::norm;
+  if (only_copies && !s.fp8_cache && !s.fp8_output && random.one_in(3)) s.kind = Kind::byte;
+}
+
+void draw_arrangement(Random& random, Scenario& s) {
+  s.layout = random.one_in(2) ? random.pick({Layout::right, Layout::padded})
+                              : any_up_to(random, Layout::mixed);
+  s.odd_one_out = random.one_in(5) ? static_cast<int>(random.between(0, 24)) : -1;
+  s.packed_qkv = random.one_in(3);
+  s.key_order = any_up_to(random, Order::transposed);
+  s.value_order = random.one_in(2) ? s.key_order : any_up_to(random, Order::transposed);
+  s.sharing = any_up_to(random, Sharing::side_by_side);
+}
+
+}  // namespace
+
+Scenario random_scenario(std::uint64_t seed) {
+  Random random(seed);
+  Scenario s{.seed = seed};
+  s.operation = random.one_in(4) ? Operation::rope_and_cache : any_up_to(random, Operation::mla);
+  s.kind = random.pick({Kind::bfloat16, Kind::bfloat16, Kind::float16, Kind::float32, Kind::float64});
+  s.has_k = s.operation > Operation::norm || !random.one_in(4);
+  s.in_place = !random.one_in(3);
+  s.store_k = !s.has_cache() || !random.one_in(3);
+  draw_shape(random, s);
+  draw_rotation(random, s);
+  draw_norms(random, s);
+  draw_storage(random, s);
+  draw_arrangement(random, s);
+  if (random.one_in(4)) s.defect = any_up_to(random, Defect::no_memory);
+  return s;
+}
+
+Scenario rearranged(Scenario scenario) {
+  Random random(~scenario.seed);
+  draw_arrangement(random, scenario);
+  scenario.as_separate_calls = !scenario.as_separate_calls;
+  return scenario;
+}
+
+std::ostream& operator<<(std::ostream& out, const Scenario& s) {
+#define SHOW(member) " " #member "=" << static_cast<std::int64_t>(s.member)
+  return out << name_of(s.kind) << SHOW(operation) << SHOW(tokens) << SHOW(q_heads)
+             << SHOW(kv_heads) << SHOW(head_size) << SHOW(value_width) << SHOW(has_k)
+             << SHOW(in_place) << SHOW(store_k) << SHOW(angles) << SHOW(rotary_dim)
+             << SHOW(rotary_offset) << SHOW(interleaved) << SHOW(inverse) << SHOW(positions)
+             << SHOW(adapters) << SHOW(q_norm) << SHOW(k_norm) << SHOW(slots) << SHOW(page_size)
+             << SHOW(has_padding) << SHOW(fp8) << SHOW(fp8_cache) << SHOW(fp8_output)
+             << SHOW(scales) << SHOW(defect) << SHOW(seed) << SHOW(layout) << SHOW(odd_one_out)
+             << SHOW(packed_qkv) << SHOW(key_order) << SHOW(value_order) << SHOW(sharing)
+             << SHOW(as_separate_calls);
+#undef SHOW
+}
+
+}  // namespace ropewalk::test

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <ostream>
+
+#include "support/numbers.hpp"
+
+namespace ropewalk::test {
+
+enum class Operation { rope, norm, write, gather, rope_and_cache, concat_k, concat_q, mla };
+enum class AngleKind { none, table, native_table, by_token, computed };
+enum class PositionKind { ids, ragged, sectioned_axes, interleaved_axes };
+enum class AdapterKind { none, by_index, by_row_offset };
+enum class NormKind { none, unweighted, native_weight, float_weight, unit_offset };
+enum class Order { nhd, hnd, x_packed, transposed };
+enum class Sharing { none, per_page, per_pool, side_by_side };
+enum class SlotKind { mapping, decode, prefill };
+enum class ScaleKind { none, per_tensor, per_head, deepseek };
+
+/// How each tensor lies in memory. `mixed` draws one of the others for each.
+enum class Layout { right, left, padded, misaligned, permuted, mixed };
+
+enum class Defect {
+  none,
+  bad_indices,      ///< In some tokens; a Status collects them.
+  loud_indices,     ///< The same without a Status.
+  garbage_indices,  ///< Everywhere, so only the bounds of the outputs can be checked.
+  wrong_tokens,
+  overlap,
+  no_memory,
+};
+
+/// One call. The values depend on `seed`, and never on the members that follow it.
+struct Scenario {
+  Operation operation = Operation::rope;
+  Kind kind = Kind::bfloat16;
+  std::int64_t tokens = 7;
+  std::int64_t q_heads = 6;
+  std::int64_t kv_heads = 2;
+  std::int64_t head_size = 64;    ///< For MLA, of the rope part.
+  std::int64_t value_width = 64;  ///< For MLA, of the nope part and the latent.
+  bool has_k = true;
+  bool in_place = true;
+  bool store_k = true;
+
+  AngleKind angles = AngleKind::table;
+  std::int64_t rotary_dim = 64;
+  std::int64_t rotary_offset = 0;
+  bool interleaved = false;
+  bool inverse = false;
+  PositionKind positions = PositionKind::ids;
+  AdapterKind adapters = AdapterKind::none;
+  NormKind q_norm = NormKind::none;
+  NormKind k_norm = NormKind::none;
+
+  SlotKind slots = SlotKind::mapping;
+  std::int64_t page_size = 16;
+  bool has_padding = false;
+  Kind fp8 = Kind::e4m3;
+  bool fp8_cache = false;
+  bool fp8_output = false;
+  ScaleKind scales = ScaleKind::per_tensor;
+  Defect defect = Defect::none;
+  std::uint64_t seed = 1;
+
+  Layout layout = Layout::right;
+  int odd_one_out = -1;  ///< Tensor n / 2 has an odd address if n is even, or else odd strides.
+  bool packed_qkv = false;
+  Order key_order = Order::nhd;
+  Order value_order = Order::nhd;
+  Sharing sharing = Sharing::none;
+  bool as_separate_calls = false;
+
+  [[nodiscard]] bool is_mla() const { return operation >= Operation::concat_k; }
+  [[nodiscard]] bool has_q() const {
+    return operation != Operation::write && operation != Operation::gather;
+  }
+  [[nodiscard]] bool has_cache() const {
+    return !has_q() || operation == Operation::rope_and_cache || operation == Operation::mla;
+  }
+  [[nodiscard]] bool rotates() const {
+    return has_q() && operation != Operation::norm && angles != AngleKind::none;
+  }
+  [[nodiscard]] bool is_deepseek() const { return fp8_cache && scales == ScaleKind::deepseek; }
+};
+
+Scenario random_scenario(std::uint64_t seed);
+
+/// The same values, laid out and called in another way.
+Scenario rearranged(Scenario scenario);
+
+std::ostream& operator<<(std::ostream& out, const Scenario& scenario);
+
+}  // namespace ropewalk::test

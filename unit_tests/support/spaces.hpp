@@ -1,0 +1,30 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <type_traits>
+
+namespace ropewalk::test {
+
+template <class... Types>
+struct List {
+  template <class Next>
+  using With = std::conditional_t<(std::is_same_v<Types, Next> || ...), List, List<Types..., Next>>;
+
+  template <template <class...> class Template>
+  using As = Template<Types...>;
+};
+
+#ifdef KOKKOS_ENABLE_SERIAL
+using FirstSpace = Kokkos::Serial;
+#else
+using FirstSpace = Kokkos::DefaultHostExecutionSpace;
+#endif
+
+/// Every enabled execution space, once.
+using Spaces =
+    List<FirstSpace>::With<Kokkos::DefaultHostExecutionSpace>::With<Kokkos::DefaultExecutionSpace>;
+
+template <class Exec>
+inline constexpr bool kIsHost = Kokkos::SpaceAccessibility<Exec, Kokkos::HostSpace>::accessible;
+
+}  // namespace ropewalk::test
