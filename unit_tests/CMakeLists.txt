@@ -5,14 +5,19 @@ set ROPEWALK_ENABLE_TESTS=OFF")
 add_library(ropewalk_scenario_tests OBJECT
   support/arena.cpp support/check.cpp support/indices.cpp support/numbers.cpp support/problem.cpp
   support/reference.cpp support/scenario.cpp support/tensor.cpp
-  kv_cache_test.cpp mla_test.cpp property_test.cpp rope_test.cpp)
+  frequencies_test.cpp kv_cache_test.cpp mla_test.cpp model_config_test.cpp property_test.cpp
+  rope_test.cpp)
 target_include_directories(ropewalk_scenario_tests PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(ropewalk_scenario_tests PUBLIC cxx_std_20)
 target_link_libraries(ropewalk_scenario_tests PUBLIC GTest::gmock)
 ropewalk_skip_device_compiler(ropewalk_scenario_tests)
 
-add_library(ropewalk_view_tests OBJECT support/backend.cpp support/main.cpp)
-target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests)
+add_library(ropewalk_view_tests OBJECT
+  support/backend.cpp support/main.cpp
+  accuracy_test.cpp conversion_test.cpp cuda_test.cpp known_values_test.cpp large_test.cpp
+  launch_test.cpp real_models_test.cpp refusal_test.cpp)
+target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
+                                          PRIVATE nlohmann_json::nlohmann_json)
 # These are mostly templates that run once; optimising them would take longer than running them.
 target_compile_options(ropewalk_view_tests PRIVATE -O0)
 

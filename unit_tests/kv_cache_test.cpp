@@ -12,7 +12,9 @@ ROPEWALK_SCENARIO_SUITE(KvCache);
 TEST_P(KvCache, EveryLayoutHoldsTheSameContents) {
   for (const Operation operation : kOperations) {
     for (const std::int64_t page_size : {16, 8}) {
-      const Scenario plain{.operation = operation, .kv_heads = 8, .page_size = page_size,
+      const Scenario plain{.operation = operation,
+                           .kv_heads = 8,
+                           .page_size = page_size,
                            .fp8_cache = page_size == 8};
       Scenario other = plain;
       for (const Order order : kOrders) {
@@ -50,8 +52,11 @@ TEST_P(KvCache, KCanGoToTheCacheOnly) {
 }
 
 TEST_P(KvCache, AnyOnePointerOrStrideMayBeOdd) {
-  const Scenario plain{.operation = Operation::rope_and_cache, .tokens = 3, .in_place = false,
-                       .q_norm = NormKind::native_weight, .page_size = 2};
+  const Scenario plain{.operation = Operation::rope_and_cache,
+                       .tokens = 3,
+                       .in_place = false,
+                       .q_norm = NormKind::native_weight,
+                       .page_size = 2};
   Scenario odd = plain;
   for (odd.odd_one_out = 0; odd.odd_one_out < 22; ++odd.odd_one_out) expect_same(odd, plain);
 }
@@ -59,19 +64,30 @@ TEST_P(KvCache, AnyOnePointerOrStrideMayBeOdd) {
 TEST_P(KvCache, Fp8WithEveryKindOfScale) {
   for (const Kind fp8 : {Kind::e4m3, Kind::e5m2}) {
     for (const ScaleKind scales : {ScaleKind::none, ScaleKind::per_tensor, ScaleKind::per_head}) {
-      expect_right({.operation = Operation::rope_and_cache, .fp8 = fp8, .fp8_cache = true,
-                    .fp8_output = true, .scales = scales});
-      expect_right({.operation = Operation::gather, .fp8 = fp8, .fp8_cache = true, .scales = scales});
+      expect_right({.operation = Operation::rope_and_cache,
+                    .fp8 = fp8,
+                    .fp8_cache = true,
+                    .fp8_output = true,
+                    .scales = scales});
+      expect_right(
+          {.operation = Operation::gather, .fp8 = fp8, .fp8_cache = true, .scales = scales});
     }
   }
 }
 
 TEST_P(KvCache, TheWholePrologueFromPackedQkv) {
   for (const AngleKind angles : {AngleKind::table, AngleKind::computed}) {
-    Scenario prologue{.operation = Operation::rope_and_cache, .q_heads = 32, .kv_heads = 8,
-                      .head_size = 128, .value_width = 128, .angles = angles, .rotary_dim = 128,
-                      .q_norm = NormKind::native_weight, .k_norm = NormKind::native_weight,
-                      .fp8_cache = true, .packed_qkv = true};
+    Scenario prologue{.operation = Operation::rope_and_cache,
+                      .q_heads = 32,
+                      .kv_heads = 8,
+                      .head_size = 128,
+                      .value_width = 128,
+                      .angles = angles,
+                      .rotary_dim = 128,
+                      .q_norm = NormKind::native_weight,
+                      .k_norm = NormKind::native_weight,
+                      .fp8_cache = true,
+                      .packed_qkv = true};
     expect_right(prologue);
     prologue.tokens = 2;
     prologue.positions = PositionKind::interleaved_axes;
@@ -83,7 +99,10 @@ TEST_P(KvCache, TheWholePrologueFromPackedQkv) {
 TEST_P(KvCache, StatusCollectsBadSlotsPagesAndLengths) {
   for (const Operation operation : kOperations) {
     for (const SlotKind slots : {SlotKind::mapping, SlotKind::decode}) {
-      expect_right({.operation = operation, .tokens = 24, .slots = slots, .page_size = 2,
+      expect_right({.operation = operation,
+                    .tokens = 24,
+                    .slots = slots,
+                    .page_size = 2,
                     .defect = Defect::bad_indices});
     }
   }

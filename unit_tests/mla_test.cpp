@@ -9,8 +9,12 @@ TEST_P(Mla, ConcatsCopyBitsForAnyHeadCountAndWidths) {
   for (const Operation operation : {Operation::concat_k, Operation::concat_q}) {
     for (const auto& [heads, nope, rope] :
          {std::array{16, 128, 64}, {1, 512, 64}, {5, 24, 8}, {3, 7, 3}, {2, 0, 16}, {2, 16, 0}}) {
-      Scenario concat{.operation = operation, .tokens = 3, .q_heads = heads, .head_size = rope,
-                      .value_width = nope, .angles = AngleKind::none};
+      Scenario concat{.operation = operation,
+                      .tokens = 3,
+                      .q_heads = heads,
+                      .head_size = rope,
+                      .value_width = nope,
+                      .angles = AngleKind::none};
       expect_right(concat);
       concat.kind = Kind::byte;
       expect_right(concat);
@@ -21,8 +25,11 @@ TEST_P(Mla, ConcatsCopyBitsForAnyHeadCountAndWidths) {
 TEST_P(Mla, ConcatsRotateAndQuantiseOnTheWay) {
   for (const Operation operation : {Operation::concat_k, Operation::concat_q}) {
     for (const bool fp8 : {false, true}) {
-      expect_right({.operation = operation, .value_width = 128, .interleaved = true,
-                    .fp8_output = fp8, .scales = ScaleKind::per_head});
+      expect_right({.operation = operation,
+                    .value_width = 128,
+                    .interleaved = true,
+                    .fp8_output = fp8,
+                    .scales = ScaleKind::per_head});
     }
     expect_right({.operation = operation, .angles = AngleKind::none, .fp8_output = true});
   }
@@ -31,18 +38,28 @@ TEST_P(Mla, ConcatsRotateAndQuantiseOnTheWay) {
 TEST_P(Mla, TheWholePrologue) {
   for (const bool fp8 : {false, true}) {
     for (const SlotKind slots : {SlotKind::mapping, SlotKind::prefill}) {
-      expect_right({.operation = Operation::mla, .q_heads = 3, .value_width = 512,
-                    .interleaved = true, .slots = slots, .has_padding = true, .fp8_cache = fp8});
+      expect_right({.operation = Operation::mla,
+                    .q_heads = 3,
+                    .value_width = 512,
+                    .interleaved = true,
+                    .slots = slots,
+                    .has_padding = true,
+                    .fp8_cache = fp8});
     }
   }
 }
 
 TEST_P(Mla, DeepSeeksEntryOf656Bytes) {
-  const Scenario scenario{.operation = Operation::mla, .kind = std::get<1>(GetParam()),
-                          .value_width = 512, .interleaved = true, .has_padding = true,
-                          .fp8_cache = true, .scales = ScaleKind::deepseek};
+  const Scenario scenario{.operation = Operation::mla,
+                          .kind = std::get<1>(GetParam()),
+                          .value_width = 512,
+                          .interleaved = true,
+                          .has_padding = true,
+                          .fp8_cache = true,
+                          .scales = ScaleKind::deepseek};
   if (size_of(scenario.kind) == 2) return expect_right(scenario);
-  EXPECT_NE(check(backend(), scenario).failure.find("needs float16 or bfloat16"), std::string::npos);
+  EXPECT_NE(check(backend(), scenario).failure.find("needs float16 or bfloat16"),
+            std::string::npos);
 }
 
 }  // namespace

@@ -30,25 +30,14 @@ TEST_P(Property, RandomCallsMatchTheReferenceAndEachOther) {
   for (std::uint64_t seed = first; seed < first + count && failures < 8; ++seed) {
     Scenario scenario = random_scenario(seed);
     // A device aborts at a bad index if it has no Status.
-    if (scenario.defect == Defect::loud_indices && !backend.is_host()) scenario.defect = Defect::bad_indices;
+    if (scenario.defect == Defect::loud_indices && !backend.is_host())
+      scenario.defect = Defect::bad_indices;
     Scenario other = rearranged(scenario);
     if (scenario.defect != Defect::none) other.as_separate_calls = false;
     const bool across = seed % 2 == 0 && is_portable_to_the_bit(scenario);
     const auto result = agree(backend, scenario, across ? *backends().front() : backend, other);
     EXPECT_TRUE(result);
     failures += result ? 0 : 1;
-  }
-}
-
-// Enough tokens that a GPU thread takes several heads.
-TEST_P(Property, ManyTokens) {
-  const Backend& backend = *backends()[GetParam()];
-  for (std::uint64_t seed = 0; seed < setting("ROPEWALK_LARGE_SEEDS", 3); ++seed) {
-    Scenario scenario = random_scenario(seed);
-    scenario.tokens = 300;
-    scenario.q_heads += 16;
-    scenario.defect = Defect::none;
-    EXPECT_EQ(check(backend, scenario).failure, "") << scenario;
   }
 }
 

@@ -17,7 +17,8 @@ TEST_P(Rope, BothPairingsWithEveryAngleSource) {
 TEST_P(Rope, PartialRotaryAtAnyOffset) {
   for (const std::int64_t offset : {0, 3, 16, 64}) {
     for (const bool in_place : {true, false}) {
-      expect_right({.head_size = 96, .in_place = in_place, .rotary_dim = 32, .rotary_offset = offset});
+      expect_right(
+          {.head_size = 96, .in_place = in_place, .rotary_dim = 32, .rotary_offset = offset});
     }
   }
 }
@@ -60,14 +61,18 @@ TEST_P(Rope, RaggedAndMultiAxisPositions) {
        {PositionKind::ragged, PositionKind::sectioned_axes, PositionKind::interleaved_axes}) {
     for (const AngleKind angles : {AngleKind::table, AngleKind::computed}) {
       expect_right({.angles = angles, .positions = positions});
-      expect_right({.angles = angles, .interleaved = true, .positions = positions,
-                    .adapters = AdapterKind::by_index, .has_padding = true});
+      expect_right({.angles = angles,
+                    .interleaved = true,
+                    .positions = positions,
+                    .adapters = AdapterKind::by_index,
+                    .has_padding = true});
     }
   }
 }
 
 TEST_P(Rope, StatusCollectsBadTokensAndTheRestAreDone) {
-  for (const AdapterKind adapters : {AdapterKind::none, AdapterKind::by_index, AdapterKind::by_row_offset}) {
+  for (const AdapterKind adapters :
+       {AdapterKind::none, AdapterKind::by_index, AdapterKind::by_row_offset}) {
     expect_right({.tokens = 24, .adapters = adapters, .defect = Defect::bad_indices});
   }
 }
@@ -83,8 +88,11 @@ TEST_P(Norm, EveryKindOfWeight) {
 
 TEST_P(Norm, AnyHeadSize) {
   for (const std::int64_t size : {2, 7, 80, 96, 128, 256, 520, 2048}) {
-    expect_right({.tokens = 3, .head_size = size, .rotary_dim = size / 2 * 2,
-                  .q_norm = NormKind::native_weight, .k_norm = NormKind::unit_offset});
+    expect_right({.tokens = 3,
+                  .head_size = size,
+                  .rotary_dim = size / 2 * 2,
+                  .q_norm = NormKind::native_weight,
+                  .k_norm = NormKind::unit_offset});
   }
 }
 

@@ -124,7 +124,8 @@ class ConfigReader {
       size = width / model_.required(count(heads, Family::gptj, "n_head"), heads, user);
     }
     if (size >= 2 && size <= kMaxRotaryDim) return size;
-    model_.refuse_key(key, "gives a head size of ", size, "; it needs one from 2 to ", kMaxRotaryDim);
+    model_.refuse_key(key, "gives a head size of ", size, "; it needs one from 2 to ",
+                      kMaxRotaryDim);
   }
 
   [[nodiscard]] std::int64_t rotary_dim(std::int64_t head_size) const {

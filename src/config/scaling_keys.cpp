@@ -16,13 +16,15 @@ std::int64_t max_positions(const ScalingKeys& keys) {
 
 std::int64_t original_max_positions(const ScalingKeys& keys) {
   const std::string key = "original_max_position_embeddings";
-  return keys.block.required(first_of(keys.model.count(key), keys.block.count(key), keys.max_positions),
-                             key, "this rope type");
+  return keys.block.required(
+      first_of(keys.model.count(key), keys.block.count(key), keys.max_positions), key,
+      "this rope type");
 }
 
 double factor_or_growth(const ScalingKeys& keys) {
   if (const auto factor = keys.block.positive("factor")) return *factor;
-  return static_cast<double>(max_positions(keys)) / static_cast<double>(original_max_positions(keys));
+  return static_cast<double>(max_positions(keys)) /
+         static_cast<double>(original_max_positions(keys));
 }
 
 std::vector<double> one_per_pair(const ScalingKeys& keys, const std::string& key) {

@@ -9,7 +9,8 @@ namespace ropewalk::test {
 Tensor Arena::add(const std::string& name, Kind kind, const Shape& shape) {
   Layout layout = scenario_.layout;
   if (layout == Layout::mixed) layout = static_cast<Layout>(random_.between(0, 4));
-  return lay_out(name, kind, shape, layout, scenario_.odd_one_out - 2 * static_cast<int>(buffers_.size()));
+  return lay_out(name, kind, shape, layout,
+                 scenario_.odd_one_out - 2 * static_cast<int>(buffers_.size()));
 }
 
 Tensor Arena::add_dense(const std::string& name, Kind kind, const Shape& shape) {
@@ -20,7 +21,8 @@ Tensor Arena::add_indices(const std::string& name, const Shape& shape, std::vect
   if (scenario_.defect == Defect::garbage_indices) {
     for (double& value : values) {
       if (!random_.one_in(3)) continue;
-      value = random_.pick({-1.0, 0.0, 1.0, 5.0, 40.0, 0x1p31 - 1, -0x1p31, 0x1p32, -0x1p63, 0x1.fp62});
+      value =
+          random_.pick({-1.0, 0.0, 1.0, 5.0, 40.0, 0x1p31 - 1, -0x1p31, 0x1p32, -0x1p63, 0x1.fp62});
     }
   }
   const bool fits = std::all_of(values.begin(), values.end(),

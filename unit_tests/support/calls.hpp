@@ -12,16 +12,18 @@ namespace ropewalk::test {
 template <class Exec, class T>
 class Calls {
  public:
-  Calls(const Problem& problem, Status* status) : p_(problem), s_(problem.scenario), status_(status) {}
+  Calls(const Problem& problem, Status* status)
+      : p_(problem), s_(problem.scenario), status_(status) {}
 
   void run() {
-    const RopeOptions options{.pairing = s_.interleaved ? Pairing::interleaved : Pairing::half_split,
-                              .rotary_offset = s_.rotary_offset,
-                              .inverse = s_.inverse,
-                              .q_norm = norm(s_.q_norm, p_.q_weight),
-                              .k_norm = norm(s_.k_norm, p_.k_weight),
-                              .store_k = s_.store_k,
-                              .status = status_};
+    const RopeOptions options{
+        .pairing = s_.interleaved ? Pairing::interleaved : Pairing::half_split,
+        .rotary_offset = s_.rotary_offset,
+        .inverse = s_.inverse,
+        .q_norm = norm(s_.q_norm, p_.q_weight),
+        .k_norm = norm(s_.k_norm, p_.k_weight),
+        .store_k = s_.store_k,
+        .status = status_};
     if (s_.operation == Operation::write) {
       write_kv_cache(exec_, rows(p_.k), rows(p_.v), cache(), slots(), {status_});
     } else if (s_.operation == Operation::gather) {
@@ -39,7 +41,8 @@ class Calls {
 
   template <class Data>
   static auto view(const Tensor& tensor) {
-    using View = Kokkos::View<Data, Kokkos::LayoutStride, Space, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+    using View =
+        Kokkos::View<Data, Kokkos::LayoutStride, Space, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
     Kokkos::LayoutStride layout;
     for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
       layout.dimension[axis] = tensor.shape[axis];
@@ -113,8 +116,9 @@ class Calls {
     return with_index_rows(p_.block_table, [&](const auto& table) {
       return with_indices(p_.lengths, [&](const auto& lengths) {
         if (!p_.slot_bounds) return block_table(table, lengths);
-        return with_indices(p_.slot_bounds,
-                            [&](const auto& bounds) { return block_table(table, lengths, bounds); });
+        return with_indices(p_.slot_bounds, [&](const auto& bounds) {
+          return block_table(table, lengths, bounds);
+        });
       });
     });
   }
@@ -127,9 +131,11 @@ class Calls {
         return with_indices(p_.starts, [&](const auto& x) { return ragged_positions(bounds, x); });
       }));
     }
-    const AxisMap map = s_.positions == PositionKind::sectioned_axes ? AxisMap::sectioned(p_.sections)
-                                                                     : AxisMap::interleaved(p_.sections);
-    return visit(with_index_rows(p_.positions, [&](const auto& x) { return multi_axis_positions(x, map); }));
+    const AxisMap map = s_.positions == PositionKind::sectioned_axes
+                            ? AxisMap::sectioned(p_.sections)
+                            : AxisMap::interleaved(p_.sections);
+    return visit(
+        with_index_rows(p_.positions, [&](const auto& x) { return multi_axis_positions(x, map); }));
   }
 
   [[nodiscard]] Adapters<Space> adapters() const {
@@ -141,7 +147,8 @@ class Calls {
   template <class E>
   Angles<Space> from_table(StackedTable<E, Space>& stacked) {
     if (p_.table) {
-      return with_positions([&](const auto& x) { return table_angles(view<const E**>(p_.table), x); });
+      return with_positions(
+          [&](const auto& x) { return table_angles(view<const E**>(p_.table), x); });
     }
     stacked = make_stacked_table<E>(exec_, {p_.radians, kMagnitude}, kBaseRows,
                                     {kAdapterFactors.begin(), kAdapterFactors.end()});
@@ -152,7 +159,8 @@ class Calls {
     if (p_.cos) return token_angles(view<const T**>(p_.cos), view<const T**>(p_.sin));
     if (s_.angles == AngleKind::table) return from_table(float_table_);
     if (s_.angles == AngleKind::native_table) return from_table(native_table_);
-    std::vector<Frequencies> sets(p_.adapters ? kAdapterFactors.size() : 1, {p_.radians, kMagnitude});
+    std::vector<Frequencies> sets(p_.adapters ? kAdapterFactors.size() : 1,
+                                  {p_.radians, kMagnitude});
     for (std::size_t j = 0; j < sets.size(); ++j) {
       for (double& radians : sets[j].radians) radians /= kAdapterFactors.at(j);
     }
@@ -188,8 +196,8 @@ class Calls {
     with_output<3>(p_.q_out, [&](const auto& q_out) {
       const auto q = into(q_out, rows(p_.q));
       if (s_.operation == Operation::mla) {
-        rope_and_cache_mla(exec_, q_out, rows(p_.nope), rows(p_.q), k, rows(p_.v), angles(), cache(),
-                           slots(), options);
+        rope_and_cache_mla(exec_, q_out, rows(p_.nope), rows(p_.q), k, rows(p_.v), angles(),
+                           cache(), slots(), options);
       } else if (s_.operation == Operation::rope_and_cache) {
         rope_and_cache(exec_, q, k, rows(p_.v), angles(), cache(), slots(), options);
       } else if (s_.has_k) {
@@ -202,7 +210,8 @@ class Calls {
 
   void separately(RopeOptions options) {
     if (s_.operation == Operation::norm) return fused(options);
-    const auto normalised = [&](const Tensor& x, const Tensor& scratch, std::optional<RmsNorm>& step) {
+    const auto normalised = [&](const Tensor& x, const Tensor& scratch,
+                                std::optional<RmsNorm>& step) {
       if (!step) return x;
       apply_rms_norm(exec_, into(rows(scratch), rows(x)), *step);
       step.reset();

@@ -26,7 +26,8 @@ bool has_work(const Scenario& s) {
 }
 
 std::string judge_status(const Problem& problem, const BadIndices& found, std::int64_t bad_tokens) {
-  if (found.count == bad_tokens && (found.count == 0 || problem.tokens.at(found.token).is_bad)) return {};
+  if (found.count == bad_tokens && (found.count == 0 || problem.tokens.at(found.token).is_bad))
+    return {};
   return "expected " + std::to_string(bad_tokens) + " bad tokens, but " + to_string(found);
 }
 
@@ -34,9 +35,9 @@ std::string judge_status(const Problem& problem, const BadIndices& found, std::i
 
 Verdict check(const Backend& backend, const Scenario& scenario) {
   const Problem problem(scenario);
-  const std::int64_t bad_tokens = std::count_if(
-      problem.tokens.begin(), problem.tokens.end(),
-      [&](const Token& token) { return token.is_bad && has_work(scenario); });
+  const std::int64_t bad_tokens =
+      std::count_if(problem.tokens.begin(), problem.tokens.end(),
+                    [&](const Token& token) { return token.is_bad && has_work(scenario); });
   const bool must_throw =
       problem.must_be_refused || (scenario.defect == Defect::loud_indices && bad_tokens > 0);
 
@@ -69,13 +70,15 @@ testing::AssertionResult agree(const Backend& backend, const Scenario& scenario,
                                const Backend& other_backend, const Scenario& other) {
   const Verdict first = check(backend, scenario);
   if (!first.failure.empty()) {
-    return testing::AssertionFailure() << first.failure << "\n" << backend.name() << " " << scenario;
+    return testing::AssertionFailure() << first.failure << "\n"
+                                       << backend.name() << " " << scenario;
   }
   const Verdict second = check(other_backend, other);
   if (second.failure.empty() && first.bits == second.bits) return testing::AssertionSuccess();
   return testing::AssertionFailure()
          << (second.failure.empty() ? "the bits differ" : second.failure) << "\n"
-         << other_backend.name() << " " << other << "\nagainst " << backend.name() << " " << scenario;
+         << other_backend.name() << " " << other << "\nagainst " << backend.name() << " "
+         << scenario;
 }
 
 void ScenarioTest::expect_same(Scenario scenario, Scenario plain) {

@@ -26,7 +26,8 @@ std::vector<double> Problem::split_into_sequences(std::int64_t count) {
 }
 
 bool Problem::spoils(Token& token) {
-  const bool wanted = scenario.defect == Defect::bad_indices || scenario.defect == Defect::loud_indices;
+  const bool wanted =
+      scenario.defect == Defect::bad_indices || scenario.defect == Defect::loud_indices;
   if (!wanted || !random_.one_in(4)) return false;
   return token.is_bad = true;
 }
@@ -36,8 +37,9 @@ void Problem::add_positions() {
   std::vector<double> entries;
   for (Token& token : tokens) {
     if (s.adapters != AdapterKind::none) token.adapter = random_.between(0, 2);
-    const std::int64_t rows = s.angles == AngleKind::computed ? std::int64_t{1} << random_.between(4, 32)
-                                                              : rows_of_adapter(token.adapter);
+    const std::int64_t rows = s.angles == AngleKind::computed
+                                  ? std::int64_t{1} << random_.between(4, 32)
+                                  : rows_of_adapter(token.adapter);
     for (std::int64_t& position : token.position) position = random_.between(0, rows - 1);
     if (s.angles == AngleKind::by_token || s.adapters == AdapterKind::none) continue;
     const std::array<double, 3> offsets{0, kBaseRows, 3.5 * kBaseRows};
@@ -46,7 +48,8 @@ void Problem::add_positions() {
     if (spoils(token)) entries.back() = random_.pick({-1.0, by_index ? 3 : 7.5 * kBaseRows});
   }
   if (s.angles == AngleKind::by_token) return;
-  if (s.adapters != AdapterKind::none) adapters = arena.add_indices("adapters", {s.tokens}, entries);
+  if (s.adapters != AdapterKind::none)
+    adapters = arena.add_indices("adapters", {s.tokens}, entries);
 
   entries.clear();
   if (s.positions == PositionKind::ragged) {
@@ -55,7 +58,8 @@ void Problem::add_positions() {
     for (std::size_t b = 0; b + 1 < bounds.size(); ++b) {
       std::int64_t next = random_.between(0, kBaseRows - 5);
       entries.push_back(real(next));
-      for (auto t = static_cast<std::size_t>(bounds[b]); real(std::int64_t(t)) < bounds[b + 1]; ++t) {
+      for (auto t = static_cast<std::size_t>(bounds[b]); real(std::int64_t(t)) < bounds[b + 1];
+           ++t) {
         tokens[t].position[0] = next++;
       }
     }
@@ -66,11 +70,14 @@ void Problem::add_positions() {
   const int axes = s.positions == PositionKind::ids ? 1 : 3;
   for (int axis = 0; axis < axes; ++axis) {
     for (Token& token : tokens) {
-      const double end = s.angles == AngleKind::computed ? 0x1p32 : real(rows_of_adapter(token.adapter));
-      entries.push_back(spoils(token) ? random_.pick({-1.0, end, 0x1p40}) : real(token.position.at(axis)));
+      const double end =
+          s.angles == AngleKind::computed ? 0x1p32 : real(rows_of_adapter(token.adapter));
+      entries.push_back(spoils(token) ? random_.pick({-1.0, end, 0x1p40})
+                                      : real(token.position.at(axis)));
     }
   }
-  positions = arena.add_indices("positions", axes == 1 ? Shape{s.tokens} : Shape{3, s.tokens}, entries);
+  positions =
+      arena.add_indices("positions", axes == 1 ? Shape{s.tokens} : Shape{3, s.tokens}, entries);
   const auto pairs = static_cast<int>(s.rotary_dim / 2);
   if (axes == 3) sections = {pairs - pairs / 3 - pairs / 4, pairs / 3, pairs / 4};
 }
@@ -94,7 +101,8 @@ void Problem::add_angles() {
   if (s.angles == AngleKind::by_token) {
     cos = arena.add("cos", s.kind, {s.tokens, pairs});
     sin = arena.add("sin", s.kind, {s.tokens, pairs});
-    for (std::int64_t t = 0; t < s.tokens; ++t) fill_row(cos.at(0, t), sin.at(0, t), tokens[t].position[0]);
+    for (std::int64_t t = 0; t < s.tokens; ++t)
+      fill_row(cos.at(0, t), sin.at(0, t), tokens[t].position[0]);
   } else if (s.angles != AngleKind::computed && s.adapters == AdapterKind::none) {
     table = arena.add("table", s.angles == AngleKind::table ? Kind::float32 : s.kind,
                       {kBaseRows, s.rotary_dim});
@@ -142,7 +150,8 @@ void Problem::add_block_table() {
   for (std::int64_t b = 0; b < sequences; ++b) {
     const auto first = static_cast<std::int64_t>(bounds[b]);
     const auto end = static_cast<std::int64_t>(bounds[b + 1]);
-    std::int64_t at = random_.one_in(3) ? 0 : random_.between(0, columns * s.page_size - (end - first));
+    std::int64_t at =
+        random_.one_in(3) ? 0 : random_.between(0, columns * s.page_size - (end - first));
     totals.push_back(real(at + end - first));
     for (std::int64_t t = first; t < end; ++t, ++at) {
       double& page = pages[b * columns + at / s.page_size];

@@ -49,15 +49,17 @@ double decode(Kind kind, std::uint64_t bits) {
   const std::uint64_t sign = std::uint64_t{1} << format.sign_bit();
   const std::uint64_t fraction = bits % one;
   const auto exponent = static_cast<int>(bits % sign / one);
-  double value = std::ldexp(static_cast<double>(exponent == 0 ? fraction : one + fraction),
-                            std::max(exponent, 1) - 1 + format.least_exponent() - format.fraction_bits);
+  double value =
+      std::ldexp(static_cast<double>(exponent == 0 ? fraction : one + fraction),
+                 std::max(exponent, 1) - 1 + format.least_exponent() - format.fraction_bits);
   if (value > format.largest) value = fraction == 0 ? INFINITY : NAN;
   return (bits & sign) != 0 ? -value : value;
 }
 
 std::uint64_t encode(Kind kind, double value) {
   const Format& format = format_of(kind);
-  if (format.fraction_bits == 0) return static_cast<std::uint64_t>(static_cast<std::int64_t>(value));
+  if (format.fraction_bits == 0)
+    return static_cast<std::uint64_t>(static_cast<std::int64_t>(value));
   const std::uint64_t sign = std::uint64_t{1} << format.sign_bit();
   if (std::isnan(value)) return sign - 1;
   const double limit = is_fp8(kind) ? format.largest : std::ldexp(2.0, std::ilogb(format.largest));

@@ -157,7 +157,8 @@ void Problem::add_cache() {
 
 void Problem::add_defect() {
   const Scenario& s = scenario;
-  const bool uses_k = s.has_k && s.operation != Operation::concat_k && s.operation != Operation::concat_q;
+  const bool uses_k =
+      s.has_k && s.operation != Operation::concat_k && s.operation != Operation::concat_q;
   Tensor& victim = uses_k ? k : q;
   if (s.defect < Defect::wrong_tokens || victim.places().empty()) return;
   const bool has_peer = s.has_cache() || s.is_mla() || s.has_k;

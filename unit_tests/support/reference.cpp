@@ -84,8 +84,10 @@ class Reference {
   }
 
   [[nodiscard]] double angle_slack() const {
-    if (s_.angles == AngleKind::computed) return s_.kind == Kind::float64 ? 1e-8 : 1e-6 * kMagnitude;
-    return rounding_error(s_.angles == AngleKind::table ? Kind::float32 : s_.kind, kMagnitude) + 1e-14;
+    if (s_.angles == AngleKind::computed)
+      return s_.kind == Kind::float64 ? 1e-8 : 1e-6 * kMagnitude;
+    return rounding_error(s_.angles == AngleKind::table ? Kind::float32 : s_.kind, kMagnitude) +
+           1e-14;
   }
 
   [[nodiscard]] Row rotated(Row row) const {
@@ -114,8 +116,10 @@ class Reference {
     for (std::size_t d = 0; d < row.size() && verdict_.failure.empty(); ++d) {
       Value wanted = row[d];
       if (is_fp8(target.kind)) {
-        const double quotient = std::clamp(wanted.exact / scale, -largest(target.kind), largest(target.kind));
-        wanted = rounded(target.kind, {quotient, wanted.slack / scale + 2 * FLT_EPSILON * std::abs(quotient)});
+        const double quotient =
+            std::clamp(wanted.exact / scale, -largest(target.kind), largest(target.kind));
+        wanted = rounded(target.kind,
+                         {quotient, wanted.slack / scale + 2 * FLT_EPSILON * std::abs(quotient)});
       }
       const double found = decode(target.kind, results.at(d));
       if (std::abs(found - wanted.exact) <= wanted.slack) continue;
@@ -128,7 +132,8 @@ class Reference {
 
   void grouped_query() {
     for (std::int64_t h = 0; h < (s_.has_q() ? s_.q_heads : 0); ++h) {
-      expect(head(p_.q_out.tensor, h), rotated(normalised(row_of(head(p_.q, h)), s_.q_norm, p_.q_weight)),
+      expect(head(p_.q_out.tensor, h),
+             rotated(normalised(row_of(head(p_.q, h)), s_.q_norm, p_.q_weight)),
              scale_of(p_.q_out.scale, h));
     }
     for (std::int64_t h = 0; h < (s_.has_k ? s_.kv_heads : 0); ++h) {
@@ -136,7 +141,8 @@ class Reference {
       if (s_.has_q() && s_.store_k) expect(head(p_.k_out, h), k);
       if (!s_.has_cache() || token().page < 0) continue;
       expect(entry(p_.logical_keys()).at(0, h), k, scale_of(p_.keys.scale, h));
-      expect(entry(p_.logical_values()).at(0, h), row_of(head(p_.v, h)), scale_of(p_.values.scale, h));
+      expect(entry(p_.logical_values()).at(0, h), row_of(head(p_.v, h)),
+             scale_of(p_.values.scale, h));
     }
   }
 

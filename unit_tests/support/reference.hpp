@@ -9,8 +9,9 @@
 namespace ropewalk::test {
 
 struct Verdict {
-  std::string failure;              ///< Empty if all is well.
-  std::vector<std::uint64_t> bits;  ///< Of every element written, in an order that layout does not change.
+  std::string failure;  ///< Empty if all is well.
+  std::vector<std::uint64_t>
+      bits;  ///< Of every element written, in an order that layout does not change.
 };
 
 /// Compares the buffers after a call with a plain float64 computation, and marks what may change.

@@ -85,7 +85,8 @@ Scenario random_scenario(std::uint64_t seed) {
   Random random(seed);
   Scenario s{.seed = seed};
   s.operation = random.one_in(4) ? Operation::rope_and_cache : any_up_to(random, Operation::mla);
-  s.kind = random.pick({Kind::bfloat16, Kind::bfloat16, Kind::float16, Kind::float32, Kind::float64});
+  s.kind =
+      random.pick({Kind::bfloat16, Kind::bfloat16, Kind::float16, Kind::float32, Kind::float64});
   s.has_k = s.operation > Operation::norm || !random.one_in(4);
   s.in_place = !random.one_in(3);
   s.store_k = !s.has_cache() || !random.one_in(3);

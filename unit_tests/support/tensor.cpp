@@ -55,7 +55,8 @@ std::vector<std::size_t> Tensor::places() const {
 
 std::vector<double> Tensor::values() const {
   std::vector<double> values;
-  for (const std::uint64_t bits : bits_in(*this, buffer->before)) values.push_back(decode(kind, bits));
+  for (const std::uint64_t bits : bits_in(*this, buffer->before))
+    values.push_back(decode(kind, bits));
   return values;
 }
 
@@ -71,7 +72,8 @@ void Tensor::assign(const std::vector<double>& values) const {
 
 void Tensor::allow_changes() const {
   for (const std::size_t place : places()) {
-    std::fill_n(buffer->may_change.begin() + static_cast<std::ptrdiff_t>(place), size_of(kind), true);
+    std::fill_n(buffer->may_change.begin() + static_cast<std::ptrdiff_t>(place), size_of(kind),
+                true);
   }
 }
 

@@ -1,0 +1,145 @@
+// Offsets and counts past 2^31 and 2^32.
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+#include "support/views.hpp"
+
+namespace ropewalk::test {
+namespace {
+
+using testing::Each;
+
+/// Zeros. On the host only the pages that are touched take memory.
+template <class T, class Exec>
+std::shared_ptr<T> sparse_memory(std::size_t count) {
+  if constexpr (kIsHost<Exec>) {
+    void* start = mmap(nullptr, count * sizeof(T), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) throw std::bad_alloc();
+    return {static_cast<T*>(start), [=](T*) { munmap(start, count * sizeof(T)); }};
+  } else {
+    const Dense<T*, Exec> view("large", count);
+    return {view.data(), [view](T*) {}};
+  }
+}
+
+template <class Exec>
+std::int64_t count_of(const std::uint8_t* bytes, std::int64_t size, std::uint8_t value) {
+  std::int64_t count = 0;
+  Kokkos::parallel_reduce(
+      Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>>(0, size),
+      KOKKOS_LAMBDA(std::int64_t i, std::int64_t & sum) { sum += bytes[i] == value ? 1 : 0; },
+      count);
+  return count;
+}
+
+ROPEWALK_SPACE_SUITE(Large);
+
+TYPED_TEST(Large, AnyStrideMayPass32Bits) {
+  const TypeParam exec;
+  constexpr std::size_t far = (std::size_t{1} << 32) + 64;
+  const auto memory = sparse_memory<float16, TypeParam>(far + 256);
+  const auto input = filled<float16***, TypeParam>({1, 2, 3, 4, 5, 6, 7}, 2, 2, 16);
+  const auto table = make_table(exec, make_frequencies(16, 100), 4);
+  const auto positions = indices<TypeParam>({1, 3});
+  const Dense<float16***, TypeParam> expected("expected", 2, 2, 16);
+  const Dense<float16***, TypeParam> found("found", 2, 2, 16);
+  apply_rope(exec, into(expected, input), table_angles(table, positions));
+  for (const auto& layout :
+       {Kokkos::LayoutStride(2, far, 2, 16, 16, 1), Kokkos::LayoutStride(2, 16, 2, far, 16, 1),
+        Kokkos::LayoutStride(2, 1, 2, 2, 16, far / 15)}) {
+    const Kokkos::View<float16***, Kokkos::LayoutStride, TypeParam> q(memory.get(), layout);
+    concat_mla_q(exec, q, input, Dense<float16***, TypeParam>("none", 2, 2, 0));
+    apply_rope(exec, q, table_angles(table, positions));
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      const std::size_t offset =
+          i / 32 * q.stride(0) + i / 16 % 2 * q.stride(1) + i % 16 * q.stride(2);
+      Kokkos::deep_copy(Dense<float16*, TypeParam>(found.data() + i, 1),
+                        Dense<float16*, TypeParam>(memory.get() + offset, 1));
+    }
+    EXPECT_EQ(values_of(found), values_of(expected));
+  }
+}
+
+TYPED_TEST(Large, Int32SlotsReachTheEndOfACacheOver2GiB) {
+  constexpr std::int64_t rows = 3'800'000;
+  const auto memory = sparse_memory<std::uint8_t, TypeParam>(rows * 576);
+  const Dense<std::uint8_t***, TypeParam> entries(memory.get(), rows / 64, 64, 576);
+  const std::vector<std::int64_t> slots{0, 3'728'270, 3'728'271, rows - 1};
+  write_kv_cache(TypeParam(), filled<std::uint8_t***, TypeParam>({7}, 4, 1, 64),
+                 filled<std::uint8_t***, TypeParam>({7}, 4, 1, 512), mla_cache(entries, 512),
+                 slot_mapping(indices<TypeParam, std::int32_t>(slots)));
+  for (const std::int64_t slot : slots) {
+    EXPECT_EQ(count_of<TypeParam>(memory.get() + slot * 576, 576, 7), 576) << slot;
+  }
+  for (const std::int64_t slot : {std::int64_t{1}, slots[1] - 1, slots[2] + 1, rows - 2}) {
+    EXPECT_EQ(count_of<TypeParam>(memory.get() + slot * 576, 576, 0), 576) << slot;
+  }
+}
+
+TYPED_TEST(Large, VeryManyHeadsOrChannels) {
+  for (const auto& [heads, width] : {std::pair(200'000, 2), std::pair(1, 2'000'000)}) {
+    const auto q = filled<float***, TypeParam>({-3}, 2, heads, width);
+    apply_rope(TypeParam(), q,
+               token_angles(filled<float**, TypeParam>({2}, 2, width / 2),
+                            filled<float**, TypeParam>({0}, 2, width / 2)));
+    EXPECT_THAT(values_of(q), Each(-6));
+  }
+}
+
+TYPED_TEST(Large, MoreThan2To32Tokens) {
+  if (kIsHost<TypeParam> && std::getenv("ROPEWALK_EXHAUSTIVE") == nullptr) {
+    GTEST_SKIP() << "this takes minutes on a CPU; set ROPEWALK_EXHAUSTIVE=1";
+  }
+  constexpr std::size_t tokens = (std::size_t{1} << 32) + 5;
+  using Strided = Kokkos::View<std::uint8_t***, Kokkos::LayoutStride, TypeParam>;
+  const auto memory = sparse_memory<std::uint8_t, TypeParam>(tokens + 1);
+  const auto nine = filled<std::uint8_t*, TypeParam>({9}, 1);
+  concat_mla_k(TypeParam(), Dense<std::uint8_t***, TypeParam>(memory.get(), tokens, 1, 1),
+               Strided(nine.data(), Kokkos::LayoutStride(tokens, 0, 1, 1, 1, 1)),
+               Strided(nine.data(), Kokkos::LayoutStride(tokens, 0, 1, 1, 0, 1)));
+  EXPECT_EQ(count_of<TypeParam>(memory.get(), tokens + 1, 9), static_cast<std::int64_t>(tokens));
+}
+
+// A GPU thread takes several heads only when there are millions of elements.
+TYPED_TEST(Large, ManyTokensGiveTheBitsOfAFew) {
+  const TypeParam exec;
+  const std::int64_t tokens = kIsHost<TypeParam> ? 70 : 7000;
+  const auto table = make_table(exec, make_frequencies(64, 1e4), 8);
+  const auto prologue = [&](std::int64_t count, std::int64_t head_size,
+                            const RopeOptions& options) {
+    const auto qkv =
+        filled<bfloat16**, TypeParam>({1, -2, 0.5, 3, 0.3, 1.7, -1}, count, 43 * head_size);
+    const Dense<float8_e4m3****, TypeParam> keys("keys", count, 1, 5, head_size);
+    const Dense<float8_e4m3****, TypeParam> values("values", count, 1, 5, head_size);
+    const auto [q, k, v] = split_qkv(qkv, 33, 5);
+    const auto positions = filled<int*, TypeParam>({1, 2, 3, 4, 5, 6, 7}, count);
+    std::vector<std::int64_t> slots(count);
+    for (std::int64_t t = 0; t < count; ++t) slots[t] = t;
+    rope_and_cache(exec, q, k, v, table_angles(table, positions),
+                   paged_cache(nhd_pages(keys), nhd_pages(values)),
+                   slot_mapping(indices<TypeParam>(slots)), options);
+    return std::tuple(elements_of(qkv), elements_of(keys), elements_of(values));
+  };
+  const auto repeats = [](const auto& many, const auto& few) {
+    for (std::size_t i = 0; i < many.size(); i += few.size()) {
+      if (std::memcmp(&many[i], few.data(), few.size() * sizeof(few[0])) != 0) return false;
+    }
+    return true;
+  };
+  for (const std::int64_t head_size : {64, 128, 100, 65}) {
+    for (const RopeOptions& options :
+         {RopeOptions{}, RopeOptions{.q_norm = RmsNorm{}, .k_norm = RmsNorm{}}}) {
+      const auto [qkv, keys, values] = prologue(tokens, head_size, options);
+      const auto [few_qkv, few_keys, few_values] = prologue(7, head_size, options);
+      EXPECT_TRUE(repeats(qkv, few_qkv) && repeats(keys, few_keys) && repeats(values, few_values))
+          << head_size;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ropewalk::test

@@ -1,0 +1,143 @@
+#include "ropewalk/model_config.hpp"
+
+#include <fstream>
+
+#include "support/refusal.hpp"
+
+namespace ropewalk::test {
+namespace {
+
+/// A config of heads of 64 with some more keys.
+std::string model(const std::string& type, const std::string& keys = "") {
+  return R"({"model_type": ")" + type +
+         R"(", "hidden_size": 512, "num_attention_heads": 8, "max_position_embeddings": 4096)" +
+         (keys.empty() ? "" : ",\n" + keys) + "}";
+}
+
+RopeConfig llama(const std::string& keys) { return parse_config(model("llama", keys)); }
+
+std::string widened(const std::string& text, std::size_t width, bool big_endian) {
+  std::string wide(text.size() * width, '\0');
+  for (std::size_t i = 0; i < text.size(); ++i)
+    wide[i * width + (big_endian ? width - 1 : 0)] = text[i];
+  return wide;
+}
+
+TEST(ModelConfig, OldAndNewSpellingsAgree) {
+  const auto expected = make_frequencies(64, 5e5, LinearScaling{4}).radians;
+  for (
+      const char* keys :
+      {R"("rope_theta": 5e5, "rope_scaling": {"type": "linear", "factor": 4})",
+       R"("rope_theta": 500000, "rope_scaling": {"rope_type": "linear", "type": "x", "factor": 4.0})",
+       R"("rope_scaling": {}, "rope_parameters": {"rope_type": "linear", "factor": 4, "rope_theta": 5e5})"}) {
+    EXPECT_EQ(llama(keys).frequencies.radians, expected) << keys;
+  }
+}
+
+TEST(ModelConfig, TextConfigHoldsEverything) {
+  const RopeConfig config = parse_config(
+      R"({"model_type": "llava", "rope_theta": 1, "text_config": )" + model("cohere") + "}");
+  EXPECT_EQ(config.base, 5e5);
+  EXPECT_EQ(config.pairing, Pairing::interleaved);
+}
+
+TEST(ModelConfig, PartialRotaryUnderEachName) {
+  EXPECT_EQ(llama(R"("partial_rotary_factor": 0.75)").rotary_dim, 48);
+  EXPECT_EQ(
+      llama(R"("partial_rotary_factor": 1, "rope_parameters": {"partial_rotary_factor": 0.5})")
+          .rotary_dim,
+      32);
+  EXPECT_EQ(parse_config(model("gpt_neox", R"("rotary_pct": 0.5)")).rotary_dim, 32);
+  EXPECT_EQ(parse_config(model("stablelm")).rotary_dim, 16);
+  EXPECT_EQ(parse_config(R"({"model_type": "gptj", "n_embd": 512, "n_head": 4, "rotary_dim": 24})")
+                .rotary_dim,
+            24);
+  for (const char* keys : {R"("rotary_pct": 0.125)", R"("rotary_dim": 8)"}) {
+    EXPECT_EQ(parse_config(model("other", keys), {.pairing = Pairing::half_split}).rotary_dim, 8);
+  }
+}
+
+TEST(ModelConfig, LayersThatRotateDifferently) {
+  for (const char* keys :
+       {R"("rope_local_base_freq": 100, "rope_scaling": {"rope_type": "linear", "factor": 8})",
+        R"("rope_parameters": {"full_attention": {"rope_type": "linear", "factor": 8},
+                               "sliding_attention": {"rope_theta": 100}})"}) {
+    const std::string text = model("gemma3_text", keys);
+    EXPECT_EQ(parse_config(text, {.layer_type = "full_attention"}).frequencies.radians,
+              make_frequencies(256, 1e6, LinearScaling{8}).radians);
+    EXPECT_EQ(parse_config(text, {.layer_type = "sliding_attention"}).frequencies.radians,
+              make_frequencies(256, 100).radians);
+    EXPECT_REFUSED("pass full_attention or sliding_attention", parse_config(text));
+    EXPECT_REFUSED("layer_type is 'local'", parse_config(text, {.layer_type = "local"}));
+  }
+}
+
+TEST(ModelConfig, TheOuterOriginalLengthWinsAndGivesAMissingFactor) {
+  const auto yarn = std::get<YarnScaling>(llama(R"("original_max_position_embeddings": 512,
+      "rope_scaling": {"type": "yarn", "factor": null, "original_max_position_embeddings": 64})")
+                                              .scaling);
+  EXPECT_EQ(yarn.original_max_positions, 512);
+  EXPECT_EQ(yarn.factor, 8);
+}
+
+TEST(ModelConfig, DeepSeekV3CanSwitchItsPairing) {
+  EXPECT_EQ(parse_config(model("deepseek_v3")).pairing, Pairing::interleaved);
+  EXPECT_EQ(parse_config(model("deepseek_v3", R"("rope_interleave": false)")).pairing,
+            Pairing::half_split);
+}
+
+TEST(ModelConfig, NeverGuesses) {
+  EXPECT_REFUSED("model_type is 'novel', so the pairing is not known; pass it",
+                 parse_config(model("novel")));
+  EXPECT_REFUSED("rope_scaling.type is 'cubic'; it needs to be default",
+                 llama(R"("rope_scaling": {"type": "cubic"})"));
+  EXPECT_REFUSED("rope_scaling.factor is missing", llama(R"("rope_scaling": {"type": "linear"})"));
+  EXPECT_REFUSED("hidden_size is missing", parse_config(R"({"model_type": "llama"})"));
+  EXPECT_REFUSED("rope_theta is given twice", llama(R"("rope_theta": 100, "rope_theta": 200)"));
+  EXPECT_REFUSED(R"(rope_theta is "10,000")", llama(R"("rope_theta": "10,000")"));
+  EXPECT_REFUSED(R"(rope_theta is "NaN")", llama(R"("rope_theta": NaN)"));
+  EXPECT_REFUSED("rotary width of 19", llama(R"("partial_rotary_factor": 0.3)"));
+  EXPECT_REFUSED("mrope_section has 3 sections of 64", parse_config(model("qwen2_vl")));
+  EXPECT_REFUSED("alibi is true", parse_config(model("falcon", R"("alibi": true)")));
+}
+
+TEST(ModelConfig, FilesAsPeopleSaveThem) {
+  const std::string clean = model("llama", R"("rope_theta": 1000000.0)");
+  for (const std::string& text :
+       {"\xef\xbb\xbf" + clean, "\xff\xfe" + widened(clean, 2, false),
+        "\xfe\xff" + widened(clean, 2, true), widened(clean, 2, false), widened(clean, 4, true),
+        "// a \"note\"\r\n" + clean + "\r\n",
+        model("llama", R"("rope_theta": /* long, */ 1e6, "list": [1, 2,], // why
+                       )"),
+        model("llama", R"("rope_theta": "1e6", "head_dim": "64", "rope_theta": "1e6")"),
+        model("llama",
+              R"("rope_theta": 1000000, "limits": [NaN, Infinity, -Infinity], "url": "a//b\",]")"),
+        model("llama", "\"rope_theta\": 1E+6, \"head_dim\": 64.0, \"author\": \"Ren\xe9\"")}) {
+    EXPECT_EQ(parse_config(text).frequencies.radians, make_frequencies(64, 1e6).radians) << text;
+  }
+}
+
+TEST(ModelConfig, RefusesWhatIsNoConfig) {
+  EXPECT_REFUSED("the text is empty", parse_config(" \n"));
+  EXPECT_REFUSED("a config is an object", parse_config("[1]"));
+  EXPECT_REFUSED("not JSON: parse error at line 2", llama("'rope_theta': 1"));
+  EXPECT_REFUSED("over 16 MiB", parse_config(std::string((16 << 20) + 1, ' ')));
+  EXPECT_REFUSED("head size of 1000000000", llama(R"("head_dim": 1e9)"));
+  EXPECT_EQ(llama(R"("deep": )" + std::string(63, '[') + std::string(63, ']')).head_size, 64);
+  EXPECT_REFUSED("more than 64 levels",
+                 llama(R"("deep": )" + std::string(64, '[') + std::string(64, ']')));
+}
+
+TEST(ModelConfig, ReadsAFileOrItsFolder) {
+  const auto folder =
+      std::filesystem::path(testing::TempDir()) / ("ropewalk_" + std::to_string(getpid()));
+  std::filesystem::create_directory(folder);
+  EXPECT_REFUSED("config.json: cannot read the file: No such file", read_config(folder));
+  std::ofstream(folder / "config.json") << model("mixtral");
+  EXPECT_EQ(read_config(folder).base, 1e6);
+  EXPECT_EQ(read_config(folder / "config.json").max_positions, 4096);
+  std::filesystem::remove_all(folder);
+}
+
+}  // namespace
+}  // namespace ropewalk::test
