@@ -38,8 +38,10 @@ target_link_libraries(ropewalk_config PRIVATE nlohmann_json::nlohmann_json)
 set(instruction_sets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND instruction_sets avx2 avx512)
-  set(avx2_flags -mavx2 -mfma -mf16c)
-  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq)
+  # Without a tuning, GCC copies a pack through memory in 16-byte pieces.
+  set(avx2_flags -mavx2 -mfma -mf16c -mtune=skylake-avx512)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq
+                   -mprefer-vector-width=512)
   target_compile_definitions(ropewalk_planning PRIVATE ROPEWALK_X86_KERNELS)
 endif()
 foreach(set IN LISTS instruction_sets)

@@ -1,10 +1,14 @@
 ropewalk_require(GTest GTest::gmock "install it: libgmock-dev on Debian, googletest in Spack; or \
 set ROPEWALK_ENABLE_TESTS=OFF")
 
+# Tests are mostly templates that run once: optimising them would take longer than running them.
+string(REGEX REPLACE "-O[0-9s]" "" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+set(support_sources support/arena.cpp support/check.cpp support/indices.cpp support/numbers.cpp
+                    support/problem.cpp support/reference.cpp support/scenario.cpp support/tensor.cpp)
+set_source_files_properties(${support_sources} PROPERTIES COMPILE_OPTIONS -O2)
+
 # Most tests describe a call and leave the Kokkos headers to support/backend.cpp.
-add_library(ropewalk_scenario_tests OBJECT
-  support/arena.cpp support/check.cpp support/indices.cpp support/numbers.cpp support/problem.cpp
-  support/reference.cpp support/scenario.cpp support/tensor.cpp
+add_library(ropewalk_scenario_tests OBJECT ${support_sources}
   frequencies_test.cpp kv_cache_test.cpp mla_test.cpp model_config_test.cpp property_test.cpp
   rope_test.cpp)
 target_include_directories(ropewalk_scenario_tests PUBLIC . ${PROJECT_SOURCE_DIR}/include)
@@ -18,8 +22,6 @@ add_library(ropewalk_view_tests OBJECT
   launch_test.cpp real_models_test.cpp refusal_test.cpp)
 target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
                                           PRIVATE nlohmann_json::nlohmann_json)
-# These are mostly templates that run once; optimising them would take longer than running them.
-target_compile_options(ropewalk_view_tests PRIVATE -O0)
 
 add_executable(ropewalk_tests)
 target_link_libraries(ropewalk_tests PRIVATE ropewalk_scenario_tests ropewalk_view_tests)

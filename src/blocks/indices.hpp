@@ -7,10 +7,26 @@
 
 namespace ropewalk::detail {
 
+/// An index as it was loaded. Widening it would make a GPU thread wait for the load, so that is
+/// left until the value is needed.
+struct Fetched {
+  std::int32_t first_word;
+  std::int32_t last_word;
+};
+
+ROPEWALK_FUNCTION Fetched fetch(const Indices& indices, std::int64_t i,
+                                std::int64_t byte_offset = 0) {
+  const char* address = indices.data + i * indices.stride + byte_offset;
+  return {load_shared<std::int32_t>(address), load_shared<std::int32_t>(address + indices.last_word)};
+}
+
+ROPEWALK_FUNCTION std::int64_t value_of(const Indices& indices, Fetched fetched) {
+  return indices.last_word == 0 ? fetched.first_word : bit_cast<std::int64_t>(fetched);
+}
+
 ROPEWALK_FUNCTION std::int64_t index_at(const Indices& indices, std::int64_t i,
                                         std::int64_t byte_offset = 0) {
-  const char* address = indices.data + i * indices.stride + byte_offset;
-  return indices.is_int64 ? load_shared<std::int64_t>(address) : load_shared<std::int32_t>(address);
+  return value_of(indices, fetch(indices, i, byte_offset));
 }
 
 /// 0 <= value < limit.

@@ -13,27 +13,39 @@ template <Features F>
 inline constexpr int kAxes = has(F, kPerPair) ? AxisMap::kMaxAxes : 1;
 
 template <Features F>
+struct FetchedPosition {
+  Fetched on_axis[kAxes<F>];
+  Fetched adapter;
+};
+
+template <Features F>
 struct Position {
-  std::int64_t on_axis[kAxes<F>];  ///< Once resolved: table rows, or for computed angles positions.
+  std::int64_t on_axis[kAxes<F>];  ///< Table rows, or for computed angles positions.
   std::int64_t adapter;
 };
 
 template <Features F>
-ROPEWALK_FUNCTION Position<F> fetch_position(const Rotation& rotation, std::int64_t token) {
-  Position<F> position{{token}, 0};
-  if (!has(F, kTokenAngles | kRagged) || rotation.positions.data != nullptr) {
-    position.on_axis[0] = index_at(rotation.positions, token);
-  }
+ROPEWALK_FUNCTION bool has_ids(const Rotation& rotation) {
+  return !has(F, kTokenAngles | kRagged) || rotation.positions.data != nullptr;
+}
+
+template <Features F>
+ROPEWALK_FUNCTION bool has_adapters(const Rotation& rotation) {
+  return has(F, kAdapters) && rotation.adapters.data != nullptr;
+}
+
+template <Features F>
+ROPEWALK_FUNCTION FetchedPosition<F> fetch_position(const Rotation& rotation, std::int64_t token) {
+  FetchedPosition<F> fetched{};
+  if (has_ids<F>(rotation)) fetched.on_axis[0] = fetch(rotation.positions, token);
   ROPEWALK_UNROLL
   for (int axis = 1; axis < kAxes<F>; ++axis) {
     if (axis < rotation.axes) {
-      position.on_axis[axis] = index_at(rotation.positions, token, axis * rotation.axis_stride);
+      fetched.on_axis[axis] = fetch(rotation.positions, token, axis * rotation.axis_stride);
     }
   }
-  if (has(F, kAdapters) && rotation.adapters.data != nullptr) {
-    position.adapter = index_at(rotation.adapters, token);
-  }
-  return position;
+  if (has_adapters<F>(rotation)) fetched.adapter = fetch(rotation.adapters, token);
+  return fetched;
 }
 
 ROPEWALK_FUNCTION Fault find_ragged_position(const Rotation& rotation, std::int64_t token,
@@ -78,13 +90,19 @@ ROPEWALK_FUNCTION Fault find_segment(const Rotation& rotation, std::int64_t adap
 
 template <Features F>
 ROPEWALK_FUNCTION Fault resolve_position(const Rotation& rotation, std::int64_t token,
-                                         Position<F>& position) {
+                                         const FetchedPosition<F>& fetched, Position<F>& position) {
+  ROPEWALK_UNROLL
+  for (int axis = 0; axis < kAxes<F>; ++axis) {
+    position.on_axis[axis] = value_of(rotation.positions, fetched.on_axis[axis]);
+  }
+  position.adapter = value_of(rotation.adapters, fetched.adapter);
+  if (!has_ids<F>(rotation)) position.on_axis[0] = token;
   if (has(F, kRagged) && rotation.ragged.cu_seqlens.data != nullptr) {
     if (const Fault fault = find_ragged_position(rotation, token, position.on_axis[0]))
       return fault;
   }
   Segment segment{0, rotation.position_limit};
-  if (has(F, kAdapters) && rotation.adapters.data != nullptr) {
+  if (has_adapters<F>(rotation)) {
     if (const Fault fault = find_segment(rotation, position.adapter, segment)) return fault;
   }
   const std::int64_t limit = segment.end - segment.begin;
@@ -94,6 +112,13 @@ ROPEWALK_FUNCTION Fault resolve_position(const Rotation& rotation, std::int64_t 
     value += segment.begin;
   }
   return {};
+}
+
+/// Both steps, for a CPU.
+ROPEWALK_FUNCTION Fault find_position(const Rotation& rotation, std::int64_t token,
+                                      Position<kAnyWrite>& position) {
+  if (!rotation.enabled) return {};
+  return resolve_position(rotation, token, fetch_position<kAnyWrite>(rotation, token), position);
 }
 
 }  // namespace ropewalk::detail

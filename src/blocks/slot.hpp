@@ -20,9 +20,9 @@ ROPEWALK_FUNCTION bool is_ragged(const Addressing& addressing) {
 
 /// A token's slot, or at decode its sequence's length.
 template <Features F>
-ROPEWALK_FUNCTION std::int64_t fetch_entry(const Addressing& addressing, std::int64_t token) {
-  if (is_ragged<F>(addressing) || token >= addressing.entry_count) return -1;
-  return index_at(addressing.entries, token);
+ROPEWALK_FUNCTION Fetched fetch_entry(const Addressing& addressing, std::int64_t token) {
+  if (is_ragged<F>(addressing) || token >= addressing.entry_count) return {-1, -1};
+  return fetch(addressing.entries, token);
 }
 
 ROPEWALK_FUNCTION Slot paginate(const Addressing& addressing, std::int64_t index) {
@@ -53,7 +53,8 @@ ROPEWALK_FUNCTION Fault look_up_page(const Addressing& addressing, std::int64_t 
 
 template <Features F>
 ROPEWALK_FUNCTION Fault resolve_slot(const Addressing& addressing, std::int64_t token,
-                                     std::int64_t entry, Slot& slot) {
+                                     Fetched fetched, Slot& slot) {
+  const std::int64_t entry = value_of(addressing.entries, fetched);
   if (takes<F, kBlockTable, kSlotMapping>(addressing.by_block_table)) {
     return look_up_page<F>(addressing, token, entry, slot);
   }

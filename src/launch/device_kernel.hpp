@@ -46,10 +46,9 @@ struct DeviceKernel {
 
   [[nodiscard]] ROPEWALK_FUNCTION Fault run_part(std::int64_t token, std::uint32_t part) const {
     // The longest chains of dependent loads start first.
-    Position<F> position{};
-    if (has(F, kPairings) && plan.rotation.enabled)
-      position = fetch_position<F>(plan.rotation, token);
-    const std::int64_t entry = has(F, kCache) ? fetch_entry<F>(plan.addressing, token) : -1;
+    const bool rotates = has(F, kPairings) && plan.rotation.enabled;
+    const auto position = rotates ? fetch_position<F>(plan.rotation, token) : FetchedPosition<F>{};
+    const Fetched entry = has(F, kCache) ? fetch_entry<F>(plan.addressing, token) : Fetched{};
 
     int which = 0;
     ROPEWALK_UNROLL
@@ -75,8 +74,8 @@ struct DeviceKernel {
   }
 
   /// Takes unit `index` of each of the thread's heads.
-  ROPEWALK_FUNCTION Fault write(const Work& work, std::uint32_t index, Position<F> position,
-                                std::int64_t entry, RowFactors<T>& of_row) const {
+  ROPEWALK_FUNCTION Fault write(const Work& work, std::uint32_t index, const FetchedPosition<F>& fetched,
+                                Fetched entry, RowFactors<T>& of_row) const {
     const Stream& stream = work.stream;
     const bool interleaved = is_interleaved<F>(plan.rotation);
     const Unit unit = unit_of<N, F>(stream, interleaved, index);
@@ -98,7 +97,10 @@ struct DeviceKernel {
     }
     if constexpr (has(F, kPairings)) {
       if (plan.rotation.enabled) {
-        if (const Fault fault = resolve_position(plan.rotation, row.token, position)) return fault;
+        Position<F> position;
+        if (const Fault fault = resolve_position(plan.rotation, row.token, fetched, position)) {
+          return fault;
+        }
         if (unit.rotates) of_unit.turn = AngleReader<T, N, F>{plan.rotation, position, unit}.turn();
       }
     }
@@ -137,7 +139,7 @@ struct DeviceKernel {
     reduce_row<T, kWidestPack, F>(work.stream, work.team, for_share, of_row);
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Fault gather(const Work& work, std::int64_t entry) const {
+  [[nodiscard]] ROPEWALK_FUNCTION Fault gather(const Work& work, Fetched entry) const {
     Row row = work.row;
     const Fault fault = resolve_slot<F>(plan.addressing, row.token, entry, row.slot);
     if (fault || row.slot.page < 0) return fault;

@@ -9,7 +9,8 @@
 #include "plan/types.hpp"
 
 namespace ropewalk::detail {
-int tune[8] = {};
+int knob(const char* n) { return getenv(n) ? atoi(getenv(n)) : 0; }
+int tune[8] = {knob("T0"), knob("T1"), knob("T2"), knob("T3")};
 namespace {
 
 // Together these keep the threads of one token below 2^31.

@@ -36,10 +36,8 @@ InstructionSet allowed_instruction_set() {
 }
 
 Fault find_fault(const Plan& plan, std::int64_t token) {
-  if (plan.rotation.enabled) {
-    auto position = fetch_position<kAnyWrite>(plan.rotation, token);
-    if (const Fault fault = resolve_position(plan.rotation, token, position)) return fault;
-  }
+  Position<kAnyWrite> position;
+  if (const Fault fault = find_position(plan.rotation, token, position)) return fault;
   Slot slot;
   return find_slot(plan.addressing, token, slot);
 }

@@ -18,10 +18,13 @@ constexpr int kVectorBytes =
 // The same for every instruction set, so that all of them sum a row in the same order.
 constexpr int kReductionPack = 8;
 
+// The angles of a token are kept on the stack, up to this many. Wider rows count as uneven.
+constexpr std::uint32_t kKeptPairs = 2048;
+
 // Rows are looped over in a lean copy for each common kind of stream, or else in a general one.
-using LeanCopies =
-    FeatureSets<0, kHalfSplit, kInterleaved, kCache | kRagged, kHalfSplit | kCache | kRagged,
-                kHalfSplit | kNorm | kCache | kRagged, kAnyWrite, kAnyGather>;
+// A lean copy that can rotate is reached only by streams that do.
+using LeanCopies = FeatureSets<0, kCache | kRagged, kNorm, kHalfSplit, kInterleaved, kHalfSplit | kCache | kRagged,
+                               kHalfSplit | kNorm | kCache | kRagged, kAnyWrite, kAnyGather>;
 using GeneralCopies = FeatureSets<kAnyWrite, kAnyGather>;
 using ByteCopies = FeatureSets<kAnyCopy, kAnyCopy | kGather>;
 
@@ -37,20 +40,20 @@ class TokenAngles {
  public:
   ROPEWALK_FUNCTION Fault find(const Plan& plan, std::int64_t token) {
     rotation_ = &plan.rotation;
-    position_ = fetch_position<kAnyWrite>(*rotation_, token);
-    if (const Fault fault = resolve_position(*rotation_, token, position_)) return fault;
+    if (const Fault fault = find_position(*rotation_, token, position_)) return fault;
     for (std::uint32_t index = 0; index < kKept && index * N < rotation_->pairs; ++index) {
       kept_[index] = read(index);
     }
     return {};
   }
 
+  template <Features F>
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(std::uint32_t index) const {
-    return index < kKept ? kept_[index] : read(index);
+    return !has(F, kUneven) || index < kKept ? kept_[index] : read(index);
   }
 
  private:
-  static constexpr std::uint32_t kKept = 2048 / N;
+  static constexpr std::uint32_t kKept = kKeptPairs / N;
 
   [[nodiscard]] __attribute__((noinline)) Turn<T, N> read(std::uint32_t index) const {
     Stream rotary;
@@ -73,8 +76,8 @@ class TokenAngles {
 ROPEWALK_FUNCTION void prefetch_next_token(const Rows& rows, const Row& row, std::int64_t bytes) {
   const auto start = reinterpret_cast<std::uintptr_t>(start_of(rows, row)) + rows.token_stride;
   for (std::int64_t line = 0; line < bytes; line += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0,
-                       2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the end.
+    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 2);
   }
 }
 
@@ -83,6 +86,7 @@ __attribute__((noinline, flatten)) void run_stream(const Plan& plan, const Strea
                                                    Row row, const TokenAngles<T, N>& angles) {
   const Stream stream =
       original;  // A local copy cannot be changed by a store, so stays in registers.
+  if (has(F, kPairings) && !has(F, kUneven) && stream.rotary_dim == 0) __builtin_unreachable();
   const bool interleaved = is_interleaved<F>(plan.rotation);
   const std::uint32_t units = units_in(stream, N);
   for (; row.head < stream.heads; ++row.head) {
@@ -92,6 +96,7 @@ __attribute__((noinline, flatten)) void run_stream(const Plan& plan, const Strea
       }
     } else {
       if (N > 1) prefetch_next_token(stream.source, row, stream.width * std::int64_t{sizeof(T)});
+      if (N > 1 && F == 0) prefetch_next_token(stream.target, row, stream.width * std::int64_t{sizeof(T)});
       RowFactors<T> of_row{1, load_scale<F>(stream, row)};
       const auto for_share = [&](const auto& visit) {
         for_share_of_row<T, kReductionPack>(stream, row, {}, N > 1, visit);
@@ -101,7 +106,7 @@ __attribute__((noinline, flatten)) void run_stream(const Plan& plan, const Strea
         const Unit unit = unit_of<N, F>(stream, interleaved, index);
         UnitFactors<T, N> of_unit{};
         if constexpr (has(F, kPairings)) {
-          if (unit.rotates) of_unit.turn = angles.turn(index);
+          if (unit.rotates) of_unit.turn = angles.template turn<F>(index);
         }
         if constexpr (has(F, kNorm)) {
           if (stream.norm.enabled) of_unit.gains = load_gains<T, N>(stream.norm, unit);
@@ -142,6 +147,7 @@ HostJob job_for(Plan& plan, int widest) {
   HostJob job{&plan, run_token<T, N>, {}};
   for (int i = 0; i < plan.stream_count; ++i) {
     job.features[i] = features_of(plan, plan.streams[i], N);
+    if (plan.streams[i].rotary_dim > 2 * kKeptPairs) job.features[i] |= kUneven;
   }
   return job;
 }

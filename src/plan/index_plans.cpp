@@ -21,7 +21,7 @@ Indices use_indices(Checker& check, Argument argument, int rank, const char* sha
   }
   check.reads(argument);
   return {static_cast<const char*>(array.data), byte_stride(array, rank - 1),
-          array.type == Type::int64};
+          array.type == Type::int64 ? 4U : 0U};
 }
 
 Indices use_token_indices(Checker& check, Argument first, Argument argument) {

@@ -66,7 +66,7 @@ struct Stream {
 struct Indices {
   const char* data = nullptr;
   std::int64_t stride = 0;
-  bool is_int64 = false;
+  std::uint32_t last_word = 0;  ///< Where a value's last four bytes start: 0 or 4.
 };
 
 /// Sequence b owns the tokens from cu_seqlens[b] up to cu_seqlens[b + 1].

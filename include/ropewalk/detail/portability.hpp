@@ -15,9 +15,13 @@ namespace ropewalk::detail {
 template <class To, class From>
 ROPEWALK_FUNCTION To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
+#ifdef __CUDACC__
   To to;
   memcpy(static_cast<void*>(&to), &from, sizeof(To));
   return to;
+#else
+  return __builtin_bit_cast(To, from);
+#endif
 }
 
 }  // namespace ropewalk::detail

@@ -1,0 +1,31 @@
+set(otherwise "; or set ROPEWALK_ENABLE_PERF=OFF")
+ropewalk_require(benchmark benchmark::benchmark "install it: libbenchmark-dev on Debian${otherwise}")
+ropewalk_require(CLI11 CLI11::CLI11 "install it: libcli11-dev on Debian${otherwise}")
+
+add_custom_target(ropewalk_build_facts BYPRODUCTS build_facts.hpp VERBATIM
+  COMMAND ${CMAKE_COMMAND} "-DROPEWALK_KOKKOS=${ROPEWALK_KOKKOS}"
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/BuildFacts.cmake)
+
+add_library(ropewalk_perf_driver OBJECT case.cpp options.cpp report.cpp runner.cpp suite.cpp
+                                        touch_host.cpp workloads.cpp)
+add_dependencies(ropewalk_perf_driver ropewalk_build_facts)
+target_include_directories(ropewalk_perf_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_features(ropewalk_perf_driver PRIVATE cxx_std_20)
+target_link_libraries(ropewalk_perf_driver PUBLIC benchmark::benchmark PRIVATE CLI11::CLI11)
+ropewalk_skip_device_compiler(ropewalk_perf_driver)
+
+add_executable(ropewalk_perf machine.cpp main.cpp profiler.cpp touch.cpp)
+target_include_directories(ropewalk_perf PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(ropewalk_perf PRIVATE ropewalk::ropewalk ropewalk_perf_driver)
+install(TARGETS ropewalk_perf)
+
+set(spaces Host)
+if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
+  list(APPEND spaces Device)
+endif()
+foreach(space IN LISTS spaces)
+  add_library(ropewalk_perf_${space} OBJECT gqa_fixture.cpp mla_fixture.cpp)
+  target_compile_definitions(ropewalk_perf_${space} PRIVATE ROPEWALK_PERF_SPACE=${space})
+  target_link_libraries(ropewalk_perf_${space} PRIVATE ropewalk::ropewalk)
+  target_link_libraries(ropewalk_perf PRIVATE ropewalk_perf_${space})
+endforeach()

@@ -1,0 +1,22 @@
+#include <Kokkos_Core.hpp>
+#include <cstdlib>
+#include <iostream>
+#include <string>
+
+#include "fixtures.hpp"
+#include "suite.hpp"
+#include "workloads.hpp"
+
+int main(int argc, char** argv) {
+  using namespace ropewalk::perf;
+  const Options options = parse_options(argc, argv, !kOnHost<Device>);
+  if (options.gpu >= 0) setenv("KOKKOS_DEVICE_ID", std::to_string(options.gpu).c_str(), 1);
+  try {
+    const std::vector<Case> cases = cases_for(options);
+    const Kokkos::ScopeGuard kokkos(argc, argv);
+    return run_suite(*make_machine(options.on_cpu), options, cases, argc, argv) ? 0 : 1;
+  } catch (const std::exception& error) {
+    std::cerr << "ropewalk_perf: " << error.what() << "\n";
+    return 2;
+  }
+}
