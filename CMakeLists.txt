@@ -9,6 +9,7 @@ project(ropewalk VERSION ${version} LANGUAGES CXX
 option(ROPEWALK_ENABLE_TESTS "Build the tests; needs GoogleTest" ${PROJECT_IS_TOP_LEVEL})
 option(ROPEWALK_ENABLE_PERF "Build the perf suite; needs Google Benchmark and CLI11"
        ${PROJECT_IS_TOP_LEVEL})
+option(ROPEWALK_ENABLE_PYTHON "Build the Python module; pip sets this" OFF)
 option(ROPEWALK_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -24,6 +25,9 @@ include(cmake/Warnings.cmake)
 add_subdirectory(src)
 include(cmake/Install.cmake)
 
+if(ROPEWALK_ENABLE_PYTHON)
+  add_subdirectory(src/python)
+endif()
 if(ROPEWALK_ENABLE_TESTS)
   enable_testing()
   add_subdirectory(unit_tests)

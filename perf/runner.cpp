@@ -26,6 +26,7 @@ Runner::Runner(Machine& machine, const Options& options) : machine_(machine), op
   const std::int64_t wanted =
       std::max(8 * machine.cache_bytes, std::int64_t{machine.is_gpu ? 4096 : 1024} << 20);
   const std::int64_t rows = std::min(wanted, machine.free_bytes / 4) / row;
+  empty_launch_ = median_of(time({[&] { machine.launch_nothing(); }}, 0, options.samples));
   const auto memory = machine.allocate(rows * row);
   const Moves all{rows, {{memory.get(), row, 0, 1, row, true}}};
   stream_ =

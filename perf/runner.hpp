@@ -24,6 +24,7 @@ class Runner {
   Runner(Machine& machine, const Options& options);
 
   [[nodiscard]] double stream_bytes_per_second() const { return stream_; }
+  [[nodiscard]] double empty_launch_seconds() const { return empty_launch_; }
   [[nodiscard]] bool has_room_for(const Case& shape) const { return sets_for(shape) > 0; }
 
   /// Throws if the arm's result is wrong.
@@ -40,6 +41,7 @@ class Runner {
   Machine& machine_;
   const Options& options_;
   double stream_ = 0;
+  double empty_launch_ = 0;
   std::string open_case_;
   std::int64_t sets_ = 0;
   std::unique_ptr<Fixture> fixture_;

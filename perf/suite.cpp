@@ -48,6 +48,7 @@ bool run_suite(Machine& machine, const Options& options, const std::vector<Case>
                  {"commit", kCommit},
                  {"timing", machine.method},
                  {"seed", std::to_string(options.seed)},
+{"empty_launch_us", std::to_string(runner.empty_launch_seconds() * 1e6)},
                  {"stream_gb_per_s", std::to_string(runner.stream_bytes_per_second() * 1e-9)}},
                 options.save_path);
 

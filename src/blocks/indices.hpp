@@ -2,10 +2,17 @@
 
 #include <cstdint>
 
-#include "plan/plan.hpp"
+#include "plan/features.hpp"
 #include "primitives/memory.hpp"
 
 namespace ropewalk::detail {
+
+/// start + index * stride. A GPU does this in one instruction if both factors have 32 bits.
+template <Features F, class Byte>
+ROPEWALK_FUNCTION Byte* step(Byte* start, std::int64_t index, std::int64_t stride) {
+  if constexpr (has(F, kFar)) return start + index * stride;
+  return step_near(start, static_cast<std::uint32_t>(index), static_cast<std::uint32_t>(stride));
+}
 
 /// An index as it was loaded. Widening it would make a GPU thread wait for the load, so that is
 /// left until the value is needed.
@@ -14,9 +21,10 @@ struct Fetched {
   std::int32_t last_word;
 };
 
+template <Features F>
 ROPEWALK_FUNCTION Fetched fetch(const Indices& indices, std::int64_t i,
                                 std::int64_t byte_offset = 0) {
-  const char* address = indices.data + i * indices.stride + byte_offset;
+  const char* address = step<F>(indices.data + byte_offset, i, indices.stride);
   return {load_shared<std::int32_t>(address), load_shared<std::int32_t>(address + indices.last_word)};
 }
 
@@ -26,7 +34,7 @@ ROPEWALK_FUNCTION std::int64_t value_of(const Indices& indices, Fetched fetched)
 
 ROPEWALK_FUNCTION std::int64_t index_at(const Indices& indices, std::int64_t i,
                                         std::int64_t byte_offset = 0) {
-  return value_of(indices, fetch(indices, i, byte_offset));
+  return value_of(indices, fetch<kFar>(indices, i, byte_offset));
 }
 
 /// 0 <= value < limit.

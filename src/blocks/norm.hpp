@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "blocks/row_share.hpp"
 #include "primitives/math.hpp"
@@ -14,21 +15,22 @@ ROPEWALK_FUNCTION Pack<E, N> squares_of(const Two<Pack<E, N>>& x) {
   return multiply_add(x.second, x.second, x.first * x.first);
 }
 
-/// 1 / sqrt(mean square + epsilon), from each team member's sums of squares.
-template <class E, int N>
-ROPEWALK_FUNCTION E inverse_rms(const Norm& norm, const Pack<E, N>& squares, const Team& team) {
-  const E sum = reduce_over_team(sum_of_lanes(squares), team.size, [](E a, E b) { return a + b; });
-  return inverse_square_root(
-      std::fma(sum, static_cast<E>(norm.inverse_width), static_cast<E>(norm.epsilon)));
+template <class E>
+ROPEWALK_FUNCTION E inverse_rms(const Norm& norm, E sum_of_squares) {
+  if constexpr (std::is_same_v<E, double>) {
+    return inverse_square_root(std::fma(sum_of_squares, norm.inverse_width, norm.epsilon));
+  } else {
+    return inverse_square_root(std::fma(sum_of_squares, norm.float_inverse_width, norm.float_epsilon));
+  }
 }
 
 /// The weights of a unit's channels.
-template <class T, int N>
+template <class T, int N, Features F>
 ROPEWALK_FUNCTION Two<Reals<T, N>> load_gains(const Norm& norm, const Unit& unit) {
   const auto one = broadcast<N>(Real<T>{1});
   if (norm.weight == nullptr) return {one, one};
-  const char* first = norm.weight + unit.first * norm.weight_stride;
-  const char* second = unit.has_second ? norm.weight + unit.second * norm.weight_stride : first;
+  const char* first = step<F>(norm.weight, unit.first, norm.weight_stride);
+  const char* second = unit.has_second ? step<F>(norm.weight, unit.second, norm.weight_stride) : first;
   Two<Reals<T, N>> gains;
   if (norm.weight_is_float32) {
     gains = {convert<Real<T>>(load_shared<Pack<float, N>>(first)),

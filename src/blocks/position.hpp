@@ -37,14 +37,14 @@ ROPEWALK_FUNCTION bool has_adapters(const Rotation& rotation) {
 template <Features F>
 ROPEWALK_FUNCTION FetchedPosition<F> fetch_position(const Rotation& rotation, std::int64_t token) {
   FetchedPosition<F> fetched{};
-  if (has_ids<F>(rotation)) fetched.on_axis[0] = fetch(rotation.positions, token);
+  if (has_ids<F>(rotation)) fetched.on_axis[0] = fetch<F>(rotation.positions, token);
   ROPEWALK_UNROLL
   for (int axis = 1; axis < kAxes<F>; ++axis) {
     if (axis < rotation.axes) {
-      fetched.on_axis[axis] = fetch(rotation.positions, token, axis * rotation.axis_stride);
+      fetched.on_axis[axis] = fetch<F>(rotation.positions, token, axis * rotation.axis_stride);
     }
   }
-  if (has_adapters<F>(rotation)) fetched.adapter = fetch(rotation.adapters, token);
+  if (has_adapters<F>(rotation)) fetched.adapter = fetch<F>(rotation.adapters, token);
   return fetched;
 }
 

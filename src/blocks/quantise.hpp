@@ -23,8 +23,8 @@ ROPEWALK_FUNCTION bool has_slot_scales(const Stream& stream) {
 template <Features F>
 ROPEWALK_FUNCTION char* address_of_scale(const Stream& stream, const Row& row) {
   const Encoding& encoding = stream.encoding;
-  return encoding.scale + row.head * encoding.scale_head_stride +
-         (has_slot_scales<F>(stream) ? entry_offset(stream.cache, row.slot) : 0);
+  char* first = has_slot_scales<F>(stream) ? step_to<F>(encoding.scale, stream.cache, row.slot) : encoding.scale;
+  return step<F>(first, row.head, encoding.scale_head_stride);
 }
 
 /// The scale that a row is stored with, unless the write itself is to choose one.
@@ -50,10 +50,10 @@ ROPEWALK_FUNCTION Pack<float, N> larger_magnitudes(const Pack<float, N>& so_far,
 template <int N>
 ROPEWALK_FUNCTION float fitting_scale(const Pack<float, N>& magnitudes, const Team& team) {
   const auto larger = [](float a, float b) { return a > b ? a : b; };
-  float largest = 0;
+  Elements<float, 1> largest{};
   ROPEWALK_UNROLL
-  for (int i = 0; i < N; ++i) largest = larger(largest, magnitudes.lane[i]);
-  return larger(reduce_over_team(largest, team.size, larger) / 448, FLT_MIN);
+  for (int i = 0; i < N; ++i) largest.at[0] = larger(largest.at[0], magnitudes.lane[i]);
+  return larger(reduce_over_team(largest, team.size, larger).at[0] / 448, FLT_MIN);
 }
 
 template <Features F, class E, int N>

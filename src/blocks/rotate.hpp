@@ -61,16 +61,15 @@ struct AngleReader {
     }
   }
 
-  /// A value for each pair, from a dense array of them.
+  /// A value for each pair, from a dense row of them.
   template <class E>
-  ROPEWALK_FUNCTION Elements<E, N> load_pairs(const void* values) const {
-    const auto* first = static_cast<const E*>(values);
+  ROPEWALK_FUNCTION Elements<E, N> load_pairs(const void* row) const {
+    const auto from = [&](std::uint32_t pair) { return static_cast<const E*>(row) + pair; };
     if constexpr (N == 1 || !has(F, kInterleaved)) {
-      return load_shared<Elements<E, N>>(first + unit.lower_pair);
+      return load_shared<Elements<E, N>>(from(unit.lower_pair));
     } else {
       using Half = Elements<E, N / 2>;
-      return bit_cast<Elements<E, N>>(Two<Half>{load_shared<Half>(first + unit.lower_pair),
-                                                load_shared<Half>(first + unit.upper_pair)});
+      return bit_cast<Elements<E, N>>(Two<Half>{load_shared<Half>(from(unit.lower_pair)), load_shared<Half>(from(unit.upper_pair))});
     }
   }
 
@@ -81,11 +80,10 @@ struct AngleReader {
       ROPEWALK_UNROLL
       for (int lane = 0; lane < N; ++lane) {
         const std::int64_t pair = first_pair_near(lane) + lane % kHalf;
-        values.at[lane] = load_shared<E>(rows.data + position_of(lane) * rows.row_stride +
-                                         pair * rows.pair_stride);
+        values.at[lane] = load_shared<E>(step<F>(step<F>(rows.data, pair, rows.pair_stride), position_of(lane), rows.row_stride));
       }
     } else {
-      values = load_pairs<E>(rows.data + position.on_axis[0] * rows.row_stride);
+      values = load_pairs<E>(step<F>(rows.data, position.on_axis[0], rows.row_stride));
     }
     return convert<Real<T>>(widen<E>(bit_cast<Bits<E, N>>(values)));
   }

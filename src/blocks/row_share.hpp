@@ -17,14 +17,14 @@ struct Team {
 ///
 /// The shares depend on C and the width alone, never on the pack N that the call's alignment allows
 /// or on what else the call does. So a row's sum has the same bits in every call.
-template <class T, int C, class Visit>
+template <class T, int C, bool IsEven, class Visit>
 ROPEWALK_FUNCTION void for_share_of_row(const Stream& stream, const Row& row, const Team& team,
                                         bool is_packable, const Visit& visit) {
-  const char* start = start_of(stream.source, row);
+  const char* start = address_of<T, C, kFar>(stream.source, row, 0);
   const std::int64_t stride = stream.source.channel_stride;
   const auto load_pack = [&](std::uint32_t channel) {
     Bits<T, C> bits{};
-    if (is_packable && channel + C <= stream.width) {
+    if (IsEven || (is_packable && channel + C <= stream.width)) {
       load_once(bits, start + channel * sizeof(T));
     } else if (channel < stream.width) {
       bits = load_strided<T, C>(start + channel * stride, stride, stream.width - channel);

@@ -22,7 +22,7 @@ ROPEWALK_FUNCTION bool is_ragged(const Addressing& addressing) {
 template <Features F>
 ROPEWALK_FUNCTION Fetched fetch_entry(const Addressing& addressing, std::int64_t token) {
   if (is_ragged<F>(addressing) || token >= addressing.entry_count) return {-1, -1};
-  return fetch(addressing.entries, token);
+  return fetch<F>(addressing.entries, token);
 }
 
 ROPEWALK_FUNCTION Slot paginate(const Addressing& addressing, std::int64_t index) {

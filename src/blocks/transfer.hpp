@@ -16,27 +16,50 @@ struct Row {
   Slot slot;
 };
 
-ROPEWALK_FUNCTION char* start_of(const Rows& rows, const Row& row) {
-  return rows.data + row.token * rows.token_stride + row.head * rows.head_stride;
+/// Several heads of one token, worked on together. Only the first `live` are stored; the others
+/// repeat a head that exists, so that loads and arithmetic need no condition.
+template <int Depth>
+struct Batch {
+  std::int64_t token;
+  Slot slot;
+  std::uint32_t head[Depth];
+  int live;
+
+  [[nodiscard]] ROPEWALK_FUNCTION Row row(int i) const { return {token, head[i], slot}; }
+};
+
+/// Heads first, first + step, ... of `heads`. The first must exist.
+template <int Depth>
+ROPEWALK_FUNCTION Batch<Depth> batch_of(std::int64_t token, std::uint32_t first, std::uint32_t step, std::uint32_t heads) {
+  Batch<Depth> batch{token, {}, {first}, 1};
+  ROPEWALK_UNROLL
+  for (int i = 1; i < Depth; ++i) {
+    const bool exists = first + i * step < heads;
+    batch.head[i] = exists ? first + i * step : first;
+    batch.live += exists ? 1 : 0;
+  }
+  return batch;
 }
 
-ROPEWALK_FUNCTION std::int64_t entry_offset(const CacheRows& cache, const Slot& slot) {
-  return slot.page * cache.page_stride + slot.offset * cache.offset_stride;
+template <Features F>
+ROPEWALK_FUNCTION char* step_to(char* start, const CacheRows& cache, const Slot& slot) {
+  return step<F>(step<F>(start, slot.offset, cache.offset_stride), slot.page, cache.page_stride);
 }
 
-template <class E, int N>
+template <class E, int N, Features F>
 ROPEWALK_FUNCTION char* address_of(const Rows& rows, const Row& row, std::uint32_t channel) {
-  return start_of(rows, row) + channel * (N == 1 ? rows.channel_stride : std::int64_t{sizeof(E)});
+  char* head = step<F>(step<F>(rows.data, row.token, rows.token_stride), row.head, rows.head_stride);
+  return N == 1 ? step<F>(head, channel, rows.channel_stride) : head + channel * sizeof(E);
 }
 
 template <class E, Features F>
 ROPEWALK_FUNCTION char* address_of(const CacheRows& cache, const Row& row, std::uint32_t channel) {
-  char* start = cache.data + entry_offset(cache, row.slot) + row.head * cache.head_stride;
+  char* head = step<F>(step_to<F>(cache.data, cache, row.slot), row.head, cache.head_stride);
   if constexpr (has(F, kScatter)) {
     const auto [chunk, within] = cache.x.divide(channel);
-    return start + chunk * cache.chunk_stride + within * cache.channel_stride;
+    return step<F>(step<F>(head, chunk, cache.chunk_stride), within, cache.channel_stride);
   } else {
-    return start + channel * sizeof(E);
+    return head + channel * sizeof(E);
   }
 }
 
@@ -48,16 +71,16 @@ ROPEWALK_FUNCTION bool is_scattered(const CacheRows& cache) {
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION Two<Bits<E, N>> load(const Rows& rows, const Row& row, const Unit& unit) {
   Two<Bits<E, N>> bits{};
-  load_once(bits.first, address_of<E, N>(rows, row, unit.first));
-  if (unit.has_second) load_once(bits.second, address_of<E, N>(rows, row, unit.second));
+  load_once(bits.first, address_of<E, N, F>(rows, row, unit.first));
+  if (unit.has_second) load_once(bits.second, address_of<E, N, F>(rows, row, unit.second));
   return bits;
 }
 
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION void store(const Rows& rows, const Row& row, const Unit& unit,
                              const Two<Bits<E, N>>& bits) {
-  store_once(address_of<E, N>(rows, row, unit.first), bits.first);
-  if (unit.has_second) store_once(address_of<E, N>(rows, row, unit.second), bits.second);
+  store_once(address_of<E, N, F>(rows, row, unit.first), bits.first);
+  if (unit.has_second) store_once(address_of<E, N, F>(rows, row, unit.second), bits.second);
 }
 
 template <class E, int N, Features F>
@@ -80,6 +103,15 @@ ROPEWALK_FUNCTION void store(const CacheRows& cache, const Row& row, const Unit&
   if (is_scattered<E, N, F>(cache)) {
     store_strided<E, N>(first, cache.channel_stride, bits.first);
     if (unit.has_second) store_strided<E, N>(second, cache.channel_stride, bits.second);
+#ifdef __CUDA_ARCH__
+  } else if (has(F, kScatter) && sizeof(bits.first) == 16 && cache.knob != 0) {
+    if constexpr (sizeof(bits.first) == 16) {
+    if (cache.knob == 2) { asm volatile("prefetch.global.L2 [%0];" :: "l"(first)); asm volatile("prefetch.global.L2 [%0];" :: "l"(second)); }
+    if (cache.knob == 3) { __stwt((uint4*)first, bit_cast<uint4>(bits.first)); __stwt((uint4*)second, bit_cast<uint4>(bits.second)); return; }
+    __stcg((uint4*)first, bit_cast<uint4>(bits.first));
+    __stcg((uint4*)second, bit_cast<uint4>(bits.second));
+    }
+#endif
   } else {
     store_once(first, bits.first);
     if (unit.has_second) store_once(second, bits.second);

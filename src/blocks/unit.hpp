@@ -42,7 +42,7 @@ ROPEWALK_FUNCTION Unit unit_of(const Stream& stream, bool interleaved, std::uint
     return {skip_rotary(first), skip_rotary(second), false, second < rest, 0, 0};
   }
   const std::uint32_t offset = has(F, kUneven) ? stream.rotary_offset : 0;
-  const bool rotates = has(F, kPairings) && stream.rotary_dim != 0;
+  const bool rotates = has(F, kPairings) && (!has(F, kUnrotated) || stream.rotary_dim != 0);
   Unit unit{offset + start, offset + start + half, rotates, true, start, start + N / 2};
   if (interleaved && N == 1) {
     unit.first += start;

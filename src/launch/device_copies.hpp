@@ -8,29 +8,33 @@
 // The copies of the device kernel that are compiled, leanest first. The last ones cover everything.
 namespace ropewalk::detail {
 
-inline constexpr Features kAnyAngles = kPairings | kInverse | kTables | kComputed | kTokenAngles;
+inline constexpr Features kAnyAngles = kPairings | kInverse | kTables | kComputed | kTokenAngles | kUnrotated;
+inline constexpr Features kBySlot = kSlotMapping | kUnrotated;
+inline constexpr Features kAnyEven = kAnyWrite & ~(kUneven | kScatter | kSlotScales | kFar);
 
 using WideCopies = FeatureSets<
     // Concats and plain cache writes.
     0, kSlotMapping, kAnyCopy,
     // RoPE, and the concats that rotate.
-    kHalfSplit | kFloatTable, kHalfSplit | kComputed, kInterleaved | kFloatTable,
-    kInterleaved | kComputed, kPairings | kInverse | kTables | kTokenAngles | kAdapters,
+    kHalfSplit | kFloatTable, kHalfSplit | kComputed, kInterleaved | kFloatTable | kUnrotated,
+    kInterleaved | kComputed | kUnrotated, kHalfSplit | kFloatTable | kAdapters,
+    kPairings | kInverse | kTables | kTokenAngles | kAdapters | kUnrotated,
     kHalfSplit | kFloatTable | kPerPair, kHalfSplit | kComputed | kPerPair | kAdapters,
     kAnyAngles | kAdapters | kRagged | kUneven,
     // With the cache write.
-    kHalfSplit | kFloatTable | kSlotMapping, kHalfSplit | kComputed | kSlotMapping,
-    kInterleaved | kFloatTable | kSlotMapping, kInterleaved | kComputed | kSlotMapping,
-    kHalfSplit | kTables | kTokenAngles | kBlockTable | kScatter, kAnyAngles | kAdapters | kAnyCopy,
+    kHalfSplit | kFloatTable | kBySlot, kHalfSplit | kComputed | kBySlot,
+    kInterleaved | kFloatTable | kBySlot, kInterleaved | kComputed | kBySlot,
+    kHalfSplit | kTables | kTokenAngles | kBlockTable | kScatter | kUnrotated,
+    kAnyAngles | kAdapters | kAnyCopy,
     // With norms and fp8.
-    kNorm, kSlotMapping | kFp8, kHalfSplit | kFloatTable | kSlotMapping | kNorm | kE4m3,
-    kHalfSplit | kComputed | kSlotMapping | kNorm | kE4m3,
-    kInterleaved | kFloatTable | kComputed | kSlotMapping | kE4m3 | kSlotScales,
-    kAnyWrite & ~(kUneven | kScatter | kSlotScales), kAnyWrite, kAnyGather>;
+    kNorm, kSlotMapping | kFp8, kHalfSplit | kFloatTable | kBySlot | kNorm | kE4m3,
+    kHalfSplit | kComputed | kBySlot | kNorm | kE4m3,
+    kInterleaved | kFloatTable | kComputed | kBySlot | kE4m3 | kSlotScales,
+    kAnyEven & ~kCache, kAnyEven, kAnyWrite, kAnyGather>;
 
 using NarrowCopies = FeatureSets<kAnyCopy, kAnyAngles | kPerPair | kUneven, kAnyWrite, kAnyGather>;
 using GeneralCopies = FeatureSets<0, kAnyWrite, kAnyGather>;
-using ByteCopies = FeatureSets<0, kAnyCopy, kAnyCopy | kGather>;
+using ByteCopies = FeatureSets<0, kAnyCopy | kFar, kAnyCopy | kFar | kGather>;
 
 template <class T, int N>
 using DeviceCopies = std::conditional_t<

@@ -7,8 +7,8 @@
 
 namespace ropewalk::detail {
 
-/// A GPU's way through a plan: a thread takes one unit, of one head or of a few.
-template <class T, int N, Features F>
+/// A GPU's way through a plan: a thread takes one unit of `Depth` heads.
+template <class T, int N, Features F, int Depth>
 struct DeviceKernel {
   Split split;
   Plan plan;
@@ -29,25 +29,16 @@ struct DeviceKernel {
 
   struct Work {
     const Stream& stream;
-    const Share& share;
     Team team;
-    Row row;
+    FetchedPosition<F> position;
+    Fetched entry;
   };
 
-  /// What a thread starts to load one head ahead.
-  struct Loaded {
-    Two<Bits<T, N>> bits{};
-    float scale = 1;
-  };
-
-  [[nodiscard]] ROPEWALK_FUNCTION bool has_slots() const {
-    return has(F, kCache) && plan.addressing.enabled;
-  }
+  [[nodiscard]] ROPEWALK_FUNCTION bool rotates() const { return uses<F, kPairings>(plan.rotation.enabled); }
 
   [[nodiscard]] ROPEWALK_FUNCTION Fault run_part(std::int64_t token, std::uint32_t part) const {
     // The longest chains of dependent loads start first.
-    const bool rotates = has(F, kPairings) && plan.rotation.enabled;
-    const auto position = rotates ? fetch_position<F>(plan.rotation, token) : FetchedPosition<F>{};
+    const auto position = rotates() ? fetch_position<F>(plan.rotation, token) : FetchedPosition<F>{};
     const Fetched entry = has(F, kCache) ? fetch_entry<F>(plan.addressing, token) : Fetched{};
 
     int which = 0;
@@ -57,97 +48,94 @@ struct DeviceKernel {
     }
     const Share& share = split.shares[which];
     const auto [group, lane] = share.lanes.divide(part - share.begin);
-    if (kHasTeams && group >= share.groups) return {};
-    const Work work{plan.streams[which], share, {lane, share.lanes.value()}, {token, group, {}}};
+    const Work work{plan.streams[which], {lane, share.lanes.value()}, position, entry};
 
+    std::uint32_t done = 0;
+    do {
+      // Threads that only fill up a warp stay, since a reduction needs all of it.
+      const std::uint32_t head = done + group * split.knob_a;
+      const bool is_idle = (kHasTeams && group >= share.groups) || (has(F, kFar) && head >= work.stream.heads);
+      auto batch = batch_of<Depth>(token, is_idle ? 0 : head, split.knob_a == 1 ? share.groups : 1, work.stream.heads);
+      if (is_idle) batch.live = 0;
+      if (const Fault fault = run_batch(work, batch)) return fault;
+      done += share.groups * Depth;
+    } while (has(F, kFar) && done < work.stream.heads);
+    return {};
+  }
+
+  ROPEWALK_FUNCTION Fault run_batch(const Work& work, Batch<Depth>& batch) const {
     if constexpr (has(F, kGather)) {
-      return gather(work, entry);
+      return gather(work, batch);
     } else {
-      RowFactors<T> of_row;
-      std::uint32_t index = lane;
+      auto factors = load_factors<T, F>(work.stream, batch);
+      std::uint32_t index = work.team.member;
       do {
-        if (const Fault fault = write(work, index, position, entry, of_row)) return fault;
+        if (const Fault fault = write(work, batch, index, factors)) return fault;
         index += work.team.size;
       } while (has(F, kUneven) && index < units_in(work.stream, N));
       return {};
     }
   }
 
-  /// Takes unit `index` of each of the thread's heads.
-  ROPEWALK_FUNCTION Fault write(const Work& work, std::uint32_t index, const FetchedPosition<F>& fetched,
-                                Fetched entry, RowFactors<T>& of_row) const {
+  /// With one head a thread waits on latency, so it loads all it needs at once. With more it waits
+  /// on bandwidth, and registers that are kept free let more threads run.
+  template <class Get>
+  ROPEWALK_FUNCTION static auto at_the_best_time(bool is_needed, const Get& get) {
+    if constexpr (Depth > 1) {
+      return get;
+    } else {
+      decltype(get()) value;
+      if (is_needed) value = get();
+      return [value] { return value; };
+    }
+  }
+
+  ROPEWALK_FUNCTION Fault write(const Work& work, Batch<Depth>& batch, std::uint32_t index,
+                                RowFactors<T, Depth>& factors) const {
     const Stream& stream = work.stream;
     const bool interleaved = is_interleaved<F>(plan.rotation);
-    const Unit unit = unit_of<N, F>(stream, interleaved, index);
-    // Threads without a unit or a head stay, since their team's reduction needs them.
     const bool has_unit = !(kHasTeams && has(F, kUneven)) || index < units_in(stream, N);
-    const auto is_live = [&](const Row& row) {
-      return has_unit && (!kHasTeams || row.head < stream.heads);
-    };
-    const auto start_loading = [&](const Row& row) {
-      if (!is_live(row)) return Loaded{};
-      return Loaded{load<T, N, F>(stream.source, row, unit), load_scale<F>(stream, row)};
-    };
+    const Unit unit = unit_of<N, F>(stream, interleaved, has_unit ? index : 0);
+    const auto held = load_units<T, N, F>(stream, batch, unit);
+    const auto get_gains = at_the_best_time(is_normalised<F>(stream), [&] {
+      if constexpr (has(F, kNorm)) return load_gains<T, N, F>(stream.norm, unit); else return 0;
+    });
 
-    Row row = work.row;
-    Loaded next = start_loading(row);
-    UnitFactors<T, N> of_unit;
-    if constexpr (has(F, kNorm)) {
-      if (stream.norm.enabled && has_unit) of_unit.gains = load_gains<T, N>(stream.norm, unit);
+    // A bad token goes on with row 0 and stores nothing. Were it to leave here, the compiler would
+    // move the loads above to after this test, which waits for the position.
+    Position<F> position;
+    Fault fault;
+    if (rotates()) fault = resolve_position(plan.rotation, batch.token, work.position, position);
+    if (fault) position = {};
+    const auto get_turn = at_the_best_time(unit.rotates, [&] {
+      if constexpr (has(F, kPairings)) return AngleReader<T, N, F>{plan.rotation, position, unit}.turn(); else return 0;
+    });
+    if (uses<F, kCache>(plan.addressing.enabled)) {
+      const Fault bad_slot = resolve_slot<F>(plan.addressing, batch.token, work.entry, batch.slot);
+      if (!fault) fault = bad_slot;
     }
-    if constexpr (has(F, kPairings)) {
-      if (plan.rotation.enabled) {
-        Position<F> position;
-        if (const Fault fault = resolve_position(plan.rotation, row.token, fetched, position)) {
-          return fault;
-        }
-        if (unit.rotates) of_unit.turn = AngleReader<T, N, F>{plan.rotation, position, unit}.turn();
-      }
-    }
-    if (has_slots()) {
-      if (const Fault fault = resolve_slot<F>(plan.addressing, row.token, entry, row.slot)) {
-        return fault;
-      }
-    }
+    if (fault) batch.live = 0;
 
-    for (;;) {
-      const Loaded loaded = next;
-      const Row ahead{row.token, row.head + work.share.groups, row.slot};
-      const bool has_more = ahead.head < work.share.head_limit;
-      if (has_more) next = start_loading(ahead);
-
-      if (!has_slot_scales<F>(stream)) of_row.scale = loaded.scale;
-      if (index == work.team.member) reduce(work, row, loaded.bits, of_row);
-      if (is_live(row)) {
-        finish_unit<T, N, F>(stream, interleaved, row, unit, loaded.bits, of_row, of_unit);
-      }
-      if (!has_more) return {};
-      row = ahead;
-    }
-  }
-
-  ROPEWALK_FUNCTION void reduce(const Work& work, const Row& row, const Two<Bits<T, N>>& bits,
-                                RowFactors<T>& of_row) const {
-    const auto for_share = [&](const auto& visit) {
+    const auto for_share = [&](int i, const auto& visit) {
       if constexpr (has(F, kUneven)) {
-        if (row.head >= work.stream.heads) return;
-        for_share_of_row<T, kWidestPack>(work.stream, row, work.team, N == kWidestPack, visit);
+        for_share_of_row<T, kWidestPack, false>(stream, batch.row(i), work.team, N == kWidestPack, visit);
       } else {
-        visit(widen<T>(bits));  // In an even row, a thread's share is its own unit.
+        visit(widen<T>(held.at[i]));  // In an even row, a thread's share is its own unit.
       }
     };
-    reduce_row<T, kWidestPack, F>(work.stream, work.team, for_share, of_row);
+    if (index == work.team.member) reduce_rows<T, kWidestPack, F>(stream, work.team, for_share, factors);
+    if (has_unit) finish_units<T, N, F>(stream, interleaved, batch, unit, held, factors, get_gains, get_turn);
+    return fault;
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Fault gather(const Work& work, Fetched entry) const {
-    Row row = work.row;
-    const Fault fault = resolve_slot<F>(plan.addressing, row.token, entry, row.slot);
-    if (fault || row.slot.page < 0) return fault;
-    for (; row.head < work.stream.heads; row.head += work.share.groups) {
-      for (auto index = work.team.member; index < units_in(work.stream, N);
-           index += work.team.size) {
-        gather_unit<T, N, F>(work.stream, row, unit_of<N, F>(work.stream, false, index));
-      }
+  ROPEWALK_FUNCTION Fault gather(const Work& work, Batch<Depth>& batch) const {
+    const Fault fault = resolve_slot<F>(plan.addressing, batch.token, work.entry, batch.slot);
+    if (fault || batch.slot.page < 0) return fault;
+    for (auto index = work.team.member; index < units_in(work.stream, N); index += work.team.size) {
+      const Unit unit = unit_of<N, F>(work.stream, false, index);
+      repeat<Depth>([&](int i) {
+        if (i < batch.live) gather_unit<T, N, F>(work.stream, batch.row(i), unit);
+      });
     }
     return {};
   }

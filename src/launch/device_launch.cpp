@@ -15,13 +15,13 @@ namespace {
 using Device = Kokkos::DefaultExecutionSpace;
 
 // Without the hint, Kokkos passes a functor of this size through constant memory, and waits for it.
-using Policy =
-    Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Kokkos::LaunchBounds<128>,
-                        Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+template <int MinBlocks>
+using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Kokkos::LaunchBounds<128, MinBlocks>,
+                                   Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
 
-template <class T, int N, Features F>
+template <class T, int N, Features F, int Depth>
 struct Functor {
-  DeviceKernel<T, N, F> kernel;
+  DeviceKernel<T, N, F, Depth> kernel;
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::uint32_t item) const {
     kernel.run(item, [&](std::int64_t token, const Fault& fault) {
@@ -33,32 +33,43 @@ struct Functor {
   }
 };
 
-template <class T, int N, Features F>
-void launch(const Device& exec, const std::string& label, const Plan& plan, const Split& split) {
+template <class T, int N, Features F, int Depth, int MinBlocks = 0>
+void launch(const Device& exec, const std::string& label, const Plan& plan) {
   // Kokkos fills a table without a lock when it first launches a kernel.
   static std::mutex first_launch;
   const std::lock_guard lock(first_launch);
 
   // 32-bit work items are faster; the rare call that has more of them takes several launches.
+  Functor<T, N, F, Depth> functor{{split_for_device(plan, N, kMaxTeam, Depth), plan}};
+  Split& split = functor.kernel.split;
   const std::int64_t most_tokens = INT32_MAX / split.parts;
-  Functor<T, N, F> functor{{split, plan}};
-  Split& current = functor.kernel.split;
-  for (; current.first_token < plan.tokens; current.first_token += most_tokens) {
-    const auto tokens =
-        static_cast<std::uint32_t>(std::min(most_tokens, plan.tokens - current.first_token));
-    current.inner = Divisor<std::uint32_t>(split.tokens_fastest ? tokens : split.parts);
-    Kokkos::parallel_for(label, Policy(exec, 0, tokens * split.parts), functor);
+  for (; split.first_token < plan.tokens; split.first_token += most_tokens) {
+    const auto tokens = static_cast<std::uint32_t>(std::min(most_tokens, plan.tokens - split.first_token));
+    split.inner = Divisor<std::uint32_t>(split.tokens_fastest ? tokens : split.parts);
+    Kokkos::parallel_for(label, Policy<MinBlocks>(exec, 0, tokens * split.parts), functor);
   }
 }
 
 template <class T, int N>
 void launch_with_pack(const Device& exec, const std::string& label, Plan& plan) {
+  plan.streams[1].cache.knob = tune[2];
   plan.rotation.table_is_packable = table_is_packable(plan, N, true);
-  const Split split = split_for_device(plan, N, kMaxTeam);
   // Single elements are found by their strides, which only the uneven copies read.
-  const Features needed = split.features | (N == 1 ? kUneven : 0);
-  visit_covering(DeviceCopies<T, N>{}, needed,
-                 [&]<Features F>() { launch<T, N, F>(exec, label, plan, split); });
+  const Features needed = device_features(plan, N, kMaxTeam) | (N == 1 ? kUneven : 0);
+  visit_covering(DeviceCopies<T, N>{}, needed, [&]<Features F>() {
+    if constexpr (is_lean(F) && sizeof(T) > 1 && sizeof(T) < 8) {
+      if constexpr (std::is_same_v<T, bfloat16> && !has(F, kInverse | kSlotScales | kE5m2)) {
+        if (tune[0] == 4) return launch<T, N, F, 4>(exec, label, plan);
+        if (tune[0] == 11) return launch<T, N, F, 1, has(F, kNorm) ? 9 : 12>(exec, label, plan);
+        if (tune[0] == 12) return launch<T, N, F, 2, has(F, kNorm) ? 9 : 10>(exec, label, plan);
+        if (tune[0] == 14) return launch<T, N, F, 4, has(F, kNorm) ? 6 : 8>(exec, label, plan);
+      }
+      if (tune[0] == 0 ? has_threads_to_spare(plan, N, 2) : tune[0] % 10 != 1) return launch<T, N, F, 2>(exec, label, plan);
+      launch<T, N, F, 1>(exec, label, plan);
+    } else {
+      launch<T, N, F, (N == 1 ? 4 : 2)>(exec, label, plan);
+    }
+  });
 }
 
 template <class T>
@@ -83,7 +94,7 @@ void DeviceLaunch<T>::run(const Device& exec, const std::string& label, Plan& pl
 
 template <class T>
 void DeviceLaunch<T>::warm_up(const Device& exec) {
-  Kokkos::parallel_for("ropewalk::warm_up", Policy(exec, 0, 1), Nothing<T>{});
+  Kokkos::parallel_for("ropewalk::warm_up", Policy<0>(exec, 0, 1), Nothing<T>{});
 }
 
 template struct DeviceLaunch<ROPEWALK_ELEMENT>;

@@ -18,7 +18,7 @@ constexpr std::uint32_t kMaxLanes = 1U << 14;
 constexpr std::uint32_t kMaxGroups = 1U << 14;
 
 // About the number of threads that a large GPU holds at once.
-constexpr std::int64_t kResidentThreads = 1 << 18;
+constexpr double kResidentThreads = 1 << 17;
 
 constexpr std::uint32_t divide_up(std::uint32_t a, std::uint32_t b) { return (a + b - 1) / b; }
 constexpr std::uint32_t round_up(std::uint32_t a, std::uint32_t power_of_two) {
@@ -29,54 +29,45 @@ bool reduces(const Plan& plan, const Stream& stream) {
   return stream.norm.enabled || (stream.encoding.scale_per_slot && !plan.gathers);
 }
 
-/// More heads for each thread spread the cost of its indices and angles, but make it wait for
-/// memory several times over. That pays only when there are threads to spare.
-std::uint32_t heads_per_thread(const Plan& plan, int pack, Features features) {
-  if (tune[0] != 0) return tune[0];
-  std::int64_t channels = 0;
-  for (int i = 0; i < plan.stream_count; ++i) {
-    channels += std::int64_t{plan.streams[i].heads} * plan.streams[i].width;
-  }
-  const double waves = static_cast<double>(plan.tokens) * static_cast<double>(channels) /
-                       static_cast<double>(kResidentThreads * 2 * pack);
-  std::uint32_t wanted = 2;
-  if (has(features, kNorm | kPerPair)) wanted = 4;
-  if (pack * size_of(plan.type) < 16) wanted = 8;
-  while (wanted > 1 && waves < wanted) wanted /= 2;
-  return wanted;
+std::uint32_t lanes_of(const Plan& plan, const Stream& stream, int pack, std::uint32_t max_team) {
+  if (!reduces(plan, stream)) return std::min(units_in(stream, pack), kMaxLanes);
+  // The team is that of the widest pack, so that narrower ones sum in the same order.
+  return std::min(std::bit_ceil(units_in(stream, 16 / size_of(plan.type))), max_team);
 }
 
 }  // namespace
 
-Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team) {
-  Split split;
-  split.features = features_of(plan, pack);
-  const bool has_teams = !plan.gathers && has(split.features, kNorm | kSlotScales);
-  const std::uint32_t usual_rounds = heads_per_thread(plan, pack, split.features);
-
+Features device_features(const Plan& plan, int pack, std::uint32_t max_team) {
+  Features features = features_of(plan, pack);
   for (int i = 0; i < plan.stream_count; ++i) {
     const Stream& stream = plan.streams[i];
-    const std::uint32_t units = units_in(stream, pack);
-    std::uint32_t lanes = std::min(units, kMaxLanes);
-    std::uint32_t rounds = usual_rounds;
-    if (tune[1] != 0 && i == 1) rounds = tune[1];
-    if (reduces(plan, stream)) {
-      // The team is that of the widest pack, so that narrower ones sum in the same order.
-      lanes = std::min(std::bit_ceil(units_in(stream, 16 / size_of(plan.type))), max_team);
-      if (lanes < units) rounds = 1;
-    }
-    if (lanes != units) split.features |= kUneven;
+    if (lanes_of(plan, stream, pack, max_team) != units_in(stream, pack)) features |= kUneven;
+    if (plan.rotation.enabled && stream.rotary_dim == 0) features |= kUnrotated;
+    if (stream.heads > kMaxGroups) features |= kFar;
+  }
+  return features;
+}
 
-    std::uint32_t groups = std::min(divide_up(stream.heads, rounds), kMaxGroups);
-    std::uint32_t head_limit = stream.heads;
-    if (reduces(plan, stream)) {
-      groups = round_up(groups, max_team / lanes);
-      head_limit = divide_up(stream.heads, groups) * groups;
-    }
-    split.shares[i] = {split.parts, Divisor<std::uint32_t>(lanes), groups, head_limit};
+bool has_threads_to_spare(const Plan& plan, int pack, int depth) {
+  double channels = 0;
+  for (int i = 0; i < plan.stream_count; ++i) {
+    channels += static_cast<double>(plan.streams[i].heads) * plan.streams[i].width;
+  }
+  return static_cast<double>(plan.tokens) * channels >= kResidentThreads * 2 * pack * depth;
+}
+
+Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth) {
+  const bool has_teams = std::any_of(plan.streams, plan.streams + plan.stream_count,
+                                     [&](const Stream& stream) { return reduces(plan, stream); });
+  Split split;
+  if (tune[1]) split.knob_a = depth;
+  for (int i = 0; i < plan.stream_count; ++i) {
+    const Stream& stream = plan.streams[i];
+    const std::uint32_t lanes = lanes_of(plan, stream, pack, max_team);
+    const std::uint32_t groups = std::min(divide_up(stream.heads, depth), kMaxGroups);
+    split.shares[i] = {split.parts, Divisor<std::uint32_t>(lanes), groups};
     split.parts = round_up(split.parts + groups * lanes, has_teams ? max_team : 1);
   }
-
   const Rows& rows = plan.gathers ? plan.streams[0].target : plan.streams[0].source;
   split.tokens_fastest = pack == 1 && !has_teams && rows.token_stride == size_of(plan.type);
   return split;

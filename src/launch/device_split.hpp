@@ -12,7 +12,6 @@ struct Share {
   std::uint32_t begin = UINT32_MAX;
   Divisor<std::uint32_t> lanes;
   std::uint32_t groups = 0;
-  std::uint32_t head_limit = 0;  ///< Beyond the last head, if idle teams must keep step.
 };
 
 /// How a GPU's threads divide a plan. Tokens vary slowest, then streams, heads and units.
@@ -21,10 +20,18 @@ struct Split {
   Divisor<std::uint32_t> inner;  ///< The length of the faster index: parts of a token, or tokens.
   std::uint32_t parts = 0;       ///< Threads for each token.
   bool tokens_fastest = false;   ///< For LayoutLeft, where neighbouring tokens share sectors.
-  Features features = 0;
+  std::uint32_t knob_a = 1;
   Share shares[kMaxStreams];
 };
 
-Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team);
+extern int tune[8];
+
+/// What a copy of the device kernel must be able to do. `max_team` threads can reduce together.
+Features device_features(const Plan& plan, int pack, std::uint32_t max_team);
+
+/// Whether there is enough work for a thread to take `depth` heads.
+bool has_threads_to_spare(const Plan& plan, int pack, int depth);
+
+Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth);
 
 }  // namespace ropewalk::detail

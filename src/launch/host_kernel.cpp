@@ -15,16 +15,12 @@ constexpr InstructionSet kSet = InstructionSet::ROPEWALK_INSTRUCTION_SET;
 constexpr int kVectorBytes =
     kSet == InstructionSet::avx512 ? 64 : (kSet == InstructionSet::avx2 ? 32 : 16);
 
-// The same for every instruction set, so that all of them sum a row in the same order.
-constexpr int kReductionPack = 8;
-
 // The angles of a token are kept on the stack, up to this many. Wider rows count as uneven.
 constexpr std::uint32_t kKeptPairs = 2048;
 
 // Rows are looped over in a lean copy for each common kind of stream, or else in a general one.
-// A lean copy that can rotate is reached only by streams that do.
 using LeanCopies = FeatureSets<0, kCache | kRagged, kNorm, kHalfSplit, kInterleaved, kHalfSplit | kCache | kRagged,
-                               kHalfSplit | kNorm | kCache | kRagged, kAnyWrite, kAnyGather>;
+                               kHalfSplit | kNorm, kHalfSplit | kNorm | kCache | kRagged, kAnyWrite, kAnyGather>;
 using GeneralCopies = FeatureSets<kAnyWrite, kAnyGather>;
 using ByteCopies = FeatureSets<kAnyCopy, kAnyCopy | kGather>;
 
@@ -33,6 +29,13 @@ using Copies = std::conditional_t<
     sizeof(T) == 1, ByteCopies,
     std::conditional_t<(N * sizeof(Real<T>) >= (kVectorBytes > 16 ? 32 : 16) && sizeof(T) < 8),
                        LeanCopies, GeneralCopies>>;
+
+/// A CPU's own prefetcher stops at every page boundary. The address need not be valid.
+ROPEWALK_FUNCTION void prefetch(std::uintptr_t start, std::int64_t bytes) {
+  for (std::int64_t line = 0; line < bytes; line += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+  }
+}
 
 /// The angles of one token, found once for all its heads.
 template <class T, int N>
@@ -44,6 +47,7 @@ class TokenAngles {
     for (std::uint32_t index = 0; index < kKept && index * N < rotation_->pairs; ++index) {
       kept_[index] = read(index);
     }
+    if (token + 1 < plan.tokens) prefetch_rows_of(token + 1);
     return {};
   }
 
@@ -54,6 +58,17 @@ class TokenAngles {
 
  private:
   static constexpr std::uint32_t kKept = kKeptPairs / N;
+
+  ROPEWALK_FUNCTION void prefetch_rows_of(std::int64_t token) const {
+    Position<kAnyWrite> next;
+    if (rotation_->steps != nullptr || N == 1 || find_position(*rotation_, token, next)) return;
+    for (int axis = 0; axis < rotation_->axes; ++axis) {
+      for (const AngleRows* rows : {&rotation_->cos, &rotation_->sin}) {
+        prefetch(reinterpret_cast<std::uintptr_t>(rows->data + next.on_axis[axis] * rows->row_stride),
+                 rotation_->table_is_packable ? rotation_->pairs * rows->pair_stride : 0);
+      }
+    }
+  }
 
   [[nodiscard]] __attribute__((noinline)) Turn<T, N> read(std::uint32_t index) const {
     Stream rotary;
@@ -72,68 +87,86 @@ class TokenAngles {
   Turn<T, N> kept_[kKept];
 };
 
-/// Asks for the same row of the next token. A CPU's own prefetcher stops at every page boundary.
-ROPEWALK_FUNCTION void prefetch_next_token(const Rows& rows, const Row& row, std::int64_t bytes) {
-  const auto start = reinterpret_cast<std::uintptr_t>(start_of(rows, row)) + rows.token_stride;
-  for (std::int64_t line = 0; line < bytes; line += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the end.
-    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 2);
+/// Asks for the memory that this head of the next token will use.
+template <class T, int N, Features F>
+ROPEWALK_FUNCTION void prefetch_next_token(const Stream& stream, const Row& row, const Slot& next_slot) {
+  const std::int64_t bytes = stream.width * std::int64_t{sizeof(T)};
+  const auto next = [&](const Rows& rows) {
+    return reinterpret_cast<std::uintptr_t>(address_of<T, N, F>(rows, row, 0)) + rows.token_stride;
+  };
+  prefetch(next(stream.source), bytes);
+  if (!has(F, kCache) && stream.target.data != stream.source.data) prefetch(next(stream.target), bytes);
+  if (has(F, kCache) && stream.cache.data != nullptr && next_slot.page >= 0) {
+    prefetch(reinterpret_cast<std::uintptr_t>(address_of<T, F>(stream.cache, {0, row.head, next_slot}, 0)),
+             stream.cache.x.value() * (is_quantised<F>(stream) ? 1 : std::int64_t{sizeof(T)}));
+  }
+}
+
+/// A token, with all that its indices say.
+template <class T, int N>
+struct Token {
+  std::int64_t number;
+  Slot slot;
+  Slot next_slot;
+  TokenAngles<T, N> angles;
+};
+
+template <class T, int N, Features F, int Depth>
+ROPEWALK_FUNCTION void write_heads(const Stream& stream, bool interleaved, const Token<T, N>& token,
+                                   const Batch<Depth>& batch) {
+  // Rows are summed in whole vectors whatever N is, so a narrower path gives the same bits.
+  constexpr int lanes = kVectorBytes / sizeof(Real<T>);
+  if (N > 1) repeat<Depth>([&](int i) { prefetch_next_token<T, N, F>(stream, batch.row(i), token.next_slot); });
+  auto factors = load_factors<T, F>(stream, batch);
+  const auto for_share = [&](int i, const auto& visit) {
+    for_share_of_row<T, lanes, is_lean(F) && N == lanes>(stream, batch.row(i), {}, N > 1, visit);
+  };
+  reduce_rows<T, lanes, F>(stream, {}, for_share, factors);
+  for (std::uint32_t index = 0; index < units_in(stream, N); ++index) {
+    const Unit unit = unit_of<N, F>(stream, interleaved, index);
+    finish_units<T, N, F>(
+        stream, interleaved, batch, unit, load_units<T, N, F>(stream, batch, unit), factors,
+        [&](auto...) { return load_gains<T, N, F>(stream.norm, unit); },
+        [&](auto...) { return token.angles.template turn<F>(index); });
   }
 }
 
 template <class T, int N, Features F>
-__attribute__((noinline, flatten)) void run_stream(const Plan& plan, const Stream& original,
-                                                   Row row, const TokenAngles<T, N>& angles) {
-  const Stream stream =
-      original;  // A local copy cannot be changed by a store, so stays in registers.
-  if (has(F, kPairings) && !has(F, kUneven) && stream.rotary_dim == 0) __builtin_unreachable();
-  const bool interleaved = is_interleaved<F>(plan.rotation);
-  const std::uint32_t units = units_in(stream, N);
-  for (; row.head < stream.heads; ++row.head) {
+__attribute__((noinline, flatten)) void run_stream(const Plan& plan, const Stream& original, const Token<T, N>& token) {
+  // A local copy cannot be changed by a store, so it stays in registers.
+  const Stream stream = original;
+  if (is_lean(F) && has(F, kCache) && stream.cache.data == nullptr) __builtin_unreachable();
+  // While one head's sum waits for its square root, another's can go on.
+  constexpr int depth = is_lean(F) && has(F, kNorm) ? 2 : 1;
+  for (std::uint32_t head = 0; head < stream.heads; head += depth) {
+    auto batch = batch_of<depth>(token.number, head, 1, stream.heads);
+    batch.slot = token.slot;
     if constexpr (has(F, kGather)) {
-      for (std::uint32_t index = 0; index < units; ++index) {
-        gather_unit<T, N, F>(stream, row, unit_of<N, F>(stream, false, index));
+      for (std::uint32_t index = 0; index < units_in(stream, N); ++index) {
+        gather_unit<T, N, F>(stream, batch.row(0), unit_of<N, F>(stream, false, index));
       }
     } else {
-      if (N > 1) prefetch_next_token(stream.source, row, stream.width * std::int64_t{sizeof(T)});
-      if (N > 1 && F == 0) prefetch_next_token(stream.target, row, stream.width * std::int64_t{sizeof(T)});
-      RowFactors<T> of_row{1, load_scale<F>(stream, row)};
-      const auto for_share = [&](const auto& visit) {
-        for_share_of_row<T, kReductionPack>(stream, row, {}, N > 1, visit);
-      };
-      reduce_row<T, kReductionPack, F>(stream, {}, for_share, of_row);
-      for (std::uint32_t index = 0; index < units; ++index) {
-        const Unit unit = unit_of<N, F>(stream, interleaved, index);
-        UnitFactors<T, N> of_unit{};
-        if constexpr (has(F, kPairings)) {
-          if (unit.rotates) of_unit.turn = angles.template turn<F>(index);
-        }
-        if constexpr (has(F, kNorm)) {
-          if (stream.norm.enabled) of_unit.gains = load_gains<T, N>(stream.norm, unit);
-        }
-        finish_unit<T, N, F>(stream, interleaved, row, unit,
-                             load<T, N, F>(stream.source, row, unit), of_row, of_unit);
-      }
+      write_heads<T, N, F>(stream, is_interleaved<F>(plan.rotation), token, batch);
     }
   }
 }
 
 template <class T, int N>
-Fault run_token(const HostJob& job, std::int64_t token) {
+Fault run_token(const HostJob& job, std::int64_t number) {
   const Plan& plan = *job.plan;
-  Row row{token, 0, {}};
-  TokenAngles<T, N> angles;
+  Token<T, N> token;
+  token.number = number;
   if constexpr (sizeof(T) > 1) {
     if (plan.rotation.enabled) {
-      if (const Fault fault = angles.find(plan, token)) return fault;
+      if (const Fault fault = token.angles.find(plan, number)) return fault;
     }
   }
-  if (const Fault fault = find_slot(plan.addressing, token, row.slot)) return fault;
+  if (const Fault fault = find_slot(plan.addressing, number, token.slot)) return fault;
+  if (find_slot(plan.addressing, number + 1, token.next_slot)) token.next_slot = {};
   for (int i = 0; i < plan.stream_count; ++i) {
     const Stream& stream = plan.streams[i];
-    if (row.slot.page < 0 && (plan.gathers || stream.target.data == nullptr)) continue;
-    visit_covering(Copies<T, N>{}, job.features[i],
-                   [&]<Features F>() { run_stream<T, N, F>(plan, stream, row, angles); });
+    if (token.slot.page < 0 && (plan.gathers || stream.target.data == nullptr)) continue;
+    visit_covering(Copies<T, N>{}, job.features[i], [&]<Features F>() { run_stream<T, N, F | kFar>(plan, stream, token); });
   }
   return {};
 }

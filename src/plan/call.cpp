@@ -72,6 +72,8 @@ StreamSteps& StreamSteps::normalise(const char* name, const RmsNorm* norm) {
                   .weight_stride = byte_stride(weight, 0),
                   .epsilon = norm->epsilon,
                   .inverse_width = stream_.width == 0 ? 0 : 1.0 / stream_.width};
+  stream_.norm.float_epsilon = static_cast<float>(stream_.norm.epsilon);
+  stream_.norm.float_inverse_width = static_cast<float>(stream_.norm.inverse_width);
   return *this;
 }
 
@@ -97,7 +99,7 @@ StreamSteps& StreamSteps::write(const char* name, const Output& target) {
   check_.require_extent(argument, 0, "tokens", operand_.array.extent[0], operand_.name);
   require_shape_of_operand(argument, target.array.extent[1], target.array.extent[2]);
   use_encoding(argument, target.scale);
-  check_.writes(argument, &operand_.array);
+  check_.writes(argument, is_in_place ? &operand_.array : nullptr);
   stream_.target = rows_of(target.array);
   stream_.target_has_rest = is_in_place && stream_.rotary_dim != 0 && !stream_.norm.enabled;
   return *this;

@@ -26,11 +26,11 @@ void Checker::require_float32_or(Argument argument, Type activations) const {
 
 void Checker::reads(Argument argument) { add_use(argument, false, nullptr); }
 
-void Checker::writes(Argument argument, const Array* computed_from) {
-  add_use(argument, true, computed_from);
+void Checker::writes(Argument argument, const Array* same_as) {
+  add_use(argument, true, same_as);
 }
 
-void Checker::add_use(Argument argument, bool is_written, const Array* computed_from) {
+void Checker::add_use(Argument argument, bool is_written, const Array* same_as) {
   const auto& [name, array] = argument;
   if (is_empty(array)) return;
   if (array.data == nullptr) refuse(name, " has elements but no memory; it needs to be allocated");
@@ -43,23 +43,22 @@ void Checker::add_use(Argument argument, bool is_written, const Array* computed_
   if ((reinterpret_cast<std::intptr_t>(array.data) & (size_of(array.type) - 1)) != 0) {
     refuse(name, " is at ", array.data, "; it needs a multiple of ", size_of(array.type), " bytes");
   }
-  if (is_written && overlaps_itself(array)) {
+  const Footprint footprint = footprint_of(array);
+  if (is_written && !footprint.is_row_major && overlaps_itself(array)) {
     refuse(name, " is written, but its strides put two of its elements at one address");
   }
 
-  const bool is_in_place = computed_from != nullptr && is_same(array, *computed_from);
-  const Use use{name, &array, span_of(array), is_written};
   for (int i = 0; i < use_count_; ++i) {
     Use& other = uses_[i];
-    if (is_in_place && other.array == computed_from && !other.is_written) {
+    if (footprint.last < other.footprint.first || other.footprint.last < footprint.first) continue;
+    if (other.footprint.array == same_as && !other.is_written) {
       other.is_written = true;
-    } else if ((is_written || other.is_written) && use.span.first <= other.span.last &&
-               other.span.first <= use.span.last && share_a_byte(array, *other.array)) {
+    } else if ((is_written || other.is_written) && share_a_byte(footprint, other.footprint)) {
       refuse(name, " overlaps ", other.name, "; they need separate memory, since ",
              is_written ? name : other.name, " is written");
     }
   }
-  if (!is_in_place) uses_.at(use_count_++) = use;
+  if (same_as == nullptr) uses_.at(use_count_++) = {name, footprint, is_written};
 }
 
 }  // namespace ropewalk::detail

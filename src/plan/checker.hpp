@@ -45,19 +45,18 @@ class Checker {
   void require_float32_or(Argument argument, Type activations) const;
 
   /// These note an array's memory, and refuse it if it is out of reach or clashes with another's.
-  /// The array must outlive the Checker. An output may be the very input that it is computed from.
+  /// The array must outlive the Checker. An output that is written in place names its input.
   void reads(Argument argument);
-  void writes(Argument argument, const Array* computed_from = nullptr);
+  void writes(Argument argument, const Array* same_as = nullptr);
 
  private:
   struct Use {
     const char* name;
-    const Array* array;
-    Span span;
+    Footprint footprint;
     bool is_written;
   };
 
-  void add_use(Argument argument, bool is_written, const Array* computed_from);
+  void add_use(Argument argument, bool is_written, const Array* same_as);
 
   const std::string& operation_;
   Instance on_;

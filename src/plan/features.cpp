@@ -81,6 +81,26 @@ Features features_of(const Addressing& addressing) {
          when(addressing.ragged.cu_seqlens.data != nullptr, kRagged);
 }
 
+/// Negative values count as far, too.
+bool is_far(const Plan& plan) {
+  const Rotation& rotation = plan.rotation;
+  const Addressing& addressing = plan.addressing;
+  std::int64_t all = plan.tokens | rotation.positions.stride | rotation.adapters.stride |
+                     rotation.cos.row_stride | rotation.sin.row_stride | rotation.cos.pair_stride |
+                     rotation.sin.pair_stride | (rotation.enabled ? rotation.position_limit - 1 : 0) |
+                     addressing.entries.stride | addressing.slots ;
+  for (int i = 0; i < plan.stream_count; ++i) {
+    const Stream& stream = plan.streams[i];
+    for (const Rows* rows : {&stream.source, &stream.target}) {
+      all |= rows->token_stride | rows->head_stride | rows->channel_stride;
+    }
+    const CacheRows& cache = stream.cache;
+    all |= cache.page_stride | cache.offset_stride | cache.head_stride | cache.chunk_stride |
+           cache.channel_stride | stream.encoding.scale_head_stride | stream.norm.weight_stride;
+  }
+  return all >> 32 != 0;
+}
+
 }  // namespace
 
 int widest_pack(const Plan& plan, bool must_be_aligned) {
@@ -114,7 +134,7 @@ Features features_of(const Plan& plan, const Stream& stream, int pack) {
 }
 
 Features features_of(const Plan& plan, int pack) {
-  Features features = features_of(plan.rotation) | features_of(plan.addressing);
+  Features features = features_of(plan.rotation) | features_of(plan.addressing) | when(is_far(plan), kFar);
   for (int i = 0; i < plan.stream_count; ++i) features |= features_of(plan, plan.streams[i], pack);
   return features;
 }

@@ -29,7 +29,9 @@ inline constexpr Features kE5m2 = 1U << 14;
 inline constexpr Features kSlotScales = 1U << 15;
 inline constexpr Features kNorm = 1U << 16;
 inline constexpr Features kUneven = 1U << 17;  ///< Rows that are not simply two equal halves.
-inline constexpr Features kGather = 1U << 18;  ///< A copy with this one does nothing but gather.
+inline constexpr Features kFar = 1U << 18;  ///< Strides or counts that 32 bits cannot hold.
+inline constexpr Features kUnrotated = 1U << 19;  ///< A call that rotates has a stream that does not.
+inline constexpr Features kGather = 1U << 20;  ///< A copy with this one does nothing but gather.
 
 inline constexpr Features kPairings = kHalfSplit | kInterleaved;
 inline constexpr Features kTables = kFloatTable | kNativeTable;
@@ -37,12 +39,23 @@ inline constexpr Features kCache = kSlotMapping | kBlockTable;
 inline constexpr Features kFp8 = kE4m3 | kE5m2;
 inline constexpr Features kAnyCopy = kCache | kRagged | kScatter | kUneven;
 inline constexpr Features kAnyWrite = kGather - 1;
-inline constexpr Features kAnyGather = kGather | kAnyCopy | kFp8 | kSlotScales;
+inline constexpr Features kAnyGather = kGather | kFar | kAnyCopy | kFp8 | kSlotScales;
 
 ROPEWALK_FUNCTION constexpr bool has(Features set, Features any) { return (set & any) != 0; }
 
+/// A lean copy takes it for granted that a call rotates if it can, and has a cache if it can.
+ROPEWALK_FUNCTION constexpr bool is_lean(Features set) { return !has(set, kUneven); }
+
 constexpr bool covers(Features compiled, Features needed) {
-  return (needed & ~compiled) == 0 && has(compiled, kGather) == has(needed, kGather);
+  const auto agree_on = [=](Features any) { return has(compiled, any) == has(needed, any); };
+  return (needed & ~compiled) == 0 && agree_on(kGather) &&
+         (!is_lean(compiled) || (agree_on(kPairings) && agree_on(kCache)));
+}
+
+/// Whether a call has the part `Any`; `is_enabled` is read only by a copy that is not lean.
+template <Features F, Features Any>
+ROPEWALK_FUNCTION constexpr bool uses(bool is_enabled) {
+  return has(F, Any) && (is_lean(F) || is_enabled);
 }
 
 /// Whether a call takes the way `This` rather than `Other`; `chosen` is read only if a copy with

@@ -55,6 +55,9 @@ std::int64_t use_table(Checker& check, Argument first, const AngleSource& angles
     check.refuse("the table has ", angles.table.extent[1],
                  " columns; it needs an even number: cosines, then sines");
   }
+  if (angles.table.extent[0] == 0 && pairs > 0 && first.array.extent[0] > 0) {
+    check.refuse("the table has 0 rows; it needs one for each position");
+  }
   check.reads(table);
   rotation.table_is_float32 = angles.table.type == Type::float32;
   rotation.position_limit = angles.table.extent[0];

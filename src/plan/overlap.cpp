@@ -74,27 +74,31 @@ bool is_nested(const Array& array) {
   return true;
 }
 
-}  // namespace
-
-Span span_of(const Array& array) {
-  const std::int64_t size = size_of(array.type);
-  const auto origin = reinterpret_cast<std::intptr_t>(array.data);
-  Span span{origin, origin + size - 1};
-  for (int axis = 0; axis < array.rank; ++axis) {
-    const std::int64_t length = array.stride[axis] * (array.extent[axis] - 1) * size;
-    (length < 0 ? span.first : span.last) += length;
+/// The usual case, found quickly: two slices that lie side by side within each step of a shared axis.
+bool are_side_by_side(Footprint a, Footprint b) {
+  if (!a.is_row_major || !b.is_row_major || a.array->rank != b.array->rank) return false;
+  for (int axis = 0; axis < a.array->rank; ++axis) {
+    const std::int64_t stride = byte_stride(*a.array, axis);
+    if (stride != byte_stride(*b.array, axis)) return false;
+    if (stride == 0) continue;
+    a.last -= stride * (a.array->extent[axis] - 1);
+    b.last -= stride * (b.array->extent[axis] - 1);
+    if (std::max(a.last, b.last) - std::min(a.first, b.first) >= stride) return false;
+    if (a.last < b.first || b.last < a.first) return true;
   }
-  return span;
+  return false;
 }
 
-bool share_a_byte(const Array& a, const Array& b) {
+}  // namespace
+
+bool share_a_byte(const Footprint& a, const Footprint& b) {
+  if (a.last < b.first || b.last < a.first || are_side_by_side(a, b)) return false;
   // Steps up from a's first byte and steps down from b's last must add up to their distance.
-  const std::int64_t distance = span_of(b).last - span_of(a).first;
   Sums sums;
-  sums.add_axes_of(a);
-  sums.add_axes_of(b);
-  sums.add(1, size_of(a.type) + size_of(b.type) - 2);
-  return distance >= 0 && sums.can_be(distance);
+  sums.add_axes_of(*a.array);
+  sums.add_axes_of(*b.array);
+  sums.add(1, size_of(a.array->type) + size_of(b.array->type) - 2);
+  return sums.can_be(b.last - a.first);
 }
 
 bool overlaps_itself(const Array& array) {
@@ -105,7 +109,7 @@ bool overlaps_itself(const Array& array) {
     if (array.extent[axis] == 1) continue;
     const Array later = slice(rest, axis, 1, array.extent[axis] - 1);
     rest = slice(rest, axis, 0, 1);
-    if (share_a_byte(rest, later)) return true;
+    if (share_a_byte(footprint_of(rest), footprint_of(later))) return true;
   }
   return false;
 }

@@ -28,6 +28,7 @@ struct CacheRows {
   std::int64_t chunk_stride = 0;
   std::int64_t channel_stride = 0;
   Divisor<std::uint32_t> x;
+  int knob = 0;
 };
 
 /// How a stream's one fp8 side is stored: its cache if it has one, or else its target.
@@ -46,6 +47,8 @@ struct Norm {
   std::int64_t weight_stride = 0;
   double epsilon = 0;
   double inverse_width = 0;
+  float float_epsilon = 0;  ///< A GPU is slow to narrow a double.
+  float float_inverse_width = 0;
 };
 
 /// One tensor's way through a call: source -> norm -> rotation -> target and cache.

@@ -8,6 +8,16 @@
 // On a GPU, an address must be aligned to the size of what is moved, up to 16 bytes.
 namespace ropewalk::detail {
 
+template <class Byte>
+ROPEWALK_FUNCTION Byte* step_near(Byte* start, std::uint32_t index, std::uint32_t stride) {
+#ifdef __CUDA_ARCH__
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(start) : "r"(index), "r"(stride));
+  return start;
+#else
+  return start + std::uint64_t{index} * stride;
+#endif
+}
+
 /// For what many threads read and nobody writes: indices, tables, weights, scales.
 template <class Value>
 ROPEWALK_FUNCTION Value load_shared(const void* address) {

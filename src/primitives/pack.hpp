@@ -62,6 +62,13 @@ struct Elements {
   T at[N];
 };
 
+/// step(0), step(1), ..., unrolled.
+template <int Count, class Step>
+ROPEWALK_FUNCTION void repeat(const Step& step) {
+  if constexpr (Count > 1) repeat<Count - 1>(step);
+  step(Count - 1);
+}
+
 /// The pack whose lane i is value_of(i).
 template <class E, int N, class ValueOf>
 ROPEWALK_FUNCTION Pack<E, N> generate(const ValueOf& value_of) {

@@ -63,18 +63,19 @@ inline constexpr unsigned kMaxTeam = 32;
 inline constexpr unsigned kMaxTeam = 1;
 #endif
 
-/// Combines `value` over an aligned team of `size` threads, a power of two, and gives the result
-/// to each. All kMaxTeam threads around the caller must get here together.
-template <class E, class Combine>
-ROPEWALK_FUNCTION E reduce_over_team(E value, [[maybe_unused]] unsigned size,
-                                     [[maybe_unused]] const Combine& combine) {
+/// Combines each of `values` over an aligned team of `size` threads, a power of two, and gives the
+/// results to all. All kMaxTeam threads around the caller must get here together.
+template <class E, int Count, class Combine>
+ROPEWALK_FUNCTION Elements<E, Count> reduce_over_team(Elements<E, Count> values, [[maybe_unused]] unsigned size,
+                                                      [[maybe_unused]] const Combine& combine) {
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
   for (unsigned distance = 1; distance < size; distance *= 2) {
-    value = combine(value, __shfl_xor_sync(~0U, value, distance));
+#pragma unroll
+    for (E& value : values.at) value = combine(value, __shfl_xor_sync(~0U, value, distance));
   }
 #endif
-  return value;
+  return values;
 }
 
 }  // namespace ropewalk::detail

@@ -1,0 +1,1 @@
+"""Times ropewalk beside its peers: one process, the same tensors, one card."""

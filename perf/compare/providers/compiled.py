@@ -1,0 +1,38 @@
+"""The eager code under torch.compile, with the token count dynamic, as the engines compile it."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from ..cases import Case
+from ..inputs import Inputs
+from . import Forms, eager
+
+torch._dynamo.config.recompile_limit = 256
+
+
+@functools.cache
+def _compiled(function: Callable[..., None]) -> Callable[..., None]:
+    return torch.compile(function, fullgraph=True, dynamic=False)
+
+
+def _prepared(argument: object) -> object:
+    if isinstance(argument, list):
+        return [_prepared(item) for item in argument]
+    if isinstance(argument, Case):
+        return replace(argument, tokens=0, decode_length=min(argument.decode_length, 1))
+    if not isinstance(argument, torch.Tensor):
+        return argument
+    alias = argument.detach()  # Hides that it is a view, whose base would be traced too.
+    torch._dynamo.maybe_mark_dynamic(alias, 0)
+    return alias
+
+
+def _bind(function: Callable[..., None], *arguments: object) -> Callable[[], object]:
+    return functools.partial(_compiled(function), *map(_prepared, arguments))
+
+
+def forms(inputs: Inputs) -> Forms:
+    return {"inductor": eager.form(inputs, _bind)}

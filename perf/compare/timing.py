@@ -1,0 +1,77 @@
+"""Microseconds for one call: on a GPU from CUDA graph replays, on a CPU from the wall clock."""
+
+import functools
+import itertools
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+
+Call = Callable[[], object]
+
+
+class Timing(NamedTuple):
+    median: float
+    p20: float
+    p80: float
+
+
+def measure(
+    one_per_set: Sequence[Call], device: torch.device, bytes_touched: int, samples: int
+) -> Timing:
+    on_gpu = device.type == "cuda"
+    # A sample of about a millisecond hides the cost of starting it.
+    guess = 4e-6 + bytes_touched / (2e12 if on_gpu else 2e10)
+    calls = list(one_per_set) * math.ceil(1e-3 / guess / len(one_per_set))
+    seconds = _replay(calls, samples) if on_gpu else [_clock(calls) for _ in range(samples + 1)][1:]
+    return _summary(seconds, len(calls))
+
+
+def measure_host(call: Call, samples: int) -> Timing:
+    """What the host spends to enqueue a call."""
+    seconds = []
+    for _ in range(10 * samples):
+        torch.cuda.synchronize()
+        seconds.append(_clock([call] * 100))
+    return _summary(seconds, 100)
+
+
+def _summary(seconds: list[float], calls: int) -> Timing:
+    return Timing(
+        *(torch.tensor(seconds) * 1e6 / calls).quantile(torch.tensor([0.5, 0.2, 0.8])).tolist()
+    )
+
+
+def _clock(calls: Sequence[Call]) -> float:
+    start = time.perf_counter()
+    for call in calls:
+        call()
+    return time.perf_counter() - start
+
+
+@functools.cache
+def _side_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+
+def _replay(calls: Sequence[Call], samples: int) -> list[float]:
+    graph = torch.cuda.CUDAGraph()
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]  # type: ignore[no-untyped-call]
+    torch.cuda.synchronize()
+    with torch.cuda.stream(_side_stream()):
+        for call in calls[:2]:  # Whatever compiles for a later set must do so before the capture.
+            call()
+        graph.capture_begin()
+        try:
+            for call in calls:
+                call()
+        finally:
+            graph.capture_end()
+        graph.replay()
+        for event in events:
+            graph.replay()
+            event.record()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) / 1e3 for start, end in itertools.pairwise(events)]

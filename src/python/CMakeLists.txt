@@ -1,0 +1,26 @@
+# Lets the files that include nanobind link to Kokkos without taking on its compiler.
+cmake_minimum_required(VERSION 3.24)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+ropewalk_require(nanobind nanobind-static "run `${Python_EXECUTABLE} -m pip install nanobind`")
+
+add_library(ropewalk_python_runtime STATIC gpu.cpp runtime.cpp)
+target_compile_definitions(ropewalk_python_runtime PRIVATE ROPEWALK_KOKKOS="${ROPEWALK_KOKKOS}")
+target_include_directories(ropewalk_python_runtime PRIVATE ..)
+target_link_libraries(ropewalk_python_runtime PRIVATE ropewalk::ropewalk)
+set_target_properties(ropewalk_python_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS arrays.cpp call_reader.cpp module.cpp)
+target_compile_features(_native PRIVATE cxx_std_20)
+target_include_directories(_native PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(_native PRIVATE ropewalk_python_runtime)
+# Another extension's static Kokkos must not be mistaken for this one.
+target_link_options(_native PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
+set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+ropewalk_skip_device_compiler(_native)
+ropewalk_skip_device_compiler(nanobind-static)
+set_property(TARGET nanobind-static APPEND PROPERTY COMPILE_OPTIONS -w)
+
+install(TARGETS _native DESTINATION ropewalk COMPONENT python EXCLUDE_FROM_ALL)

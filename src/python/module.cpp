@@ -1,0 +1,167 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+
+#include "plan/refuse.hpp"
+#include "python/arrays.hpp"
+#include "python/call_reader.hpp"
+#include "ropewalk/detail/table_building.hpp"
+#include "ropewalk/model_config.hpp"
+#include "ropewalk/version.hpp"
+
+namespace ropewalk::python {
+namespace {
+
+namespace nb = nanobind;
+using detail::Instance;
+
+template <class T>
+const T* pointer_to(const std::optional<T>& value) {
+  return value ? &*value : nullptr;
+}
+
+void apply_rope(const nb::args& arguments) {
+  CallReader call(arguments);
+  const auto q = call.flow("q");
+  const auto k = call.flow("k", false);
+  call.read_angles();
+  call.options.q_norm = call.norm("q_norm");
+  call.options.k_norm = call.norm("k_norm");
+  call.run([&](const Instance& on) { detail::apply_rope(on, *q, pointer_to(k), call.angles, call.options); });
+}
+
+void apply_rms_norm(const nb::args& arguments) {
+  CallReader call(arguments);
+  const auto q = call.flow("q");
+  const auto k = call.flow("k", false);
+  const auto q_norm = call.norm("q_norm");
+  const auto k_norm = call.norm("k_norm");
+  if (!q_norm || k.has_value() != k_norm.has_value()) {
+    detail::refuse("ropewalk::apply_rms_norm", "q needs q_norm, and k and k_norm need each other");
+  }
+  call.run([&](const Instance& on) { detail::apply_rms_norm(on, *q, *q_norm, pointer_to(k), pointer_to(k_norm)); });
+}
+
+template <auto Operation, bool Gathers>
+void move_rows(const nb::args& arguments) {
+  CallReader call(arguments);
+  const auto k = Gathers ? call.output("k") : call.input("k");
+  const auto v = Gathers ? call.output("v") : call.input("v");
+  const auto cache = call.cache(k.type, !Gathers);
+  const auto slots = call.slots();
+  call.run([&](const Instance& on) { Operation(on, k, v, cache, slots, {call.options.status}); });
+}
+
+void rope_and_cache(const nb::args& arguments) {
+  CallReader call(arguments);
+  const auto q = call.flow("q");
+  const auto k = call.flow("k");
+  const auto v = call.input("v");
+  call.read_angles();
+  const auto cache = call.cache(v.type);
+  const auto slots = call.slots();
+  call.options.q_norm = call.norm("q_norm");
+  call.options.k_norm = call.norm("k_norm");
+  call.options.store_k = call.flag();
+  call.run([&](const Instance& on) { detail::rope_and_cache(on, *q, *k, v, call.angles, cache, slots, call.options); });
+}
+
+template <auto Operation>
+void concat(const nb::args& arguments) {
+  CallReader call(arguments);
+  const detail::Concat parts{call.scaled_output("the result"), call.input("the nope part"), call.input("the rope part")};
+  const bool rotates = call.read_angles();
+  call.run([&](const Instance& on) { Operation(on, parts, rotates ? &call.angles : nullptr, call.options); });
+}
+
+void rope_and_cache_mla(const nb::args& arguments) {
+  CallReader call(arguments);
+  const detail::Concat q{call.scaled_output("q"), call.input("q_nope"), call.input("q_rope")};
+  const auto k_rope = call.flow("k_rope");
+  const auto latent = call.input("latent");
+  call.read_angles();
+  const auto cache = call.cache(latent.type);
+  const auto slots = call.slots();
+  call.options.store_k = call.flag();
+  call.run([&](const Instance& on) {
+    detail::rope_and_cache_mla(on, q, *k_rope, latent, call.angles, cache, slots, call.options);
+  });
+}
+
+ConfigOptions config_options(std::optional<std::string> layer_type, std::optional<std::int64_t> seq_len,
+                             std::optional<bool> interleaved) {
+  ConfigOptions options{std::move(layer_type), seq_len};
+  if (interleaved) options.pairing = *interleaved ? Pairing::interleaved : Pairing::half_split;
+  return options;
+}
+
+std::optional<std::vector<int>> axes_of(const RopeConfig& config) {
+  if (!config.axis_map) return std::nullopt;
+  std::vector<int> axes(config.axis_map->pairs());
+  for (int pair = 0; pair < config.axis_map->pairs(); ++pair) axes[pair] = config.axis_map->axis_of(pair);
+  return axes;
+}
+
+auto make_table(const std::vector<double>& radians, double magnitude, std::int64_t rows, const std::vector<double>& factors) {
+  const auto recipe = detail::table_recipe("ropewalk::make_table", {radians, magnitude}, rows, factors, detail::Type::float32);
+  const std::size_t shape[] = {static_cast<std::size_t>(recipe.bounds.back()), static_cast<std::size_t>(recipe.rotary_dim)};
+  auto* values = new std::vector<float>(shape[0] * shape[1]);
+  const nb::capsule owner(values, [](void* held) noexcept { delete static_cast<std::vector<float>*>(held); });
+  run({}, [&](const Instance&, Status*) { detail::fill_table({values->data(), detail::Type::float32, {}}, recipe); });
+  return nb::ndarray<nb::numpy, float>(values->data(), 2, shape, owner);
+}
+
+void bind_models(nb::module_& module) {
+  nb::class_<RopeConfig>(module, "RopeConfig")
+      .def_ro("head_size", &RopeConfig::head_size)
+      .def_ro("softmax_factor", &RopeConfig::softmax_factor)
+      .def_prop_ro("interleaved", [](const RopeConfig& c) { return c.pairing == Pairing::interleaved; })
+      .def_prop_ro("radians", [](const RopeConfig& c) { return c.frequencies.radians; })
+      .def_prop_ro("magnitude", [](const RopeConfig& c) { return c.frequencies.magnitude; })
+      .def_prop_ro("axis_map", axes_of);
+  nb::class_<ConfigOptions>(module, "ConfigOptions")
+      .def(nb::new_(&config_options), nb::arg("layer_type").none(), nb::arg("seq_len").none(), nb::arg("interleaved").none());
+  module.def("read_config", read_config);
+  module.def("parse_config", parse_config);
+  module.def("make_frequencies", [](std::int64_t rotary_dim, double base) { return make_frequencies(rotary_dim, base).radians; });
+  module.def("make_table", make_table);
+  module.def("keep_phase_steps", [](const std::vector<double>& radians, double magnitude, const std::vector<double>& factors) {
+    return keep_phase_steps(detail::table_recipe("ropewalk::Rope", {radians, magnitude}, 0, factors, detail::Type::float32).segments);
+  });
+}
+
+void bind(nb::module_& module) {
+  nb::exception<Error>(module, "Error", PyExc_ValueError);  // NOLINT(bugprone-throw-keyword-missing, bugprone-unused-raii)
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const IndexError& error) {
+      PyErr_SetString(PyExc_IndexError, error.what());
+    }
+  });
+  bind_models(module);
+  module.def("apply_rope", apply_rope);
+  module.def("apply_rms_norm", apply_rms_norm);
+  module.def("write_kv_cache", move_rows<detail::write_kv_cache, false>);
+  module.def("gather_kv_cache", move_rows<detail::gather_kv_cache, true>);
+  module.def("rope_and_cache", rope_and_cache);
+  module.def("concat_mla_k", concat<detail::concat_mla_k>);
+  module.def("concat_mla_q", concat<detail::concat_mla_q>);
+  module.def("rope_and_cache_mla", rope_and_cache_mla);
+  module.def("warm_up", [](int gpu) { run({gpu, current_stream(gpu)}, [](const Instance&, Status*) {}); });
+  module.def("check", check, nb::call_guard<nb::gil_scoped_release>());
+  module.def("stop", stop);
+  module.attr("kokkos") = kokkos_configuration();
+  module.attr("version") = detail::text(ROPEWALK_VERSION_MAJOR, ".", ROPEWALK_VERSION_MINOR, ".", ROPEWALK_VERSION_PATCH);
+}
+
+}  // namespace
+}  // namespace ropewalk::python
+
+NB_MODULE(_native, module) { ropewalk::python::bind(module); }

@@ -1,0 +1,55 @@
+"""Arguments reach compiled code as one flat list, which is also what a PyTorch custom op takes.
+
+Each group here is flattened in the order of its schema, and call_reader.cpp reads it in that order.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+
+class Array(Protocol):
+    """A PyTorch tensor or a NumPy array, with any strides."""
+
+    @property
+    def shape(self) -> Any: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+
+Flat = tuple[object, ...]
+
+
+class RmsNorm(NamedTuple):
+    """x * weight / sqrt(mean(x^2) + epsilon) over each head; with unit_offset, 1 + weight."""
+
+    weight: Array | None = None
+    epsilon: float = 1e-6
+    unit_offset: bool = False
+
+
+def norm_schema(name: str) -> str:
+    return f"bool has_{name}, Tensor? {name}_weight, float {name}_epsilon, bool {name}_unit_offset"
+
+
+def flat_norm(norm: RmsNorm | None) -> Flat:
+    if norm is None:
+        return False, None, 0.0, False
+    if not isinstance(norm, RmsNorm):
+        raise wrong_kind("a norm", norm, "a ropewalk.RmsNorm")
+    return True, norm.weight, norm.epsilon, norm.unit_offset
+
+
+def flow_schema(name: str, *, optional: bool = False) -> str:
+    return f"Tensor({name}!){'?' if optional else ''} {name}, Tensor? {name}_source, Tensor? {name}_scale"
+
+
+def flat_flow(x: Array | None, out: Array | None, scale: Array | None = None) -> Flat:
+    if out is None:
+        return x, None, scale
+    if x is None:
+        raise TypeError("ropewalk: an output is given, but its input is None")
+    return out, x, scale
+
+
+def wrong_kind(name: str, value: object, needed: str) -> TypeError:
+    return TypeError(f"ropewalk: {name} is a {type(value).__name__}; it needs to be {needed}")

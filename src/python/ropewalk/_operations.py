@@ -1,0 +1,159 @@
+"""The operations. Activations are [tokens, heads, width], and nothing is copied or allocated.
+
+q and k change in place unless q_out and k_out are given. An output may be fp8, with a scale.
+`slots` is a slot mapping of [tokens], in which a negative slot is padding, or a BlockTable.
+"""
+
+from . import _native
+from ._angles import NO_ANGLES, Angles, flat_angles
+from ._arguments import Array, RmsNorm, flat_flow, flat_norm
+from ._cache import BlockTable, PagedCache, flat_cache
+from ._dispatch import kernel
+
+
+def apply_rope(
+    q: Array,
+    k: Array | None,
+    angles: Angles,
+    *,
+    q_norm: RmsNorm | None = None,
+    k_norm: RmsNorm | None = None,
+    q_out: Array | None = None,
+    k_out: Array | None = None,
+    q_scale: Array | None = None,
+    k_scale: Array | None = None,
+) -> None:
+    """Rotates q and k, after their norms if there are any."""
+    kernel("apply_rope")(
+        *flat_flow(q, q_out, q_scale),
+        *flat_flow(k, k_out, k_scale),
+        *flat_angles(angles),
+        *flat_norm(q_norm),
+        *flat_norm(k_norm),
+    )
+
+
+def apply_rms_norm(
+    q: Array,
+    k: Array | None,
+    q_norm: RmsNorm,
+    k_norm: RmsNorm | None = None,
+    *,
+    q_out: Array | None = None,
+    k_out: Array | None = None,
+    q_scale: Array | None = None,
+    k_scale: Array | None = None,
+) -> None:
+    """Normalises each head of q and k."""
+    kernel("apply_rms_norm")(
+        *flat_flow(q, q_out, q_scale),
+        *flat_flow(k, k_out, k_scale),
+        *flat_norm(q_norm),
+        *flat_norm(k_norm),
+    )
+
+
+def write_kv_cache(k: Array, v: Array, cache: PagedCache, slots: Array | BlockTable) -> None:
+    """Copies k and v to their slots. An fp8 cache quantises them."""
+    kernel("write_kv_cache")(k, v, *flat_cache(cache, slots))
+
+
+def gather_kv_cache(k: Array, v: Array, cache: PagedCache, slots: Array | BlockTable) -> None:
+    """Fills k and v from their slots, dequantising an fp8 cache."""
+    kernel("gather_kv_cache")(k, v, *flat_cache(cache, slots))
+
+
+def rope_and_cache(
+    q: Array,
+    k: Array,
+    v: Array,
+    angles: Angles,
+    cache: PagedCache,
+    slots: Array | BlockTable,
+    *,
+    q_norm: RmsNorm | None = None,
+    k_norm: RmsNorm | None = None,
+    store_k: bool = True,
+    q_out: Array | None = None,
+    k_out: Array | None = None,
+    q_scale: Array | None = None,
+) -> None:
+    """apply_rope and write_kv_cache in one launch. Without store_k, k goes to the cache only."""
+    kernel("rope_and_cache")(
+        *flat_flow(q, q_out, q_scale),
+        *flat_flow(k, k_out),
+        v,
+        *flat_angles(angles),
+        *flat_cache(cache, slots),
+        *flat_norm(q_norm),
+        *flat_norm(k_norm),
+        store_k,
+    )
+
+
+def concat_mla_k(
+    k: Array,
+    k_nope: Array,
+    k_rope: Array,
+    angles: Angles | None = None,
+    *,
+    k_scale: Array | None = None,
+) -> None:
+    """k[t, h] = [k_nope[t, h] | k_rope[t, 0]], rotating k_rope on the way if there are angles."""
+    kernel("concat_mla_k")(
+        k, k_scale, k_nope, k_rope, *(NO_ANGLES if angles is None else flat_angles(angles))
+    )
+
+
+def concat_mla_q(
+    q: Array,
+    q_nope: Array,
+    q_rope: Array,
+    angles: Angles | None = None,
+    *,
+    q_scale: Array | None = None,
+) -> None:
+    """q[t, h] = [q_nope[t, h] | q_rope[t, h]], rotating q_rope on the way if there are angles."""
+    kernel("concat_mla_q")(
+        q, q_scale, q_nope, q_rope, *(NO_ANGLES if angles is None else flat_angles(angles))
+    )
+
+
+def rope_and_cache_mla(
+    q: Array,
+    q_nope: Array,
+    q_rope: Array,
+    k_rope: Array,
+    latent: Array,
+    angles: Angles,
+    cache: PagedCache,
+    slots: Array | BlockTable,
+    *,
+    store_k: bool = True,
+    k_out: Array | None = None,
+    q_scale: Array | None = None,
+) -> None:
+    """concat_mla_q with the rotation; then k_rope rotated and cached beside the latent."""
+    kernel("rope_and_cache_mla")(
+        q,
+        q_scale,
+        q_nope,
+        q_rope,
+        *flat_flow(k_rope, k_out),
+        latent,
+        *flat_angles(angles),
+        *flat_cache(cache, slots),
+        store_k,
+    )
+
+
+def check() -> None:
+    """Waits for the GPU, and raises IndexError if a call there has skipped a token."""
+    _native.check()
+
+
+def warm_up() -> None:
+    """Sets up the current GPU. Needed only if the first call there would be inside a graph capture."""
+    import torch
+
+    _native.warm_up(torch.cuda.current_device())

@@ -1,0 +1,182 @@
+"""A model's rotation."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+from ._angles import Angles, Pairing, RaggedPositions, flat_positions, is_interleaved
+from ._arguments import Array, wrong_kind
+from ._native import Error
+from ._operations import apply_rope
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+def make_frequencies(rotary_dim: int, base: float = 10000.0) -> list[float]:
+    """base^(-2i / rotary_dim) for each pair i. For a scaled scheme, use Rope.from_config."""
+    return _native.make_frequencies(rotary_dim, base)
+
+
+def _as_json(value: object) -> object:
+    """NumPy's scalars and arrays have tolist; nothing else that json lacks can matter."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+class Rope:
+    """A rotation whose angles are computed in the kernel, exactly, for positions below 2^32.
+
+    `frequencies` has the radians of each pair for one position. `axis_map` names each pair's axis
+    for M-RoPE. For multi-LoRA, adapter j divides the frequencies by linear_factors[j].
+    """
+
+    def __init__(
+        self,
+        frequencies: Iterable[float],
+        *,
+        magnitude: float = 1.0,
+        pairing: Pairing = "half_split",
+        axis_map: Iterable[int] | None = None,
+        linear_factors: Iterable[float] = (1.0,),
+    ) -> None:
+        self._frequencies = tuple(map(float, frequencies))
+        self._magnitude = magnitude
+        self._interleaved = is_interleaved(pairing)
+        self._axis_map = None if axis_map is None else tuple(axis_map)
+        self._factors = tuple(linear_factors)
+        self._head_size: int | None = None
+        self._softmax_factor = 1.0
+        self._keep_steps()
+
+    @classmethod
+    def from_config(
+        cls,
+        path_or_dict: str | os.PathLike[str] | Mapping[str, Any],
+        layer_type: str | None = None,
+        seq_len: int | None = None,
+        *,
+        pairing: Pairing | None = None,
+    ) -> Rope:
+        """Reads a config.json, its folder, or its contents as a dict.
+
+        layer_type is needed if layers differ, and pairing if the model type is unknown.
+        seq_len, the largest position + 1, picks the regime of dynamic NTK and LongRoPE.
+        """
+        options = _native.ConfigOptions(
+            layer_type, seq_len, None if pairing is None else is_interleaved(pairing)
+        )
+        if isinstance(path_or_dict, Mapping):
+            config = _native.parse_config(
+                json.dumps(path_or_dict, default=_as_json, skipkeys=True), options
+            )
+        elif isinstance(path_or_dict, str | os.PathLike):
+            config = _native.read_config(path_or_dict, options)
+        else:
+            raise wrong_kind(
+                "the config", path_or_dict, "a path or a dict, such as config.to_dict()"
+            )
+        rope = cls(
+            config.radians,
+            magnitude=config.magnitude,
+            axis_map=config.axis_map,
+            pairing="interleaved" if config.interleaved else "half_split",
+        )
+        rope._head_size = config.head_size
+        rope._softmax_factor = config.softmax_factor
+        return rope
+
+    @property
+    def frequencies(self) -> tuple[float, ...]:
+        return self._frequencies
+
+    @property
+    def magnitude(self) -> float:
+        return self._magnitude
+
+    @property
+    def pairing(self) -> Pairing:
+        return "interleaved" if self._interleaved else "half_split"
+
+    @property
+    def axis_map(self) -> tuple[int, ...] | None:
+        return self._axis_map
+
+    @property
+    def rotary_dim(self) -> int:
+        return 2 * len(self._frequencies)
+
+    @property
+    def head_size(self) -> int | None:
+        """From the config, if there was one. For MLA models, the width of the rope part."""
+        return self._head_size
+
+    @property
+    def softmax_factor(self) -> float:
+        """What DeepSeek's attention multiplies its logits by, on top of 1 / sqrt(head size)."""
+        return self._softmax_factor
+
+    def apply(self, positions: Array | RaggedPositions, q: Array, k: Array | None = None) -> None:
+        """Rotates q and k, each [tokens, heads, head_size], in place.
+
+        positions is [tokens], or [axes, tokens] for M-RoPE.
+        """
+        if self._head_size is not None:
+            self._require_head_size("q", q)
+            self._require_head_size("k", k)
+        apply_rope(q, k, self.angles(positions))
+
+    def angles(
+        self,
+        positions: Array | RaggedPositions,
+        *,
+        adapters: Array | None = None,
+        rotary_offset: int = 0,
+        inverse: bool = False,
+    ) -> Angles:
+        """For any operation that rotates. adapters is [tokens]: indices into linear_factors."""
+        where = flat_positions(positions, self._axis_map)
+        return Angles(
+            (
+                None,
+                None,
+                None,
+                self._steps,
+                *where,
+                adapters,
+                self._interleaved,
+                rotary_offset,
+                inverse,
+            )
+        )
+
+    def table(self, rows: int) -> NDArray[np.float32]:
+        """[rows, rotary_dim] for table_angles. Adapter j gets ceil(rows * factor j) rows, stacked."""
+        return _native.make_table(self._frequencies, self._magnitude, rows, self._factors)
+
+    def row_offsets(self, rows: int) -> list[int]:
+        """Each adapter's first row in table(rows)."""
+        sizes = (math.ceil(rows * factor) for factor in self._factors[:-1])
+        return list(itertools.accumulate(sizes, initial=0))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._keep_steps()
+
+    def _keep_steps(self) -> None:
+        self._steps = _native.keep_phase_steps(self._frequencies, self._magnitude, self._factors)
+
+    def _require_head_size(self, name: str, x: Array | None) -> None:
+        shape: Any = getattr(x, "shape", ())
+        if len(shape) == 3 and shape[2] != self._head_size:
+            raise Error(
+                f"ropewalk: {name} has heads of {shape[2]}; this model's have {self._head_size}"
+            )

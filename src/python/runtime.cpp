@@ -1,0 +1,106 @@
+#include "python/runtime.hpp"
+
+#include <Kokkos_Core.hpp>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <ropewalk/ropewalk.hpp>
+
+#include "python/gpu.hpp"
+
+namespace ropewalk::python {
+namespace {
+
+struct KeptSteps {
+  std::vector<std::uint64_t> words;  ///< The steps of all sets, then their magnitudes.
+  std::int64_t sets;
+  void* on_gpu = nullptr;
+};
+
+struct Runtime {
+  std::mutex lock;
+  bool owns_kokkos = false;
+  std::optional<Kokkos::DefaultHostExecutionSpace> host;
+  std::unique_ptr<Gpu> gpu;
+  std::deque<KeptSteps> steps;
+  std::map<std::pair<std::int64_t, std::vector<std::uint64_t>>, std::int64_t> step_numbers;
+};
+
+// Never destroyed: stop() releases what it can while Python and CUDA are still there.
+Runtime& runtime() {
+  static auto* const state = new Runtime;
+  return *state;
+}
+
+void start(Runtime& state, const Place& place) {
+  if (state.host) return;
+  if (!Kokkos::is_initialized()) {
+    const int gpu = gpu_for_kokkos(place);
+#if KOKKOS_VERSION >= 30700
+    auto settings = Kokkos::InitializationSettings().set_disable_warnings(true);
+    if (gpu >= 0) settings.set_device_id(gpu);
+#else
+    const Kokkos::InitArguments settings(-1, -1, gpu, true);
+#endif
+    Kokkos::initialize(settings);
+    state.owns_kokkos = true;
+  }
+  state.host.emplace();
+}
+
+}  // namespace
+
+void run(const Place& place, const Launch& launch) {
+  Runtime& state = runtime();
+  const std::lock_guard guard(state.lock);
+  if (place.is_gpu() && !state.gpu) require_gpu_can_start(place);
+  start(state, place);
+  if (!place.is_gpu()) return launch(detail::instance_of(*state.host), nullptr);
+  if (!state.gpu) state.gpu = make_gpu();
+  state.gpu->run(place, launch);
+}
+
+void check() {
+  Runtime& state = runtime();
+  const std::lock_guard guard(state.lock);
+  if (state.gpu) state.gpu->check();
+}
+
+std::int64_t keep_phase_steps(const std::vector<Frequencies>& sets) {
+  KeptSteps kept{detail::phase_steps(sets), static_cast<std::int64_t>(sets.size())};
+  for (const Frequencies& set : sets) kept.words.push_back(detail::bit_cast<std::uint64_t>(set.magnitude));
+  Runtime& state = runtime();
+  const std::lock_guard guard(state.lock);
+  const auto [entry, is_new] = state.step_numbers.try_emplace({kept.sets, kept.words}, state.steps.size());
+  if (is_new) state.steps.push_back(std::move(kept));
+  return entry->second;
+}
+
+void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSource& angles) {
+  Runtime& state = runtime();
+  KeptSteps& kept = state.steps.at(static_cast<std::size_t>(number));
+  if (place.is_gpu() && kept.on_gpu == nullptr) {
+    kept.on_gpu = state.gpu->upload(kept.words.data(), kept.words.size() * sizeof(std::uint64_t));
+  }
+  auto* words = place.is_gpu() ? static_cast<std::uint64_t*>(kept.on_gpu) : kept.words.data();
+  const std::int64_t pairs = static_cast<std::int64_t>(kept.words.size()) / kept.sets - 1;
+  const detail::Reach reach{!place.is_gpu(), place.is_gpu()};
+  angles.steps = {words, detail::Type::bits64, reach, 2, {kept.sets, pairs}, {pairs, 1}};
+  angles.magnitudes = {words + kept.sets * pairs, detail::Type::float64, reach, 1, {kept.sets}, {1}};
+}
+
+void stop() {
+  Runtime& state = runtime();
+  const std::lock_guard guard(state.lock);
+  // After a CUDA failure, Kokkos would abort here and hide the error that caused it.
+  if (!state.host || !is_cuda_healthy()) return;
+  state.gpu.reset();
+  state.host.reset();
+  if (state.owns_kokkos) Kokkos::finalize();
+}
+
+std::string kokkos_configuration() { return ROPEWALK_KOKKOS; }
+
+}  // namespace ropewalk::python
