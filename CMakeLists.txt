@@ -9,6 +9,8 @@ project(ropewalk VERSION ${version} LANGUAGES CXX
 option(ROPEWALK_ENABLE_TESTS "Build the tests; needs GoogleTest" ${PROJECT_IS_TOP_LEVEL})
 option(ROPEWALK_ENABLE_PERF "Build the perf suite; needs Google Benchmark and CLI11"
        ${PROJECT_IS_TOP_LEVEL})
+option(ROPEWALK_ENABLE_EXAMPLES "Build the examples; some need Kokkos Kernels, and one MPI"
+       ${PROJECT_IS_TOP_LEVEL})
 option(ROPEWALK_ENABLE_PYTHON "Build the Python module; pip sets this" OFF)
 option(ROPEWALK_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 
@@ -31,6 +33,9 @@ endif()
 if(ROPEWALK_ENABLE_TESTS)
   enable_testing()
   add_subdirectory(unit_tests)
+endif()
+if(ROPEWALK_ENABLE_EXAMPLES)
+  add_subdirectory(examples)
 endif()
 if(ROPEWALK_ENABLE_PERF)
   add_subdirectory(perf)

@@ -10,6 +10,21 @@ function(ropewalk_repair_kokkos)
   endif()
 endfunction()
 
+# Sets `result` to the target of the Kokkos Kernels that goes with the Kokkos in use, or to nothing.
+function(ropewalk_find_kokkos_kernels result)
+  set(${result} "" PARENT_SCOPE)
+  if(TARGET trilinos_kokkoscore)
+    find_package(KokkosKernels QUIET)
+  elseif(NOT TARGET Kokkos::kokkoskernels)
+    find_package(KokkosKernels ${Kokkos_VERSION_MAJOR}.${Kokkos_VERSION_MINOR} QUIET)
+  endif()
+  foreach(target trilinos_kokkoskernels Kokkos::kokkoskernels)
+    if(TARGET ${target})
+      set(${result} ${target} PARENT_SCOPE)
+    endif()
+  endforeach()
+endfunction()
+
 # Sets `result` to what compiled code depends on, such as "4.7.1 CUDA OPENMP SERIAL HOPPER90".
 function(ropewalk_describe_kokkos result)
   set(parts ${Kokkos_VERSION})

@@ -19,13 +19,31 @@ target_include_directories(ropewalk_perf PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ropewalk_perf PRIVATE ropewalk::ropewalk ropewalk_perf_driver)
 install(TARGETS ropewalk_perf)
 
+ropewalk_find_kokkos_kernels(kernels)
+if(kernels)
+  target_compile_definitions(ropewalk_perf_driver PUBLIC ROPEWALK_PERF_HAS_BLAS)
+  set(layer_source layer_fixture.cpp)
+else()
+  message(STATUS "ropewalk skips the layer benchmark: there is no matching Kokkos Kernels")
+endif()
+
 set(spaces Host)
 if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
   list(APPEND spaces Device)
 endif()
 foreach(space IN LISTS spaces)
-  add_library(ropewalk_perf_${space} OBJECT gqa_fixture.cpp mla_fixture.cpp)
+  add_library(ropewalk_perf_${space} OBJECT gqa_fixture.cpp mla_fixture.cpp ${layer_source})
   target_compile_definitions(ropewalk_perf_${space} PRIVATE ROPEWALK_PERF_SPACE=${space})
-  target_link_libraries(ropewalk_perf_${space} PRIVATE ropewalk::ropewalk)
+  target_link_libraries(ropewalk_perf_${space} PRIVATE ropewalk::ropewalk ${kernels})
   target_link_libraries(ropewalk_perf PRIVATE ropewalk_perf_${space})
 endforeach()
+
+if(ROPEWALK_ENABLE_TESTS)
+  add_test(NAME perf_checks_every_arm
+           COMMAND ropewalk_perf --workload W1,W2,W3,W4,W5,W6,layer --quick --batch-size 2
+                   --seq-len 3 --num-heads 4 --head-size 64 --samples 1 --max-sets 2 --profile
+                   --save-path ${CMAKE_CURRENT_BINARY_DIR}/results)
+  add_test(NAME perf_names_a_bad_option COMMAND ropewalk_perf --head-size 16 --rotary-dim 32)
+  set_tests_properties(perf_names_a_bad_option PROPERTIES
+                       PASS_REGULAR_EXPRESSION "--rotary-dim needs to be at most --head-size")
+endif()

@@ -36,9 +36,11 @@ std::int64_t free_host_bytes() {
 std::int64_t host_cache_bytes() {
   std::map<std::string, std::int64_t> kib_by_cores;
   for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); ++cpu) {
-    const std::string folder = "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/index3/";
+    const std::string folder =
+        "/sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/cache/index3/";
     std::string cores;
-    if (std::ifstream(folder + "shared_cpu_list") >> cores) std::ifstream(folder + "size") >> kib_by_cores[cores];
+    if (std::ifstream(folder + "shared_cpu_list") >> cores)
+      std::ifstream(folder + "size") >> kib_by_cores[cores];
   }
   std::int64_t bytes = 0;
   for (const auto& [cores, kib] : kib_by_cores) bytes += kib << 10;

@@ -68,7 +68,6 @@ std::vector<double> Runner::time_fastest_touch(const std::vector<Moves>& sets, s
   trials.reserve(ways.size());
   for (const auto& way : ways)
     trials.push_back(median_of(time(way, bytes, std::min(options_.samples, 3))));
-  if (getenv("TRIALS")) { for (double t : trials) printf(" %.2f", t * 1e6); printf(" TRIALS\n"); }
   return time(ways[std::min_element(trials.begin(), trials.end()) - trials.begin()], bytes,
               options_.samples);
 }
@@ -116,7 +115,7 @@ Measurement Runner::measure(const Case& shape, Arm arm) {
     for (std::int64_t set = 0; set < sets_; ++set) calls.push_back(fixture_->work(arm, set));
   }
   // The layer's projection outweighs its bytes many times over.
-  const std::int64_t bytes = shape.bytes_moved() * (shape.job == Job::layer ? 1000 : 1);
+  const std::int64_t bytes = shape.bytes_moved() * (shape.job == Job::layer ? 100 : 1);
   in_region(name_of(arm),
             [&] { result.seconds = time(calls, bytes, options_.samples, shape.times_the_host); });
   if (!options_.profile) return result;

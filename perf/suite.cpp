@@ -48,7 +48,7 @@ bool run_suite(Machine& machine, const Options& options, const std::vector<Case>
                  {"commit", kCommit},
                  {"timing", machine.method},
                  {"seed", std::to_string(options.seed)},
-{"empty_launch_us", std::to_string(runner.empty_launch_seconds() * 1e6)},
+                 {"empty_launch_us", std::to_string(runner.empty_launch_seconds() * 1e6)},
                  {"stream_gb_per_s", std::to_string(runner.stream_bytes_per_second() * 1e-9)}},
                 options.save_path);
 
@@ -66,8 +66,7 @@ bool run_suite(Machine& machine, const Options& options, const std::vector<Case>
       const auto run = [&, i, arm, name](benchmark::State& state) {
         try {
           record(state, shape, runner.measure(shape, arm), runner.stream_bytes_per_second());
-          if (arm == shape.arms[0])
-            state.SetLabel(progress(i, cases.size()));
+          if (arm == shape.arms[0]) state.SetLabel(progress(i, cases.size()));
         } catch (const std::exception& error) {
           std::cerr << "FAILED " << name << ": " << error.what() << "\n";
           state.SkipWithError(error.what());

@@ -142,8 +142,17 @@ void add_host_costs(Cases& cases) {
 }
 
 void add_layer(Cases& cases) {
+  cases.push_back({.workload = "layer",
+                   .variant = "rope",
+                   .job = Job::layer,
+                   .dtype = Dtype::float32,
+                   .seq_len = 2048,
+                   .q_heads = 8,
+                   .kv_heads = 2,
+                   .arms = {Arm::ropewalk, Arm::kokkos_blas}});
   add_grid(cases,
            {.workload = "layer",
+            .variant = "gemm+prologue",
             .job = Job::layer,
             .dtype = Dtype::float32,
             .q_heads = 8,

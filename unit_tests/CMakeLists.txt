@@ -26,4 +26,55 @@ target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_sce
 add_executable(ropewalk_tests)
 target_link_libraries(ropewalk_tests PRIVATE ropewalk_scenario_tests ropewalk_view_tests)
 
-add_test(NAME unit COMMAND ropewalk_tests --gtest_brief=1)
+add_test(NAME unit COMMAND ropewalk_tests --gtest_filter=-Property*)
+add_test(NAME unit_properties COMMAND ropewalk_tests --gtest_filter=Property*)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  foreach(set portable avx2)
+    add_test(NAME unit_up_to_${set}
+             COMMAND ropewalk_tests --gtest_filter=Conversions*:Accuracy*:Property*:-*Cuda*)
+    set_tests_properties(unit_up_to_${set} PROPERTIES ENVIRONMENT ROPEWALK_MAX_CPU_ISA=${set})
+  endforeach()
+  # The linker could pick a shared function's AVX-512 copy for a CPU that lacks it.
+  add_test(NAME vector_code_stays_private COMMAND ${CMAKE_NM} --defined-only --extern-only
+           $<TARGET_OBJECTS:ropewalk_avx2> $<TARGET_OBJECTS:ropewalk_avx512>)
+  set_tests_properties(vector_code_stays_private PROPERTIES PASS_REGULAR_EXPRESSION make_host_job
+                       FAIL_REGULAR_EXPRESSION " W _Z")
+endif()
+
+add_library(ropewalk_misuse OBJECT EXCLUDE_FROM_ALL misuse.cpp)
+target_link_libraries(ropewalk_misuse PRIVATE ropewalk::ropewalk)
+add_test(NAME misuse_does_not_compile
+         COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${CMAKE_BINARY_DIR} "-DKOKKOS=${ROPEWALK_KOKKOS}"
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/ExpectErrors.cmake)
+
+file(GLOB headers RELATIVE ${PROJECT_SOURCE_DIR}/include
+     ${PROJECT_SOURCE_DIR}/include/ropewalk/*.hpp)
+add_library(ropewalk_header_check OBJECT EXCLUDE_FROM_ALL)
+target_link_libraries(ropewalk_header_check PRIVATE ropewalk::ropewalk)
+foreach(header IN LISTS headers)
+  file(CONFIGURE OUTPUT ${header}.cpp CONTENT "#include <${header}>\n")
+  target_sources(ropewalk_header_check PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp)
+endforeach()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+  add_test(NAME installed_package
+           COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${PROJECT_BINARY_DIR} -DCXX=${CMAKE_CXX_COMPILER}
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/consumers/FromArchive.cmake)
+endif()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  get_target_property(config_sources ropewalk_config SOURCES)
+  list(APPEND config_sources models/axis_map.cpp models/frequencies.cpp)
+  list(TRANSFORM config_sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  add_executable(ropewalk_config_fuzzer EXCLUDE_FROM_ALL config_fuzzer.cpp ${config_sources})
+  target_include_directories(ropewalk_config_fuzzer PRIVATE ../include ../src)
+  target_compile_features(ropewalk_config_fuzzer PRIVATE cxx_std_20)
+  target_compile_options(ropewalk_config_fuzzer PRIVATE -O1 -fsanitize=fuzzer)
+  target_link_libraries(ropewalk_config_fuzzer PRIVATE nlohmann_json::nlohmann_json
+                                                       -fsanitize=fuzzer)
+  if(CMAKE_CXX_FLAGS MATCHES sanitize)
+    set(seeds ${CMAKE_CURRENT_SOURCE_DIR}/fuzz_seeds)
+    file(COPY ${seeds} DESTINATION .)
+    add_test(NAME fuzz_config COMMAND ropewalk_config_fuzzer -runs=20000 -seed=1 fuzz_seeds)
+  endif()
+endif()

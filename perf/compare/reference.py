@@ -25,7 +25,7 @@ class Reference:
         self._place = (slots // self._case.page_size, slots % self._case.page_size)
 
     def check(self, call: Callable[[], object]) -> None:
-        """A call that does not leave q in place returns it."""
+        """A call that does not leave q in place returns it, or both q and k."""
         self._reset()
         returned = call()
         case, first = self._case, self._set
@@ -38,18 +38,12 @@ class Reference:
                 raise WrongResult("k is not an exact copy")
             return
         q, k = self._rotated(self._q), self._rotated(self._k)
+        q_out, k_out = returned if isinstance(returned, tuple) else (returned, first.k)
         if case.job == "mla":
-            self._expect(
-                "q",
-                first.whole[self._sample],
-                torch.cat([first.nope[self._sample].double(), q], dim=2),
-            )
-        else:
-            self._expect(
-                "q", _rows(returned if isinstance(returned, Tensor) else first.q, self._sample), q
-            )
+            q_out, q = first.whole, torch.cat([first.nope[self._sample].double(), q], dim=2)
+        self._expect("q", _rows(q_out if isinstance(q_out, Tensor) else first.q, self._sample), q)
         if case.cache is None:
-            self._expect("k", first.k[self._sample], k)
+            self._expect("k", k_out[self._sample], k)
             return
         for name, pages, exact in (
             ("keys", self._inputs.keys, k),

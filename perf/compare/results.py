@@ -54,7 +54,8 @@ class Results:
         lines = [f"- {key}: {value}" for key, value in self.context.items()]
         lines += [
             "",
-            "Median microseconds of each provider's best form. * marks inputs of less than four times the cache.",
+            "Median microseconds of each provider's best form.",
+            "A * marks inputs of less than four times the cache.",
             "",
         ]
         headings = ["case", "tokens", *self.providers, "lead over published", "lead over all"]

@@ -25,7 +25,8 @@ template <Features F>
 ROPEWALK_FUNCTION Fetched fetch(const Indices& indices, std::int64_t i,
                                 std::int64_t byte_offset = 0) {
   const char* address = step<F>(indices.data + byte_offset, i, indices.stride);
-  return {load_shared<std::int32_t>(address), load_shared<std::int32_t>(address + indices.last_word)};
+  return {load_shared<std::int32_t>(address),
+          load_shared<std::int32_t>(address + indices.last_word)};
 }
 
 ROPEWALK_FUNCTION std::int64_t value_of(const Indices& indices, Fetched fetched) {

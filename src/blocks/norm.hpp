@@ -20,7 +20,8 @@ ROPEWALK_FUNCTION E inverse_rms(const Norm& norm, E sum_of_squares) {
   if constexpr (std::is_same_v<E, double>) {
     return inverse_square_root(std::fma(sum_of_squares, norm.inverse_width, norm.epsilon));
   } else {
-    return inverse_square_root(std::fma(sum_of_squares, norm.float_inverse_width, norm.float_epsilon));
+    return inverse_square_root(
+        std::fma(sum_of_squares, norm.float_inverse_width, norm.float_epsilon));
   }
 }
 
@@ -30,7 +31,8 @@ ROPEWALK_FUNCTION Two<Reals<T, N>> load_gains(const Norm& norm, const Unit& unit
   const auto one = broadcast<N>(Real<T>{1});
   if (norm.weight == nullptr) return {one, one};
   const char* first = step<F>(norm.weight, unit.first, norm.weight_stride);
-  const char* second = unit.has_second ? step<F>(norm.weight, unit.second, norm.weight_stride) : first;
+  const char* second =
+      unit.has_second ? step<F>(norm.weight, unit.second, norm.weight_stride) : first;
   Two<Reals<T, N>> gains;
   if (norm.weight_is_float32) {
     gains = {convert<Real<T>>(load_shared<Pack<float, N>>(first)),

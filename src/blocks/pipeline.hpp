@@ -31,14 +31,16 @@ ROPEWALK_FUNCTION bool is_normalised(const Stream& stream) {
 }
 
 template <class T, int N, Features F, int Depth>
-ROPEWALK_FUNCTION Held<T, N, Depth> load_units(const Stream& stream, const Batch<Depth>& batch, const Unit& unit) {
+ROPEWALK_FUNCTION Held<T, N, Depth> load_units(const Stream& stream, const Batch<Depth>& batch,
+                                               const Unit& unit) {
   Held<T, N, Depth> held;
   repeat<Depth>([&](int i) { held.at[i] = load<T, N, F>(stream.source, batch.row(i), unit); });
   return held;
 }
 
 template <class T, Features F, int Depth>
-ROPEWALK_FUNCTION RowFactors<T, Depth> load_factors(const Stream& stream, const Batch<Depth>& batch) {
+ROPEWALK_FUNCTION RowFactors<T, Depth> load_factors(const Stream& stream,
+                                                    const Batch<Depth>& batch) {
   RowFactors<T, Depth> factors{};
   repeat<Depth>([&](int i) { factors.scale.at[i] = load_scale<F>(stream, batch.row(i)); });
   return factors;
@@ -47,8 +49,8 @@ ROPEWALK_FUNCTION RowFactors<T, Depth> load_factors(const Stream& stream, const 
 /// Fills in the factors that need a reduction. for_share(i, visit) shows it this thread's share of
 /// row i, in packs of C.
 template <class T, int C, Features F, int Depth, class ForShare>
-ROPEWALK_FUNCTION void reduce_rows(const Stream& stream, const Team& team, const ForShare& for_share,
-                                   RowFactors<T, Depth>& factors) {
+ROPEWALK_FUNCTION void reduce_rows(const Stream& stream, const Team& team,
+                                   const ForShare& for_share, RowFactors<T, Depth>& factors) {
   if constexpr (has(F, kNorm)) {
     if (stream.norm.enabled) {
       Elements<Real<T>, Depth> sums;
@@ -59,7 +61,8 @@ ROPEWALK_FUNCTION void reduce_rows(const Stream& stream, const Team& team, const
         sums.at[i] = sum_of_lanes(squares);
       });
       sums = reduce_over_team(sums, team.size, [](Real<T> a, Real<T> b) { return a + b; });
-      repeat<Depth>([&](int i) { factors.inverse_rms.at[i] = inverse_rms(stream.norm, sums.at[i]); });
+      repeat<Depth>(
+          [&](int i) { factors.inverse_rms.at[i] = inverse_rms(stream.norm, sums.at[i]); });
     }
   }
   if constexpr (has(F, kSlotScales)) {
@@ -81,12 +84,14 @@ ROPEWALK_FUNCTION void store_live(const Place& place, const Batch<Depth>& batch,
 }
 
 template <class T, int N, Features F, int Depth>
-ROPEWALK_FUNCTION void store_units(const Stream& stream, const Batch<Depth>& batch, const Unit& unit,
-                                   const Held<T, N, Depth>& held, const Elements<float, Depth>& scales) {
+ROPEWALK_FUNCTION void store_units(const Stream& stream, const Batch<Depth>& batch,
+                                   const Unit& unit, const Held<T, N, Depth>& held,
+                                   const Elements<float, Depth>& scales) {
   const bool has_cache = has(F, kCache) && stream.cache.data != nullptr;
   const bool to_target = (!has_cache || stream.target.data != nullptr) &&
                          !(has(F, kUneven) && stream.target_has_rest && !unit.rotates);
-  if (to_target && (has_cache || !is_quantised<F>(stream))) store_live<T, N, F>(stream.target, batch, unit, held);
+  if (to_target && (has_cache || !is_quantised<F>(stream)))
+    store_live<T, N, F>(stream.target, batch, unit, held);
   if (has_cache && batch.slot.page < 0) return;
   if constexpr (has(F, kFp8)) {
     if (is_quantised<F>(stream)) {
@@ -94,7 +99,8 @@ ROPEWALK_FUNCTION void store_units(const Stream& stream, const Batch<Depth>& bat
       repeat<Depth>([&](int i) {
         bytes.at[i] = quantise<F>(widen<T>(held.at[i]), stream.encoding.fp8, scales.at[i]);
         if (has_slot_scales<F>(stream) && unit.first == 0 && i < batch.live) {
-          store_once(address_of_scale<F>(stream, batch.row(i)), bit_cast<Bits<float, 1>>(scales.at[i]));
+          store_once(address_of_scale<F>(stream, batch.row(i)),
+                     bit_cast<Bits<float, 1>>(scales.at[i]));
         }
       });
       if (has_cache) return store_live<float8_e4m3, N, F>(stream.cache, batch, unit, bytes);
@@ -106,8 +112,9 @@ ROPEWALK_FUNCTION void store_units(const Stream& stream, const Batch<Depth>& bat
 
 /// get_gains() and get_turn() give the norm's weights and the angles of the unit's channels.
 template <class T, int N, Features F, int Depth, class GetGains, class GetTurn>
-ROPEWALK_FUNCTION void finish_units(const Stream& stream, bool interleaved, const Batch<Depth>& batch,
-                                    const Unit& unit, Held<T, N, Depth> held, const RowFactors<T, Depth>& factors,
+ROPEWALK_FUNCTION void finish_units(const Stream& stream, bool interleaved,
+                                    const Batch<Depth>& batch, const Unit& unit,
+                                    Held<T, N, Depth> held, const RowFactors<T, Depth>& factors,
                                     const GetGains& get_gains, const GetTurn& get_turn) {
   if constexpr (has(F, kNorm)) {
     if (stream.norm.enabled) {
@@ -120,7 +127,8 @@ ROPEWALK_FUNCTION void finish_units(const Stream& stream, bool interleaved, cons
   if constexpr (has(F, kPairings)) {
     if (unit.rotates) {
       const auto turn = get_turn();
-      repeat<Depth>([&](int i) { held.at[i] = narrow<T>(rotate(widen<T>(held.at[i]), turn, interleaved)); });
+      repeat<Depth>(
+          [&](int i) { held.at[i] = narrow<T>(rotate(widen<T>(held.at[i]), turn, interleaved)); });
     }
   }
   store_units<T, N, F>(stream, batch, unit, held, factors.scale);

@@ -23,7 +23,8 @@ ROPEWALK_FUNCTION bool has_slot_scales(const Stream& stream) {
 template <Features F>
 ROPEWALK_FUNCTION char* address_of_scale(const Stream& stream, const Row& row) {
   const Encoding& encoding = stream.encoding;
-  char* first = has_slot_scales<F>(stream) ? step_to<F>(encoding.scale, stream.cache, row.slot) : encoding.scale;
+  char* first = has_slot_scales<F>(stream) ? step_to<F>(encoding.scale, stream.cache, row.slot)
+                                           : encoding.scale;
   return step<F>(first, row.head, encoding.scale_head_stride);
 }
 

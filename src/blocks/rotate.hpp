@@ -69,7 +69,8 @@ struct AngleReader {
       return load_shared<Elements<E, N>>(from(unit.lower_pair));
     } else {
       using Half = Elements<E, N / 2>;
-      return bit_cast<Elements<E, N>>(Two<Half>{load_shared<Half>(from(unit.lower_pair)), load_shared<Half>(from(unit.upper_pair))});
+      return bit_cast<Elements<E, N>>(Two<Half>{load_shared<Half>(from(unit.lower_pair)),
+                                                load_shared<Half>(from(unit.upper_pair))});
     }
   }
 
@@ -80,7 +81,8 @@ struct AngleReader {
       ROPEWALK_UNROLL
       for (int lane = 0; lane < N; ++lane) {
         const std::int64_t pair = first_pair_near(lane) + lane % kHalf;
-        values.at[lane] = load_shared<E>(step<F>(step<F>(rows.data, pair, rows.pair_stride), position_of(lane), rows.row_stride));
+        values.at[lane] = load_shared<E>(step<F>(step<F>(rows.data, pair, rows.pair_stride),
+                                                 position_of(lane), rows.row_stride));
       }
     } else {
       values = load_pairs<E>(step<F>(rows.data, position.on_axis[0], rows.row_stride));

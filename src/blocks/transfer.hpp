@@ -30,7 +30,8 @@ struct Batch {
 
 /// Heads first, first + step, ... of `heads`. The first must exist.
 template <int Depth>
-ROPEWALK_FUNCTION Batch<Depth> batch_of(std::int64_t token, std::uint32_t first, std::uint32_t step, std::uint32_t heads) {
+ROPEWALK_FUNCTION Batch<Depth> batch_of(std::int64_t token, std::uint32_t first, std::uint32_t step,
+                                        std::uint32_t heads) {
   Batch<Depth> batch{token, {}, {first}, 1};
   ROPEWALK_UNROLL
   for (int i = 1; i < Depth; ++i) {
@@ -48,7 +49,8 @@ ROPEWALK_FUNCTION char* step_to(char* start, const CacheRows& cache, const Slot&
 
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION char* address_of(const Rows& rows, const Row& row, std::uint32_t channel) {
-  char* head = step<F>(step<F>(rows.data, row.token, rows.token_stride), row.head, rows.head_stride);
+  char* head =
+      step<F>(step<F>(rows.data, row.token, rows.token_stride), row.head, rows.head_stride);
   return N == 1 ? step<F>(head, channel, rows.channel_stride) : head + channel * sizeof(E);
 }
 
@@ -106,10 +108,17 @@ ROPEWALK_FUNCTION void store(const CacheRows& cache, const Row& row, const Unit&
 #ifdef __CUDA_ARCH__
   } else if (has(F, kScatter) && sizeof(bits.first) == 16 && cache.knob != 0) {
     if constexpr (sizeof(bits.first) == 16) {
-    if (cache.knob == 2) { asm volatile("prefetch.global.L2 [%0];" :: "l"(first)); asm volatile("prefetch.global.L2 [%0];" :: "l"(second)); }
-    if (cache.knob == 3) { __stwt((uint4*)first, bit_cast<uint4>(bits.first)); __stwt((uint4*)second, bit_cast<uint4>(bits.second)); return; }
-    __stcg((uint4*)first, bit_cast<uint4>(bits.first));
-    __stcg((uint4*)second, bit_cast<uint4>(bits.second));
+      if (cache.knob == 2) {
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(first));
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(second));
+      }
+      if (cache.knob == 3) {
+        __stwt((uint4*)first, bit_cast<uint4>(bits.first));
+        __stwt((uint4*)second, bit_cast<uint4>(bits.second));
+        return;
+      }
+      __stcg((uint4*)first, bit_cast<uint4>(bits.first));
+      __stcg((uint4*)second, bit_cast<uint4>(bits.second));
     }
 #endif
   } else {

@@ -8,7 +8,8 @@
 // The copies of the device kernel that are compiled, leanest first. The last ones cover everything.
 namespace ropewalk::detail {
 
-inline constexpr Features kAnyAngles = kPairings | kInverse | kTables | kComputed | kTokenAngles | kUnrotated;
+inline constexpr Features kAnyAngles =
+    kPairings | kInverse | kTables | kComputed | kTokenAngles | kUnrotated;
 inline constexpr Features kBySlot = kSlotMapping | kUnrotated;
 inline constexpr Features kAnyEven = kAnyWrite & ~(kUneven | kScatter | kSlotScales | kFar);
 
@@ -29,8 +30,8 @@ using WideCopies = FeatureSets<
     // With norms and fp8.
     kNorm, kSlotMapping | kFp8, kHalfSplit | kFloatTable | kBySlot | kNorm | kE4m3,
     kHalfSplit | kComputed | kBySlot | kNorm | kE4m3,
-    kInterleaved | kFloatTable | kComputed | kBySlot | kE4m3 | kSlotScales,
-    kAnyEven & ~kCache, kAnyEven, kAnyWrite, kAnyGather>;
+    kInterleaved | kFloatTable | kComputed | kBySlot | kE4m3 | kSlotScales, kAnyEven & ~kCache,
+    kAnyEven, kAnyWrite, kAnyGather>;
 
 using NarrowCopies = FeatureSets<kAnyCopy, kAnyAngles | kPerPair | kUneven, kAnyWrite, kAnyGather>;
 using GeneralCopies = FeatureSets<0, kAnyWrite, kAnyGather>;

@@ -34,11 +34,14 @@ struct DeviceKernel {
     Fetched entry;
   };
 
-  [[nodiscard]] ROPEWALK_FUNCTION bool rotates() const { return uses<F, kPairings>(plan.rotation.enabled); }
+  [[nodiscard]] ROPEWALK_FUNCTION bool rotates() const {
+    return uses<F, kPairings>(plan.rotation.enabled);
+  }
 
   [[nodiscard]] ROPEWALK_FUNCTION Fault run_part(std::int64_t token, std::uint32_t part) const {
     // The longest chains of dependent loads start first.
-    const auto position = rotates() ? fetch_position<F>(plan.rotation, token) : FetchedPosition<F>{};
+    const auto position =
+        rotates() ? fetch_position<F>(plan.rotation, token) : FetchedPosition<F>{};
     const Fetched entry = has(F, kCache) ? fetch_entry<F>(plan.addressing, token) : Fetched{};
 
     int which = 0;
@@ -54,8 +57,10 @@ struct DeviceKernel {
     do {
       // Threads that only fill up a warp stay, since a reduction needs all of it.
       const std::uint32_t head = done + group * split.knob_a;
-      const bool is_idle = (kHasTeams && group >= share.groups) || (has(F, kFar) && head >= work.stream.heads);
-      auto batch = batch_of<Depth>(token, is_idle ? 0 : head, split.knob_a == 1 ? share.groups : 1, work.stream.heads);
+      const bool is_idle =
+          (kHasTeams && group >= share.groups) || (has(F, kFar) && head >= work.stream.heads);
+      auto batch = batch_of<Depth>(token, is_idle ? 0 : head, split.knob_a == 1 ? share.groups : 1,
+                                   work.stream.heads);
       if (is_idle) batch.live = 0;
       if (const Fault fault = run_batch(work, batch)) return fault;
       done += share.groups * Depth;
@@ -98,7 +103,10 @@ struct DeviceKernel {
     const Unit unit = unit_of<N, F>(stream, interleaved, has_unit ? index : 0);
     const auto held = load_units<T, N, F>(stream, batch, unit);
     const auto get_gains = at_the_best_time(is_normalised<F>(stream), [&] {
-      if constexpr (has(F, kNorm)) return load_gains<T, N, F>(stream.norm, unit); else return 0;
+      if constexpr (has(F, kNorm))
+        return load_gains<T, N, F>(stream.norm, unit);
+      else
+        return 0;
     });
 
     // A bad token goes on with row 0 and stores nothing. Were it to leave here, the compiler would
@@ -108,7 +116,10 @@ struct DeviceKernel {
     if (rotates()) fault = resolve_position(plan.rotation, batch.token, work.position, position);
     if (fault) position = {};
     const auto get_turn = at_the_best_time(unit.rotates, [&] {
-      if constexpr (has(F, kPairings)) return AngleReader<T, N, F>{plan.rotation, position, unit}.turn(); else return 0;
+      if constexpr (has(F, kPairings))
+        return AngleReader<T, N, F>{plan.rotation, position, unit}.turn();
+      else
+        return 0;
     });
     if (uses<F, kCache>(plan.addressing.enabled)) {
       const Fault bad_slot = resolve_slot<F>(plan.addressing, batch.token, work.entry, batch.slot);
@@ -118,13 +129,16 @@ struct DeviceKernel {
 
     const auto for_share = [&](int i, const auto& visit) {
       if constexpr (has(F, kUneven)) {
-        for_share_of_row<T, kWidestPack, false>(stream, batch.row(i), work.team, N == kWidestPack, visit);
+        for_share_of_row<T, kWidestPack, false>(stream, batch.row(i), work.team, N == kWidestPack,
+                                                visit);
       } else {
         visit(widen<T>(held.at[i]));  // In an even row, a thread's share is its own unit.
       }
     };
-    if (index == work.team.member) reduce_rows<T, kWidestPack, F>(stream, work.team, for_share, factors);
-    if (has_unit) finish_units<T, N, F>(stream, interleaved, batch, unit, held, factors, get_gains, get_turn);
+    if (index == work.team.member)
+      reduce_rows<T, kWidestPack, F>(stream, work.team, for_share, factors);
+    if (has_unit)
+      finish_units<T, N, F>(stream, interleaved, batch, unit, held, factors, get_gains, get_turn);
     return fault;
   }
 

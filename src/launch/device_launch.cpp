@@ -16,7 +16,8 @@ using Device = Kokkos::DefaultExecutionSpace;
 
 // Without the hint, Kokkos passes a functor of this size through constant memory, and waits for it.
 template <int MinBlocks>
-using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Kokkos::LaunchBounds<128, MinBlocks>,
+using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
+                                   Kokkos::LaunchBounds<128, MinBlocks>,
                                    Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
 
 template <class T, int N, Features F, int Depth>
@@ -44,7 +45,8 @@ void launch(const Device& exec, const std::string& label, const Plan& plan) {
   Split& split = functor.kernel.split;
   const std::int64_t most_tokens = INT32_MAX / split.parts;
   for (; split.first_token < plan.tokens; split.first_token += most_tokens) {
-    const auto tokens = static_cast<std::uint32_t>(std::min(most_tokens, plan.tokens - split.first_token));
+    const auto tokens =
+        static_cast<std::uint32_t>(std::min(most_tokens, plan.tokens - split.first_token));
     split.inner = Divisor<std::uint32_t>(split.tokens_fastest ? tokens : split.parts);
     Kokkos::parallel_for(label, Policy<MinBlocks>(exec, 0, tokens * split.parts), functor);
   }
@@ -60,11 +62,12 @@ void launch_with_pack(const Device& exec, const std::string& label, Plan& plan) 
     if constexpr (is_lean(F) && sizeof(T) > 1 && sizeof(T) < 8) {
       if constexpr (std::is_same_v<T, bfloat16> && !has(F, kInverse | kSlotScales | kE5m2)) {
         if (tune[0] == 4) return launch<T, N, F, 4>(exec, label, plan);
-        if (tune[0] == 11) return launch<T, N, F, 1, has(F, kNorm) ? 9 : 12>(exec, label, plan);
-        if (tune[0] == 12) return launch<T, N, F, 2, has(F, kNorm) ? 9 : 10>(exec, label, plan);
-        if (tune[0] == 14) return launch<T, N, F, 4, has(F, kNorm) ? 6 : 8>(exec, label, plan);
+        if (tune[0] == 11) return launch < T, N, F, 1, has(F, kNorm) ? 9 : 12 > (exec, label, plan);
+        if (tune[0] == 12) return launch < T, N, F, 2, has(F, kNorm) ? 9 : 10 > (exec, label, plan);
+        if (tune[0] == 14) return launch < T, N, F, 4, has(F, kNorm) ? 6 : 8 > (exec, label, plan);
       }
-      if (tune[0] == 0 ? has_threads_to_spare(plan, N, 2) : tune[0] % 10 != 1) return launch<T, N, F, 2>(exec, label, plan);
+      if (tune[0] == 0 ? has_threads_to_spare(plan, N, 2) : tune[0] % 10 != 1)
+        return launch<T, N, F, 2>(exec, label, plan);
       launch<T, N, F, 1>(exec, label, plan);
     } else {
       launch<T, N, F, (N == 1 ? 4 : 2)>(exec, label, plan);

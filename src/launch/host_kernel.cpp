@@ -19,8 +19,9 @@ constexpr int kVectorBytes =
 constexpr std::uint32_t kKeptPairs = 2048;
 
 // Rows are looped over in a lean copy for each common kind of stream, or else in a general one.
-using LeanCopies = FeatureSets<0, kCache | kRagged, kNorm, kHalfSplit, kInterleaved, kHalfSplit | kCache | kRagged,
-                               kHalfSplit | kNorm, kHalfSplit | kNorm | kCache | kRagged, kAnyWrite, kAnyGather>;
+using LeanCopies =
+    FeatureSets<0, kCache | kRagged, kNorm, kHalfSplit, kInterleaved, kHalfSplit | kCache | kRagged,
+                kHalfSplit | kNorm, kHalfSplit | kNorm | kCache | kRagged, kAnyWrite, kAnyGather>;
 using GeneralCopies = FeatureSets<kAnyWrite, kAnyGather>;
 using ByteCopies = FeatureSets<kAnyCopy, kAnyCopy | kGather>;
 
@@ -33,7 +34,8 @@ using Copies = std::conditional_t<
 /// A CPU's own prefetcher stops at every page boundary. The address need not be valid.
 ROPEWALK_FUNCTION void prefetch(std::uintptr_t start, std::int64_t bytes) {
   for (std::int64_t line = 0; line < bytes; line += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0,
+                       2);  // NOLINT(performance-no-int-to-ptr)
   }
 }
 
@@ -64,8 +66,9 @@ class TokenAngles {
     if (rotation_->steps != nullptr || N == 1 || find_position(*rotation_, token, next)) return;
     for (int axis = 0; axis < rotation_->axes; ++axis) {
       for (const AngleRows* rows : {&rotation_->cos, &rotation_->sin}) {
-        prefetch(reinterpret_cast<std::uintptr_t>(rows->data + next.on_axis[axis] * rows->row_stride),
-                 rotation_->table_is_packable ? rotation_->pairs * rows->pair_stride : 0);
+        prefetch(
+            reinterpret_cast<std::uintptr_t>(rows->data + next.on_axis[axis] * rows->row_stride),
+            rotation_->table_is_packable ? rotation_->pairs * rows->pair_stride : 0);
       }
     }
   }
@@ -89,15 +92,18 @@ class TokenAngles {
 
 /// Asks for the memory that this head of the next token will use.
 template <class T, int N, Features F>
-ROPEWALK_FUNCTION void prefetch_next_token(const Stream& stream, const Row& row, const Slot& next_slot) {
+ROPEWALK_FUNCTION void prefetch_next_token(const Stream& stream, const Row& row,
+                                           const Slot& next_slot) {
   const std::int64_t bytes = stream.width * std::int64_t{sizeof(T)};
   const auto next = [&](const Rows& rows) {
     return reinterpret_cast<std::uintptr_t>(address_of<T, N, F>(rows, row, 0)) + rows.token_stride;
   };
   prefetch(next(stream.source), bytes);
-  if (!has(F, kCache) && stream.target.data != stream.source.data) prefetch(next(stream.target), bytes);
+  if (!has(F, kCache) && stream.target.data != stream.source.data)
+    prefetch(next(stream.target), bytes);
   if (has(F, kCache) && stream.cache.data != nullptr && next_slot.page >= 0) {
-    prefetch(reinterpret_cast<std::uintptr_t>(address_of<T, F>(stream.cache, {0, row.head, next_slot}, 0)),
+    prefetch(reinterpret_cast<std::uintptr_t>(
+                 address_of<T, F>(stream.cache, {0, row.head, next_slot}, 0)),
              stream.cache.x.value() * (is_quantised<F>(stream) ? 1 : std::int64_t{sizeof(T)}));
   }
 }
@@ -116,7 +122,9 @@ ROPEWALK_FUNCTION void write_heads(const Stream& stream, bool interleaved, const
                                    const Batch<Depth>& batch) {
   // Rows are summed in whole vectors whatever N is, so a narrower path gives the same bits.
   constexpr int lanes = kVectorBytes / sizeof(Real<T>);
-  if (N > 1) repeat<Depth>([&](int i) { prefetch_next_token<T, N, F>(stream, batch.row(i), token.next_slot); });
+  if (N > 1)
+    repeat<Depth>(
+        [&](int i) { prefetch_next_token<T, N, F>(stream, batch.row(i), token.next_slot); });
   auto factors = load_factors<T, F>(stream, batch);
   const auto for_share = [&](int i, const auto& visit) {
     for_share_of_row<T, lanes, is_lean(F) && N == lanes>(stream, batch.row(i), {}, N > 1, visit);
@@ -132,7 +140,8 @@ ROPEWALK_FUNCTION void write_heads(const Stream& stream, bool interleaved, const
 }
 
 template <class T, int N, Features F>
-__attribute__((noinline, flatten)) void run_stream(const Plan& plan, const Stream& original, const Token<T, N>& token) {
+__attribute__((noinline, flatten)) void run_stream(const Plan& plan, const Stream& original,
+                                                   const Token<T, N>& token) {
   // A local copy cannot be changed by a store, so it stays in registers.
   const Stream stream = original;
   if (is_lean(F) && has(F, kCache) && stream.cache.data == nullptr) __builtin_unreachable();
@@ -166,7 +175,8 @@ Fault run_token(const HostJob& job, std::int64_t number) {
   for (int i = 0; i < plan.stream_count; ++i) {
     const Stream& stream = plan.streams[i];
     if (token.slot.page < 0 && (plan.gathers || stream.target.data == nullptr)) continue;
-    visit_covering(Copies<T, N>{}, job.features[i], [&]<Features F>() { run_stream<T, N, F | kFar>(plan, stream, token); });
+    visit_covering(Copies<T, N>{}, job.features[i],
+                   [&]<Features F>() { run_stream<T, N, F | kFar>(plan, stream, token); });
   }
   return {};
 }

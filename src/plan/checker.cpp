@@ -26,9 +26,7 @@ void Checker::require_float32_or(Argument argument, Type activations) const {
 
 void Checker::reads(Argument argument) { add_use(argument, false, nullptr); }
 
-void Checker::writes(Argument argument, const Array* same_as) {
-  add_use(argument, true, same_as);
-}
+void Checker::writes(Argument argument, const Array* same_as) { add_use(argument, true, same_as); }
 
 void Checker::add_use(Argument argument, bool is_written, const Array* same_as) {
   const auto& [name, array] = argument;

@@ -87,8 +87,9 @@ bool is_far(const Plan& plan) {
   const Addressing& addressing = plan.addressing;
   std::int64_t all = plan.tokens | rotation.positions.stride | rotation.adapters.stride |
                      rotation.cos.row_stride | rotation.sin.row_stride | rotation.cos.pair_stride |
-                     rotation.sin.pair_stride | (rotation.enabled ? rotation.position_limit - 1 : 0) |
-                     addressing.entries.stride | addressing.slots ;
+                     rotation.sin.pair_stride |
+                     (rotation.enabled ? rotation.position_limit - 1 : 0) |
+                     addressing.entries.stride | addressing.slots;
   for (int i = 0; i < plan.stream_count; ++i) {
     const Stream& stream = plan.streams[i];
     for (const Rows* rows : {&stream.source, &stream.target}) {
@@ -134,7 +135,8 @@ Features features_of(const Plan& plan, const Stream& stream, int pack) {
 }
 
 Features features_of(const Plan& plan, int pack) {
-  Features features = features_of(plan.rotation) | features_of(plan.addressing) | when(is_far(plan), kFar);
+  Features features =
+      features_of(plan.rotation) | features_of(plan.addressing) | when(is_far(plan), kFar);
   for (int i = 0; i < plan.stream_count; ++i) features |= features_of(plan, plan.streams[i], pack);
   return features;
 }

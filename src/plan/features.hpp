@@ -29,8 +29,9 @@ inline constexpr Features kE5m2 = 1U << 14;
 inline constexpr Features kSlotScales = 1U << 15;
 inline constexpr Features kNorm = 1U << 16;
 inline constexpr Features kUneven = 1U << 17;  ///< Rows that are not simply two equal halves.
-inline constexpr Features kFar = 1U << 18;  ///< Strides or counts that 32 bits cannot hold.
-inline constexpr Features kUnrotated = 1U << 19;  ///< A call that rotates has a stream that does not.
+inline constexpr Features kFar = 1U << 18;     ///< Strides or counts that 32 bits cannot hold.
+inline constexpr Features kUnrotated = 1U
+                                       << 19;  ///< A call that rotates has a stream that does not.
 inline constexpr Features kGather = 1U << 20;  ///< A copy with this one does nothing but gather.
 
 inline constexpr Features kPairings = kHalfSplit | kInterleaved;

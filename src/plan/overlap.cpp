@@ -74,7 +74,8 @@ bool is_nested(const Array& array) {
   return true;
 }
 
-/// The usual case, found quickly: two slices that lie side by side within each step of a shared axis.
+/// The usual case, found quickly: two slices that lie side by side within each step of a shared
+/// axis.
 bool are_side_by_side(Footprint a, Footprint b) {
   if (!a.is_row_major || !b.is_row_major || a.array->rank != b.array->rank) return false;
   for (int axis = 0; axis < a.array->rank; ++axis) {

@@ -7,20 +7,10 @@
 
 namespace ropewalk::detail {
 
-constexpr std::int64_t size_of(Type type) {
-  switch (type) {
-    case Type::float16:
-    case Type::bfloat16:
-    case Type::bits16: return 2;
-    case Type::float32:
-    case Type::int32:
-    case Type::bits32: return 4;
-    case Type::float64:
-    case Type::int64:
-    case Type::bits64: return 8;
-    default: return 1;
-  }
-}
+/// In the order of Type.
+inline constexpr std::uint8_t kSizes[] = {1, 1, 1, 2, 2, 4, 8, 4, 8, 1, 2, 4, 8};
+
+constexpr std::int64_t size_of(Type type) { return kSizes[static_cast<int>(type)]; }
 
 constexpr const char* name_of(Type type) {
   switch (type) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cfloat>
 #include <cmath>
 #include <cstdint>
 #include <initializer_list>
@@ -44,12 +43,11 @@ class Divider {
 
   template <int N>
   ROPEWALK_FUNCTION Pack<float, N> operator()(const Pack<float, N>& x) const {
-    // An estimate that is infinite, or from a divisor of 0 or infinity, must pass unchanged.
-    const float slope = divisor_ == 0 ? 0 : reciprocal_;
     return generate<float, N>([&](int i) {
       const float numerator = x.lane[i] * factor_;
       const float estimate = numerator * reciprocal_;
-      return fmaf(-fminf(fmaf(estimate, divisor_, -numerator), FLT_MAX), slope, estimate);
+      const float corrected = fmaf(-fmaf(estimate, divisor_, -numerator), reciprocal_, estimate);
+      return isnan(corrected) ? estimate : corrected;
     });
   }
 #else

@@ -66,7 +66,8 @@ inline constexpr unsigned kMaxTeam = 1;
 /// Combines each of `values` over an aligned team of `size` threads, a power of two, and gives the
 /// results to all. All kMaxTeam threads around the caller must get here together.
 template <class E, int Count, class Combine>
-ROPEWALK_FUNCTION Elements<E, Count> reduce_over_team(Elements<E, Count> values, [[maybe_unused]] unsigned size,
+ROPEWALK_FUNCTION Elements<E, Count> reduce_over_team(Elements<E, Count> values,
+                                                      [[maybe_unused]] unsigned size,
                                                       [[maybe_unused]] const Combine& combine) {
 #ifdef __CUDA_ARCH__
 #pragma unroll 1

@@ -48,19 +48,24 @@ ROPEWALK_FUNCTION Pack<std::uint32_t, N> round_to_upper_halves(const Pack<float,
 }
 
 /// Parts both packs into their upper and lower halves, and so rounds all sixteen at once.
-ROPEWALK_FUNCTION Two<Bits<bfloat16, 8>> narrow_to(bfloat16 /*type*/, const Two<Pack<float, 8>>& x) {
+ROPEWALK_FUNCTION Two<Bits<bfloat16, 8>> narrow_to(bfloat16 /*type*/,
+                                                   const Two<Pack<float, 8>>& x) {
   auto words = bit_cast<Two<Pack<std::uint32_t, 8>>>(x);
   const int nans = _mm256_movemask_ps(_mm256_cmp_ps(x.first.lane, x.second.lane, _CMP_UNORD_Q));
   if (__builtin_expect(nans, 0) != 0) {
-    words = {{round_to_upper_halves(x.first).lane & 0xffff0000U}, {round_to_upper_halves(x.second).lane & 0xffff0000U}};
+    words = {{round_to_upper_halves(x.first).lane & 0xffff0000U},
+             {round_to_upper_halves(x.second).lane & 0xffff0000U}};
   }
-  const __m256i by_half = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+  const __m256i by_half = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
   const __m256i first = _mm256_shuffle_epi8(bit_cast<__m256i>(words.first), by_half);
   const __m256i second = _mm256_shuffle_epi8(bit_cast<__m256i>(words.second), by_half);
   const __m256i upper = _mm256_unpackhi_epi64(first, second);
   const __m256i one = _mm256_set1_epi16(1);
-  const __m256i excess = _mm256_subs_epu16(_mm256_unpacklo_epi64(first, second) | (upper & one), _mm256_set1_epi16(-0x8000));
-  const __m256i both = _mm256_permute4x64_epi64(_mm256_add_epi16(upper, _mm256_min_epu16(excess, one)), 0b11'01'10'00);
+  const __m256i excess = _mm256_subs_epu16(_mm256_unpacklo_epi64(first, second) | (upper & one),
+                                           _mm256_set1_epi16(-0x8000));
+  const __m256i both = _mm256_permute4x64_epi64(
+      _mm256_add_epi16(upper, _mm256_min_epu16(excess, one)), 0b11'01'10'00);
   return {bit_cast<Bits<bfloat16, 8>>(_mm256_castsi256_si128(both)),
           bit_cast<Bits<bfloat16, 8>>(_mm256_extracti128_si256(both, 1))};
 }

@@ -37,11 +37,15 @@ const Torch* torch() {
     const auto modules = nb::borrow<nb::dict>(PyImport_GetModuleDict());
     if (!modules.contains("torch") || modules["torch"].is_none()) return nullptr;
     const nb::object module = modules["torch"];
-    auto* const torch = new Torch{module.attr("Tensor"), nb::getattr(module.attr("_C"), "_cuda_getCurrentRawStream", nb::none()),
-                                  module.attr("is_grad_enabled")};
-    const nb::object capsule = nb::getattr(torch->tensor_type, "__dlpack_c_exchange_api__", nb::none());
+    auto* const torch =
+        new Torch{module.attr("Tensor"),
+                  nb::getattr(module.attr("_C"), "_cuda_getCurrentRawStream", nb::none()),
+                  module.attr("is_grad_enabled")};
+    const nb::object capsule =
+        nb::getattr(torch->tensor_type, "__dlpack_c_exchange_api__", nb::none());
     if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return torch;
-    const auto* table = static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    const auto* table = static_cast<const ExchangeTable*>(
+        PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     if (table->major_version == 1 && table->describe != nullptr) torch->exchange = table;
     return torch;
   }();
@@ -76,14 +80,19 @@ ForeignArray from_dlpack(const char* name, nb::handle object, const dltensor& te
   const bool is_cuda = tensor.device.device_type == nb::device::cuda::value;
   const bool is_cpu = tensor.device.device_type == nb::device::cpu::value ||
                       tensor.device.device_type == nb::device::cuda_host::value;
-  if (!is_cuda && !is_cpu) refuse_type(name, " is on ", attribute_of(object, "device"), "; it needs cpu or cuda");
+  if (!is_cuda && !is_cpu)
+    refuse_type(name, " is on ", attribute_of(object, "device"), "; it needs cpu or cuda");
   if (type_of(tensor.dtype) == Type::none) {
     refuse_type(name, " has the dtype ", attribute_of(object, "dtype"), ", which is not supported");
   }
   if (tensor.ndim > detail::kMaxRank) {
-    detail::refuse("ropewalk", name, " has rank ", tensor.ndim, "; no argument has more than ", detail::kMaxRank);
+    detail::refuse("ropewalk", name, " has rank ", tensor.ndim, "; no argument has more than ",
+                   detail::kMaxRank);
   }
-  detail::Array array{static_cast<char*>(tensor.data) + tensor.byte_offset, type_of(tensor.dtype), {is_cpu, is_cuda}, tensor.ndim};
+  detail::Array array{static_cast<char*>(tensor.data) + tensor.byte_offset,
+                      type_of(tensor.dtype),
+                      {is_cpu, is_cuda},
+                      tensor.ndim};
   std::int64_t dense_stride = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
     array.extent[axis] = tensor.shape[axis];
@@ -96,11 +105,13 @@ ForeignArray from_dlpack(const char* name, nb::handle object, const dltensor& te
 ForeignArray from_any_array(const char* name, nb::handle object, bool is_written) {
   nb::ndarray<nb::ro> array;
   if (!nb::try_cast(object, array, false) || !array.is_valid()) {
-    refuse_type(name, " is a ", nb::inst_name(object).c_str(), " that cannot be shared as it is; it needs to be a ",
+    refuse_type(name, " is a ", nb::inst_name(object).c_str(),
+                " that cannot be shared as it is; it needs to be a ",
                 "PyTorch tensor or a NumPy array of numbers");
   }
   nb::ndarray<> writable;
-  if (is_written && !nb::try_cast(object, writable, false)) detail::refuse("ropewalk", name, " is read-only, but it is written");
+  if (is_written && !nb::try_cast(object, writable, false))
+    detail::refuse("ropewalk", name, " is read-only, but it is written");
   dltensor tensor;
   tensor.data = const_cast<void*>(array.data());
   tensor.device = {array.device_type(), array.device_id()};
@@ -117,22 +128,29 @@ ForeignArray describe(const char* name, nb::handle object, bool is_written) {
   const Torch* const pytorch = torch();
   if (pytorch == nullptr || !nb::isinstance(object, pytorch->tensor_type)) {
     ForeignArray described = from_any_array(name, object, is_written);
-    if (described.gpu >= 0) refuse_type(name, " is on a GPU, where it needs to be a PyTorch tensor");
+    if (described.gpu >= 0)
+      refuse_type(name, " is on a GPU, where it needs to be a PyTorch tensor");
     return described;
   }
-  if (is_written && nb::getattr(object, pytorch->requires_grad).is(Py_True) && pytorch->is_grad_enabled().is(Py_True)) {
-    detail::refuse("ropewalk", name, " requires a gradient, which ropewalk does not record; use torch.no_grad()");
+  if (is_written && nb::getattr(object, pytorch->requires_grad).is(Py_True) &&
+      pytorch->is_grad_enabled().is(Py_True)) {
+    detail::refuse("ropewalk", name,
+                   " requires a gradient, which ropewalk does not record; use torch.no_grad()");
   }
-  if (pytorch->exchange == nullptr) return from_any_array(name, object.attr("detach")(), is_written);
+  if (pytorch->exchange == nullptr)
+    return from_any_array(name, object.attr("detach")(), is_written);
   dltensor tensor;
-  if (pytorch->exchange->describe(object.ptr(), &tensor) == 0) return from_dlpack(name, object, tensor);
+  if (pytorch->exchange->describe(object.ptr(), &tensor) == 0)
+    return from_dlpack(name, object, tensor);
   PyErr_Clear();
-  refuse_type(name, " is a ", attribute_of(object, "layout"), " tensor of ", attribute_of(object, "dtype"), " on ",
-              attribute_of(object, "device"), "; it needs to be a strided one of numbers on cpu or cuda");
+  refuse_type(name, " is a ", attribute_of(object, "layout"), " tensor of ",
+              attribute_of(object, "dtype"), " on ", attribute_of(object, "device"),
+              "; it needs to be a strided one of numbers on cpu or cuda");
 }
 
 std::uintptr_t current_stream(int gpu) {
-  if (torch() == nullptr) detail::refuse("ropewalk", "the GPU needs PyTorch, which is not installed");
+  if (torch() == nullptr)
+    detail::refuse("ropewalk", "the GPU needs PyTorch, which is not installed");
   return nb::cast<std::uintptr_t>(torch()->raw_stream(gpu));
 }
 

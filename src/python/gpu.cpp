@@ -76,8 +76,9 @@ CudaGpu::CudaGpu() {
 
 void CudaGpu::run(const Place& place, const Launch& launch) {
   if (place.gpu != spare_->cuda_device()) {
-    detail::refuse("ropewalk", "the tensors are on cuda:", place.gpu, ", but this process started ropewalk on cuda:",
-                   spare_->cuda_device(), "; it needs one process for each GPU");
+    detail::refuse("ropewalk", "the tensors are on cuda:", place.gpu,
+                   ", but this process started ropewalk on cuda:", spare_->cuda_device(),
+                   "; it needs one process for each GPU");
   }
   const OnDevice guard(place.gpu);
   const cudaStream_t stream = stream_of(place);
@@ -111,7 +112,8 @@ void CudaGpu::check() {
   const OnDevice guard(spare_->cuda_device());
   require_success(cudaDeviceSynchronize());
   if (status_.ok()) return;
-  detail::refuse<IndexError>("ropewalk", "in an earlier call on the GPU, ", to_string(status_.take(*spare_)));
+  detail::refuse<IndexError>("ropewalk", "in an earlier call on the GPU, ",
+                             to_string(status_.take(*spare_)));
 }
 
 void* CudaGpu::upload(const void* bytes, std::size_t size) {
@@ -119,7 +121,8 @@ void* CudaGpu::upload(const void* bytes, std::size_t size) {
   require_success(cudaThreadExchangeStreamCaptureMode(&mode));
   void* copy = nullptr;
   cudaError_t result = cudaMalloc(&copy, size);
-  if (result == cudaSuccess) result = cudaMemcpyAsync(copy, bytes, size, cudaMemcpyHostToDevice, upload_stream_);
+  if (result == cudaSuccess)
+    result = cudaMemcpyAsync(copy, bytes, size, cudaMemcpyHostToDevice, upload_stream_);
   if (result == cudaSuccess) result = cudaStreamSynchronize(upload_stream_);
   cudaThreadExchangeStreamCaptureMode(&mode);
   require_success(result);
@@ -138,7 +141,9 @@ bool is_cuda_healthy() { return cudaDeviceSynchronize() == cudaSuccess; }
 
 void require_gpu_can_start(const Place& place) {
   if (!is_capturing(stream_of(place))) return;
-  detail::refuse("ropewalk", "its first call on the GPU cannot be captured; call ropewalk.warm_up() before the capture");
+  detail::refuse(
+      "ropewalk",
+      "its first call on the GPU cannot be captured; call ropewalk.warm_up() before the capture");
 }
 
 std::unique_ptr<Gpu> make_gpu() { return std::make_unique<CudaGpu>(); }
@@ -148,8 +153,8 @@ bool is_cuda_healthy() { return true; }
 std::unique_ptr<Gpu> make_gpu() { return nullptr; }
 
 void require_gpu_can_start(const Place& /*place*/) {
-  detail::refuse("ropewalk", "the tensors are on a GPU, but this package was built with Kokkos ", ROPEWALK_KOKKOS,
-                 "; install it again with Kokkos_ROOT set to a CUDA Kokkos");
+  detail::refuse("ropewalk", "the tensors are on a GPU, but this package was built with Kokkos ",
+                 ROPEWALK_KOKKOS, "; install it again with Kokkos_ROOT set to a CUDA Kokkos");
 }
 #endif
 

@@ -33,7 +33,9 @@ void apply_rope(const nb::args& arguments) {
   call.read_angles();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
-  call.run([&](const Instance& on) { detail::apply_rope(on, *q, pointer_to(k), call.angles, call.options); });
+  call.run([&](const Instance& on) {
+    detail::apply_rope(on, *q, pointer_to(k), call.angles, call.options);
+  });
 }
 
 void apply_rms_norm(const nb::args& arguments) {
@@ -45,7 +47,9 @@ void apply_rms_norm(const nb::args& arguments) {
   if (!q_norm || k.has_value() != k_norm.has_value()) {
     detail::refuse("ropewalk::apply_rms_norm", "q needs q_norm, and k and k_norm need each other");
   }
-  call.run([&](const Instance& on) { detail::apply_rms_norm(on, *q, *q_norm, pointer_to(k), pointer_to(k_norm)); });
+  call.run([&](const Instance& on) {
+    detail::apply_rms_norm(on, *q, *q_norm, pointer_to(k), pointer_to(k_norm));
+  });
 }
 
 template <auto Operation, bool Gathers>
@@ -69,15 +73,20 @@ void rope_and_cache(const nb::args& arguments) {
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
   call.options.store_k = call.flag();
-  call.run([&](const Instance& on) { detail::rope_and_cache(on, *q, *k, v, call.angles, cache, slots, call.options); });
+  call.run([&](const Instance& on) {
+    detail::rope_and_cache(on, *q, *k, v, call.angles, cache, slots, call.options);
+  });
 }
 
 template <auto Operation>
 void concat(const nb::args& arguments) {
   CallReader call(arguments);
-  const detail::Concat parts{call.scaled_output("the result"), call.input("the nope part"), call.input("the rope part")};
+  const detail::Concat parts{call.scaled_output("the result"), call.input("the nope part"),
+                             call.input("the rope part")};
   const bool rotates = call.read_angles();
-  call.run([&](const Instance& on) { Operation(on, parts, rotates ? &call.angles : nullptr, call.options); });
+  call.run([&](const Instance& on) {
+    Operation(on, parts, rotates ? &call.angles : nullptr, call.options);
+  });
 }
 
 void rope_and_cache_mla(const nb::args& arguments) {
@@ -94,8 +103,8 @@ void rope_and_cache_mla(const nb::args& arguments) {
   });
 }
 
-ConfigOptions config_options(std::optional<std::string> layer_type, std::optional<std::int64_t> seq_len,
-                             std::optional<bool> interleaved) {
+ConfigOptions config_options(std::optional<std::string> layer_type,
+                             std::optional<std::int64_t> seq_len, std::optional<bool> interleaved) {
   ConfigOptions options{std::move(layer_type), seq_len};
   if (interleaved) options.pairing = *interleaved ? Pairing::interleaved : Pairing::half_split;
   return options;
@@ -104,16 +113,23 @@ ConfigOptions config_options(std::optional<std::string> layer_type, std::optiona
 std::optional<std::vector<int>> axes_of(const RopeConfig& config) {
   if (!config.axis_map) return std::nullopt;
   std::vector<int> axes(config.axis_map->pairs());
-  for (int pair = 0; pair < config.axis_map->pairs(); ++pair) axes[pair] = config.axis_map->axis_of(pair);
+  for (int pair = 0; pair < config.axis_map->pairs(); ++pair)
+    axes[pair] = config.axis_map->axis_of(pair);
   return axes;
 }
 
-auto make_table(const std::vector<double>& radians, double magnitude, std::int64_t rows, const std::vector<double>& factors) {
-  const auto recipe = detail::table_recipe("ropewalk::make_table", {radians, magnitude}, rows, factors, detail::Type::float32);
-  const std::size_t shape[] = {static_cast<std::size_t>(recipe.bounds.back()), static_cast<std::size_t>(recipe.rotary_dim)};
+auto make_table(const std::vector<double>& radians, double magnitude, std::int64_t rows,
+                const std::vector<double>& factors) {
+  const auto recipe = detail::table_recipe("ropewalk::make_table", {radians, magnitude}, rows,
+                                           factors, detail::Type::float32);
+  const std::size_t shape[] = {static_cast<std::size_t>(recipe.bounds.back()),
+                               static_cast<std::size_t>(recipe.rotary_dim)};
   auto* values = new std::vector<float>(shape[0] * shape[1]);
-  const nb::capsule owner(values, [](void* held) noexcept { delete static_cast<std::vector<float>*>(held); });
-  run({}, [&](const Instance&, Status*) { detail::fill_table({values->data(), detail::Type::float32, {}}, recipe); });
+  const nb::capsule owner(
+      values, [](void* held) noexcept { delete static_cast<std::vector<float>*>(held); });
+  run({}, [&](const Instance&, Status*) {
+    detail::fill_table({values->data(), detail::Type::float32, {}}, recipe);
+  });
   return nb::ndarray<nb::numpy, float>(values->data(), 2, shape, owner);
 }
 
@@ -121,23 +137,32 @@ void bind_models(nb::module_& module) {
   nb::class_<RopeConfig>(module, "RopeConfig")
       .def_ro("head_size", &RopeConfig::head_size)
       .def_ro("softmax_factor", &RopeConfig::softmax_factor)
-      .def_prop_ro("interleaved", [](const RopeConfig& c) { return c.pairing == Pairing::interleaved; })
+      .def_prop_ro("interleaved",
+                   [](const RopeConfig& c) { return c.pairing == Pairing::interleaved; })
       .def_prop_ro("radians", [](const RopeConfig& c) { return c.frequencies.radians; })
       .def_prop_ro("magnitude", [](const RopeConfig& c) { return c.frequencies.magnitude; })
       .def_prop_ro("axis_map", axes_of);
   nb::class_<ConfigOptions>(module, "ConfigOptions")
-      .def(nb::new_(&config_options), nb::arg("layer_type").none(), nb::arg("seq_len").none(), nb::arg("interleaved").none());
+      .def(nb::new_(&config_options), nb::arg("layer_type").none(), nb::arg("seq_len").none(),
+           nb::arg("interleaved").none());
   module.def("read_config", read_config);
   module.def("parse_config", parse_config);
-  module.def("make_frequencies", [](std::int64_t rotary_dim, double base) { return make_frequencies(rotary_dim, base).radians; });
+  module.def("make_frequencies", [](std::int64_t rotary_dim, double base) {
+    return make_frequencies(rotary_dim, base).radians;
+  });
   module.def("make_table", make_table);
-  module.def("keep_phase_steps", [](const std::vector<double>& radians, double magnitude, const std::vector<double>& factors) {
-    return keep_phase_steps(detail::table_recipe("ropewalk::Rope", {radians, magnitude}, 0, factors, detail::Type::float32).segments);
+  module.def("keep_phase_steps", [](const std::vector<double>& radians, double magnitude,
+                                    const std::vector<double>& factors) {
+    return keep_phase_steps(detail::table_recipe("ropewalk::Rope", {radians, magnitude}, 0, factors,
+                                                 detail::Type::float32)
+                                .segments);
   });
 }
 
 void bind(nb::module_& module) {
-  nb::exception<Error>(module, "Error", PyExc_ValueError);  // NOLINT(bugprone-throw-keyword-missing, bugprone-unused-raii)
+  nb::exception<Error>(
+      module, "Error",
+      PyExc_ValueError);  // NOLINT(bugprone-throw-keyword-missing, bugprone-unused-raii)
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);
@@ -154,11 +179,14 @@ void bind(nb::module_& module) {
   module.def("concat_mla_k", concat<detail::concat_mla_k>);
   module.def("concat_mla_q", concat<detail::concat_mla_q>);
   module.def("rope_and_cache_mla", rope_and_cache_mla);
-  module.def("warm_up", [](int gpu) { run({gpu, current_stream(gpu)}, [](const Instance&, Status*) {}); });
+  module.def("warm_up", [](int gpu) {
+    run({gpu, current_stream(gpu)}, [](const Instance&, Status*) {});
+  });
   module.def("check", check, nb::call_guard<nb::gil_scoped_release>());
   module.def("stop", stop);
   module.attr("kokkos") = kokkos_configuration();
-  module.attr("version") = detail::text(ROPEWALK_VERSION_MAJOR, ".", ROPEWALK_VERSION_MINOR, ".", ROPEWALK_VERSION_PATCH);
+  module.attr("version") = detail::text(ROPEWALK_VERSION_MAJOR, ".", ROPEWALK_VERSION_MINOR, ".",
+                                        ROPEWALK_VERSION_PATCH);
 }
 
 }  // namespace

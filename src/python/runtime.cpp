@@ -70,10 +70,12 @@ void check() {
 
 std::int64_t keep_phase_steps(const std::vector<Frequencies>& sets) {
   KeptSteps kept{detail::phase_steps(sets), static_cast<std::int64_t>(sets.size())};
-  for (const Frequencies& set : sets) kept.words.push_back(detail::bit_cast<std::uint64_t>(set.magnitude));
+  for (const Frequencies& set : sets)
+    kept.words.push_back(detail::bit_cast<std::uint64_t>(set.magnitude));
   Runtime& state = runtime();
   const std::lock_guard guard(state.lock);
-  const auto [entry, is_new] = state.step_numbers.try_emplace({kept.sets, kept.words}, state.steps.size());
+  const auto [entry, is_new] =
+      state.step_numbers.try_emplace({kept.sets, kept.words}, state.steps.size());
   if (is_new) state.steps.push_back(std::move(kept));
   return entry->second;
 }
@@ -88,7 +90,8 @@ void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSourc
   const std::int64_t pairs = static_cast<std::int64_t>(kept.words.size()) / kept.sets - 1;
   const detail::Reach reach{!place.is_gpu(), place.is_gpu()};
   angles.steps = {words, detail::Type::bits64, reach, 2, {kept.sets, pairs}, {pairs, 1}};
-  angles.magnitudes = {words + kept.sets * pairs, detail::Type::float64, reach, 1, {kept.sets}, {1}};
+  angles.magnitudes = {
+      words + kept.sets * pairs, detail::Type::float64, reach, 1, {kept.sets}, {1}};
 }
 
 void stop() {

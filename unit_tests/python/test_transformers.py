@@ -31,11 +31,14 @@ YARN = {
 }
 
 # Those whose apply_rotary_pos_emb is the one that their attention uses, with one kind of layer.
-MODEL_TYPES = """afmoe apertus arcee bamba bitnet chameleon cohere cohere2 diffllama dots1 ernie4_5 ernie4_5_moe exaone4
-exaone_moe falcon falcon_h1 flex_olmo gemma gemma2 glm glm4 gpt_neox granite granitemoe granitemoeshared helium
-hunyuan_v1_dense hunyuan_v1_moe jais2 lfm2 lfm2_moe llama ministral ministral3 mistral mixtral nemotron olmo olmo2 olmoe
-persimmon phi phi3 phi4_multimodal qwen2 qwen2_moe qwen3 qwen3_moe qwen3_next recurrent_gemma seed_oss smollm3 solar_open
-stablelm starcoder2 vaultgemma"""
+MODEL_TYPES = """
+afmoe apertus arcee bamba bitnet chameleon cohere cohere2 diffllama dots1 ernie4_5 ernie4_5_moe
+exaone4 exaone_moe falcon falcon_h1 flex_olmo gemma gemma2 glm glm4 gpt_neox granite granitemoe
+granitemoeshared helium hunyuan_v1_dense hunyuan_v1_moe jais2 lfm2 lfm2_moe llama ministral
+ministral3 mistral mixtral nemotron olmo olmo2 olmoe persimmon phi phi3 phi4_multimodal qwen2
+qwen2_moe qwen3 qwen3_moe qwen3_next recurrent_gemma seed_oss smollm3 solar_open stablelm
+starcoder2 vaultgemma
+"""
 
 
 def modeling_module(config):

@@ -1,4 +1,4 @@
-"""Each provider is a module with forms(inputs): its ways to do the case, of which the best counts."""
+"""Each provider is a module with forms(inputs): its ways to do the case. The best counts."""
 
 import importlib
 from collections.abc import Callable

@@ -66,7 +66,7 @@ def prologue(
     sin = tl.load(sin_rows + row * ANGLE_STRIDE + pair).to(tl.float32)
     is_q = first < Q_HEADS
     head = (tl.where(is_q, first, first - Q_HEADS) + tl.arange(0, HEADS))[:, None]
-    if is_q:
+    if is_q:  # noqa: SIM108
         start = q + token * Q_STRIDE
     else:
         start = k + token * KV_STRIDE

@@ -112,6 +112,8 @@ def _mla(inputs: Inputs, pages: _PageList, concatenates: bool, t: Tokens) -> Cal
 
 def forms(inputs: Inputs) -> Forms:
     case, pages = inputs.case, _PageList(inputs)
+    if case.dtype == torch.float32:
+        raise Unsupported("it has no float32 kernels")
     if case.job == "concat":
         if case.q_heads != 128:
             raise Unsupported("its concat takes 128 heads only")

@@ -1,4 +1,4 @@
-"""RoPE, paged KV-cache writes and MLA concats at memory speed, on PyTorch tensors and NumPy arrays."""
+"""RoPE, paged KV-cache writes and MLA concats at memory speed, for PyTorch and NumPy."""
 
 import atexit
 

@@ -9,8 +9,9 @@ from ._native import Error
 Pairing = Literal["half_split", "interleaved"]
 
 ANGLES_SCHEMA = (
-    "Tensor? table, Tensor? cos, Tensor? sin, int steps, Tensor? positions, Tensor? position_bounds, "
-    "Tensor? starts, int[]? axis_map, Tensor? adapters, bool interleaved, int rotary_offset, bool inverse"
+    "Tensor? table, Tensor? cos, Tensor? sin, int steps, "
+    "Tensor? positions, Tensor? position_bounds, Tensor? starts, int[]? axis_map, "
+    "Tensor? adapters, bool interleaved, int rotary_offset, bool inverse"
 )
 NO_ANGLES: Flat = (None, None, None, -1, None, None, None, None, None, False, 0, False)
 
@@ -67,8 +68,8 @@ def table_angles(
 ) -> Angles:
     """Angles from a table of [rows, rotary_dim], cosines then sines.
 
-    Token t reads row positions[t], plus row_offsets[t] for multi-LoRA. With an axis_map, which names
-    an axis for each pair, positions may be [axes, tokens].
+    Token t reads row positions[t], plus row_offsets[t] for multi-LoRA. With an axis_map, which
+    names an axis for each pair, positions may be [axes, tokens].
     """
     if table is None:
         raise wrong_kind("the table", table, "an array")

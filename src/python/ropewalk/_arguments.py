@@ -40,7 +40,8 @@ def flat_norm(norm: RmsNorm | None) -> Flat:
 
 
 def flow_schema(name: str, *, optional: bool = False) -> str:
-    return f"Tensor({name}!){'?' if optional else ''} {name}, Tensor? {name}_source, Tensor? {name}_scale"
+    target = f"Tensor({name}!){'?' if optional else ''} {name}"
+    return f"{target}, Tensor? {name}_source, Tensor? {name}_scale"
 
 
 def flat_flow(x: Array | None, out: Array | None, scale: Array | None = None) -> Flat:

@@ -36,9 +36,10 @@ class PagedCache:
 
 
 class BlockTable(NamedTuple):
-    """Stands in place of a slot mapping. table is [sequences, pages]; lengths include the new tokens.
+    """Stands in place of a slot mapping. table is [sequences, pages].
 
-    Each sequence has one new token, or with cu_seqlens those from cu_seqlens[b] to cu_seqlens[b + 1].
+    lengths include the new tokens. Each sequence has one, or with cu_seqlens those from
+    cu_seqlens[b] up to cu_seqlens[b + 1].
     """
 
     table: Array

@@ -21,7 +21,9 @@ _SCHEMAS = {
     "rope_and_cache": f"{_Q_AND_K}, Tensor v, {ANGLES_SCHEMA}, {_CACHE}, {_NORMS}, bool store_k",
     "concat_mla_k": f"{_CONCAT}, {ANGLES_SCHEMA}",
     "concat_mla_q": f"{_CONCAT}, {ANGLES_SCHEMA}",
-    "rope_and_cache_mla": f"{_CONCAT}, {flow_schema('k')}, Tensor latent, {ANGLES_SCHEMA}, {_CACHE}, bool store_k",
+    "rope_and_cache_mla": (
+        f"{_CONCAT}, {flow_schema('k')}, Tensor latent, {ANGLES_SCHEMA}, {_CACHE}, bool store_k"
+    ),
 }
 
 Kernel = Callable[..., None]

@@ -153,7 +153,7 @@ def check() -> None:
 
 
 def warm_up() -> None:
-    """Sets up the current GPU. Needed only if the first call there would be inside a graph capture."""
+    """Sets up the current GPU. Needed only if the first call there would be captured."""
     import torch
 
     _native.warm_up(torch.cuda.current_device())

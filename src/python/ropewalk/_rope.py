@@ -159,7 +159,7 @@ class Rope:
         )
 
     def table(self, rows: int) -> NDArray[np.float32]:
-        """[rows, rotary_dim] for table_angles. Adapter j gets ceil(rows * factor j) rows, stacked."""
+        """[rows, rotary_dim] for table_angles. Adapter j gets ceil(rows * factor j) rows."""
         return _native.make_table(self._frequencies, self._magnitude, rows, self._factors)
 
     def row_offsets(self, rows: int) -> list[int]:

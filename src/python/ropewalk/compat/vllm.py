@@ -61,7 +61,8 @@ def batched_rotary_embedding(
 ) -> None:
     if cos_sin_cache.shape[-1] != rot_dim:
         raise Error(
-            f"ropewalk: rot_dim is {rot_dim}; it needs to be the table's width, {cos_sin_cache.shape[-1]}"
+            f"ropewalk: rot_dim is {rot_dim}; "
+            f"it needs to be the table's width, {cos_sin_cache.shape[-1]}"
         )
     angles = table_angles(
         cos_sin_cache,
@@ -136,8 +137,8 @@ def _stored(cache: Tensor, kv_cache_dtype: str, scale: Tensor) -> tuple[Tensor, 
         return cache, None
     if kv_cache_dtype not in ("fp8", "fp8_e4m3", "fp8_e5m2") or cache.element_size() != 1:
         raise Error(
-            f"ropewalk: kv_cache_dtype is {kv_cache_dtype!r} for a cache of {cache.dtype}; it needs "
-            "'auto', or for bytes 'fp8', 'fp8_e4m3' or 'fp8_e5m2'"
+            f"ropewalk: kv_cache_dtype is {kv_cache_dtype!r} for a cache of {cache.dtype}; "
+            "it needs 'auto', or for bytes 'fp8', 'fp8_e4m3' or 'fp8_e5m2'"
         )
     return cache.view(
         torch.float8_e5m2 if kv_cache_dtype == "fp8_e5m2" else torch.float8_e4m3fn

@@ -1,0 +1,3 @@
+repo:
+  namespace: ropewalk
+  api: v2.0

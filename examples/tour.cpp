@@ -1,0 +1,48 @@
+// One call of each kind. The manual quotes these lines.
+#include <iostream>
+#include <ropewalk/ropewalk.hpp>
+
+using namespace ropewalk;
+
+template <class Data>
+using View = Kokkos::View<Data, Kokkos::LayoutRight>;
+
+int main(int argc, char** argv) {
+  const Kokkos::ScopeGuard kokkos(argc, argv);
+  const Kokkos::DefaultExecutionSpace exec;
+  const View<bfloat16**> qkv("qkv", 1, 48 * 32);
+  const View<bfloat16***> q_out("q_out", 1, 32, 32);
+  const View<bfloat16*> weight("weight", 32);
+  const View<int*> positions("positions", 1), adapters("adapters", 1), slots("slots", 1);
+  const View<int**> axes("axes", 3, 1);
+  const View<float8_e4m3****> keys("keys", 4, 16, 8, 32), values("values", 4, 16, 8, 32);
+  const View<float*> scale("scale", 1);
+  Kokkos::deep_copy(scale, 0.5F);
+
+  const RopeConfig config = read_config(argc > 1 ? argv[1] : "config.json");
+  const auto steps = make_phase_steps(exec, config.frequencies);
+  const auto [q, k, v] = split_qkv(qkv, 32, 8);
+  apply_rope(exec, q, k, computed_angles(steps, positions), {.pairing = config.pairing});
+
+  const auto table = make_table(exec, make_frequencies(16, 1e4, LinearScaling{.factor = 2}), 4096);
+  apply_rope(exec, into(q_out, q), table_angles(table, positions),
+             {.pairing = Pairing::interleaved, .rotary_offset = 16});
+
+  const auto stacked = make_stacked_table(exec, config.frequencies, 1024, {1, 2, 4, 8});
+  apply_rope(exec, q, k, table_angles(stacked, positions, by_adapter(adapters)));
+
+  const AxisMap map = AxisMap::sectioned({4, 6, 6});
+  apply_rope(exec, q, k, computed_angles(steps, multi_axis_positions(axes, map)));
+
+  const RmsNorm norm{.weight = weight, .epsilon = 1e-6};
+  const auto cache = paged_cache(nhd_pages(scaled(keys, scale)), nhd_pages(scaled(values, scale)));
+  rope_and_cache(exec, q, k, v, computed_angles(steps, positions), cache, slot_mapping(slots),
+                 {.q_norm = norm, .k_norm = norm});
+
+  Kokkos::deep_copy(exec, slots, 64);
+  Status status;
+  write_kv_cache(exec, k, v, cache, slot_mapping(slots), {.status = &status});
+  const BadIndices bad = status.take(exec);
+  std::cout << to_string(bad) << "\n";  // 1 token was skipped ...: token 0 has slot 64
+  return bad.count == 1 ? 0 : 1;
+}

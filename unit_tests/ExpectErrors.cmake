@@ -1,0 +1,13 @@
+execute_process(COMMAND ${CMAKE_COMMAND} --build ${BUILD_DIR} --target ropewalk_misuse
+                OUTPUT_VARIABLE output ERROR_VARIABLE output)
+set(marker "// error: ")
+if(KOKKOS MATCHES CUDA)
+  set(marker "// (CUDA )?error: ")
+endif()
+file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/misuse.cpp expected REGEX "${marker}")
+list(TRANSFORM expected REPLACE ".*error: " "")
+foreach(words IN LISTS expected)
+  if(NOT output MATCHES "error[^\n]*ropewalk: ${words}")
+    message(FATAL_ERROR "${output}\nThe compiler did not say: ${words}")
+  endif()
+endforeach()

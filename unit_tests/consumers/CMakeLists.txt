@@ -1,0 +1,20 @@
+# An outside project, which gets ropewalk in one of three ways.
+cmake_minimum_required(VERSION 3.22)
+project(consumer CXX)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+if(FROM_FOLDER)
+  add_subdirectory(${FROM_FOLDER} ropewalk)
+elseif(FROM_GIT)
+  include(FetchContent)
+  FetchContent_Declare(ropewalk GIT_REPOSITORY ${FROM_GIT} GIT_TAG ${GIT_TAG})
+  FetchContent_MakeAvailable(ropewalk)
+else()
+  find_package(ropewalk REQUIRED)
+endif()
+if(TARGET ropewalk_tests OR TARGET ropewalk_perf)
+  message(FATAL_ERROR "As a subproject, ropewalk should build the library alone")
+endif()
+
+add_executable(consumer ../../examples/rope.cpp)
+target_link_libraries(consumer PRIVATE ropewalk::ropewalk)

@@ -1,0 +1,32 @@
+// Nothing here compiles. ExpectErrors.cmake looks for each message in the compiler's output.
+#include <ropewalk/ropewalk.hpp>
+
+using namespace ropewalk;
+using Kokkos::View;
+
+void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
+            const View<float**>& table, const View<int*>& ids) {
+  const auto angles = table_angles(table, ids);
+  // error: operands must have rank 3
+  apply_rope(exec, table, angles);
+  // error: an output must not be a View of const
+  apply_rope(exec, View<const float***>(q), angles);
+  // error: activations must be float16, bfloat16, float or double
+  apply_rope(exec, View<int***>(), angles);
+  // error: positions must have rank 1
+  table_angles(table, View<int**>());
+  // error: indices must be int32 or int64
+  slot_mapping(View<float*>());
+  // error: a table must have rank 2
+  table_angles(q, ids);
+  // error: only fp8 Views take a scale
+  scaled(q, View<float*>());
+  // error: pages must have rank 4
+  nhd_pages(q);
+  // error: the first argument must be an execution space instance
+  warm_up(q);
+#ifdef KOKKOS_ENABLE_CUDA
+  // CUDA error: the execution space cannot reach
+  apply_rope(Kokkos::DefaultHostExecutionSpace(), q, angles);
+#endif
+}

@@ -1,0 +1,22 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets_are_from_the_examples_and_links_lead_somewhere(page):
+    examples = "".join("".join(path.read_text().split()) for path in ROOT.glob("examples/*.*"))
+    for snippet in re.findall(r"```(?:cpp|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        assert "".join(snippet.split()) in examples, snippet
+    for target in re.findall(r"\]\(([^#):]+)[#)]", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_python_example_runs():
+    assert subprocess.run([sys.executable, "tour.py"], cwd=ROOT / "examples").returncode == 0
