@@ -27,13 +27,13 @@ using detail::Divisor;
 constexpr int kMaxMoves = 4;
 
 /// A thread moves `Depth` pieces of `Bytes`, all loaded before any is stored.
-template <int Bytes, int Depth>
+template <int Bytes, int Depth, bool Keep>
 struct Touch {
   template <int Size>
   using Piece = detail::Bits<std::uint8_t, (Size > 0 ? Size : 1)>;
 
   struct Part {
-    std::uint32_t begin = UINT32_MAX;
+    std::uint32_t begin = 0;
     std::uint32_t threads = 0;
     std::uint32_t pieces = 0;
     Divisor<std::uint32_t> per_row;
@@ -42,6 +42,7 @@ struct Touch {
 
   Divisor<std::uint32_t> per_token;
   std::uint32_t items = 0;
+  std::uint32_t begins[kMaxMoves] = {0, UINT32_MAX, UINT32_MAX, UINT32_MAX};
   Part parts[kMaxMoves];
 
   explicit Touch(const Moves& moves) {
@@ -51,6 +52,7 @@ struct Touch {
       const auto per_row = static_cast<std::uint32_t>(move.bytes / Bytes);
       const auto pieces = static_cast<std::uint32_t>(per_row * move.heads);
       *next = {begin, (pieces + Depth - 1) / Depth, pieces, Divisor<std::uint32_t>(per_row), move};
+      begins[next - parts] = begin;
       begin += next++->threads;
     }
     per_token = Divisor<std::uint32_t>(begin);
@@ -66,7 +68,7 @@ struct Touch {
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::uint32_t item) const {
     const auto [token, within] = per_token.divide(item);
     int which = 0;
-    for (int i = 1; i < kMaxMoves; ++i) which = within >= parts[i].begin ? i : which;
+    for (int i = 1; i < kMaxMoves; ++i) which = within >= begins[i] ? i : which;
     const Part& part = parts[which];
     const Move& move = part.move;
     const std::int64_t offset = move.target_offsets != nullptr ? move.target_offsets[token]
@@ -82,10 +84,10 @@ struct Touch {
       char* from =
           move.source + token * move.token_stride + head * move.head_stride + column * Bytes;
       if (pass < Depth) {
-        detail::load_once(held[pass], from);
+        detail::load_once<Keep>(held[pass], from);
         continue;
       }
-      if (move.writes_back) detail::store_once(from, held[pass - Depth]);
+      if (move.writes_back) detail::store_once<Keep>(from, held[pass - Depth]);
       if (move.target == nullptr) continue;
       store(move.target + offset + head * move.target_head_stride + column * step,
             held[pass - Depth], move.shrinks_by);
@@ -94,19 +96,19 @@ struct Touch {
 
   KOKKOS_FORCEINLINE_FUNCTION static void store(char* to, const Piece<Bytes>& piece,
                                                 int shrinks_by) {
-    if (shrinks_by == 1) return detail::store_once(to, piece);
+    if (shrinks_by == 1) return detail::store_once<Keep>(to, piece);
     const auto half = detail::bit_cast<detail::Elements<Piece<Bytes / 2>, 2>>(piece).at[0];
     if constexpr (Bytes > 2) {
-      if (shrinks_by == 4) return detail::store_once(to, Piece<4>{{half.lane[0]}});
+      if (shrinks_by == 4) return detail::store_once<Keep>(to, Piece<4>{{half.lane[0]}});
     }
-    detail::store_once(to, half);
+    detail::store_once<Keep>(to, half);
   }
 };
 
-template <int Bytes, int Depth>
+template <int Bytes, int Depth, bool Keep = false>
 void add_ways(std::vector<Work>& ways, const Device& exec, const Moves& moves) {
   using Light = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
-  const Touch<Bytes, Depth> touch(moves);
+  const Touch<Bytes, Depth, Keep> touch(moves);
   ways.emplace_back([=] {
     using Range = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Light>;
     Kokkos::parallel_for("perf::touch", Range(exec, 0, touch.items), touch);
@@ -134,6 +136,8 @@ std::vector<Work> ways_to_touch(const Device& exec, const Moves& moves) {
   add_ways<16, 1>(ways, exec, moves);
   add_ways<16, 2>(ways, exec, moves);
   add_ways<16, 4>(ways, exec, moves);
+  add_ways<16, 1, true>(ways, exec, moves);
+  add_ways<16, 2, true>(ways, exec, moves);
   return ways;
 }
 #endif

@@ -94,14 +94,16 @@ TYPED_TEST(Large, MoreThan2To32WorkItems) {
   if (kIsHost<TypeParam> && std::getenv("ROPEWALK_EXHAUSTIVE") == nullptr) {
     GTEST_SKIP() << "this takes minutes on a CPU; set ROPEWALK_EXHAUSTIVE=1";
   }
-  constexpr std::size_t tokens = (std::size_t{1} << 31) + 5;  // An extent has 32 bits in Kokkos 4.7.
+  constexpr std::size_t tokens =
+      (std::size_t{1} << 31) + 5;  // An extent has 32 bits in Kokkos 4.7.
   using Strided = Kokkos::View<std::uint8_t***, Kokkos::LayoutStride, TypeParam>;
   const auto memory = sparse_memory<std::uint8_t, TypeParam>(2 * tokens + 1);
   const auto nine = filled<std::uint8_t*, TypeParam>({9}, 1);
   concat_mla_k(TypeParam(), Dense<std::uint8_t***, TypeParam>(memory.get(), tokens, 2, 1),
                Strided(nine.data(), Kokkos::LayoutStride(tokens, 0, 2, 0, 1, 1)),
                Strided(nine.data(), Kokkos::LayoutStride(tokens, 0, 1, 1, 0, 1)));
-  EXPECT_EQ(count_of<TypeParam>(memory.get(), 2 * tokens + 1, 9), static_cast<std::int64_t>(2 * tokens));
+  EXPECT_EQ(count_of<TypeParam>(memory.get(), 2 * tokens + 1, 9),
+            static_cast<std::int64_t>(2 * tokens));
 }
 
 // A GPU thread takes several heads only when there are millions of elements.

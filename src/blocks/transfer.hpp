@@ -73,16 +73,18 @@ ROPEWALK_FUNCTION bool is_scattered(const CacheRows& cache) {
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION Two<Bits<E, N>> load(const Rows& rows, const Row& row, const Unit& unit) {
   Two<Bits<E, N>> bits{};
-  load_once(bits.first, address_of<E, N, F>(rows, row, unit.first));
-  if (unit.has_second) load_once(bits.second, address_of<E, N, F>(rows, row, unit.second));
+  load_once<has(F, kPlain)>(bits.first, address_of<E, N, F>(rows, row, unit.first));
+  if (unit.has_second)
+    load_once<has(F, kPlain)>(bits.second, address_of<E, N, F>(rows, row, unit.second));
   return bits;
 }
 
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION void store(const Rows& rows, const Row& row, const Unit& unit,
                              const Two<Bits<E, N>>& bits) {
-  store_once(address_of<E, N, F>(rows, row, unit.first), bits.first);
-  if (unit.has_second) store_once(address_of<E, N, F>(rows, row, unit.second), bits.second);
+  store_once<has(F, kPlain)>(address_of<E, N, F>(rows, row, unit.first), bits.first);
+  if (unit.has_second)
+    store_once<has(F, kPlain)>(address_of<E, N, F>(rows, row, unit.second), bits.second);
 }
 
 template <class E, int N, Features F>
@@ -105,25 +107,9 @@ ROPEWALK_FUNCTION void store(const CacheRows& cache, const Row& row, const Unit&
   if (is_scattered<E, N, F>(cache)) {
     store_strided<E, N>(first, cache.channel_stride, bits.first);
     if (unit.has_second) store_strided<E, N>(second, cache.channel_stride, bits.second);
-#ifdef __CUDA_ARCH__
-  } else if (has(F, kScatter) && sizeof(bits.first) == 16 && cache.knob != 0) {
-    if constexpr (sizeof(bits.first) == 16) {
-      if (cache.knob == 2) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(first));
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(second));
-      }
-      if (cache.knob == 3) {
-        __stwt((uint4*)first, bit_cast<uint4>(bits.first));
-        __stwt((uint4*)second, bit_cast<uint4>(bits.second));
-        return;
-      }
-      __stcg((uint4*)first, bit_cast<uint4>(bits.first));
-      __stcg((uint4*)second, bit_cast<uint4>(bits.second));
-    }
-#endif
   } else {
-    store_once(first, bits.first);
-    if (unit.has_second) store_once(second, bits.second);
+    store_once<has(F, kPlain)>(first, bits.first);
+    if (unit.has_second) store_once<has(F, kPlain)>(second, bits.second);
   }
 }
 

@@ -37,6 +37,13 @@ using NarrowCopies = FeatureSets<kAnyCopy, kAnyAngles | kPerPair | kUneven, kAny
 using GeneralCopies = FeatureSets<0, kAnyWrite, kAnyGather>;
 using ByteCopies = FeatureSets<0, kAnyCopy | kFar, kAnyCopy | kFar | kGather>;
 
+/// In a large call. More heads spread the cost of a thread's indices and angles, but take
+/// registers.
+constexpr int heads_per_thread(Features copy, int pack) {
+  if (pack == 1 || (has(copy, kPerPair) && !has(copy, kNorm | kUneven))) return 4;
+  return has(copy, kUnrotated | kNorm | kFp8 | kUneven) ? 2 : 1;
+}
+
 template <class T, int N>
 using DeviceCopies = std::conditional_t<
     sizeof(T) == 1, ByteCopies,

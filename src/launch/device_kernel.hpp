@@ -10,15 +10,16 @@ namespace ropewalk::detail {
 /// A GPU's way through a plan: a thread takes one unit of `Depth` heads.
 template <class T, int N, Features F, int Depth>
 struct DeviceKernel {
-  Split split;
+  Items items;
   Plan plan;
+  Split split;
 
   /// Does a work item. One item of each token is told of its bad index, if it has one.
   template <class Report>
   ROPEWALK_FUNCTION void run(std::uint32_t item, const Report& report) const {
-    const auto [outer, inner] = split.inner.divide(item);
+    const auto [outer, inner] = items.inner.divide(item);
     const bool tokens_fastest = N == 1 && split.tokens_fastest;
-    const std::int64_t token = split.first_token + (tokens_fastest ? inner : outer);
+    const std::int64_t token = items.first_token + (tokens_fastest ? inner : outer);
     const std::uint32_t part = tokens_fastest ? outer : inner;
     if (const Fault fault = run_part(token, part); fault && part == 0) report(token, fault);
   }
@@ -47,7 +48,7 @@ struct DeviceKernel {
     int which = 0;
     ROPEWALK_UNROLL
     for (int i = 1; i < (has(F, kCache) ? kMaxStreams : 2); ++i) {
-      if (part >= split.shares[i].begin) which = i;
+      if (part >= items.later_begins[i - 1]) which = i;
     }
     const Share& share = split.shares[which];
     const auto [group, lane] = share.lanes.divide(part - share.begin);
@@ -56,11 +57,10 @@ struct DeviceKernel {
     std::uint32_t done = 0;
     do {
       // Threads that only fill up a warp stay, since a reduction needs all of it.
-      const std::uint32_t head = done + group * split.knob_a;
+      const std::uint32_t head = done + group;
       const bool is_idle =
           (kHasTeams && group >= share.groups) || (has(F, kFar) && head >= work.stream.heads);
-      auto batch = batch_of<Depth>(token, is_idle ? 0 : head, split.knob_a == 1 ? share.groups : 1,
-                                   work.stream.heads);
+      auto batch = batch_of<Depth>(token, is_idle ? 0 : head, share.groups, work.stream.heads);
       if (is_idle) batch.live = 0;
       if (const Fault fault = run_batch(work, batch)) return fault;
       done += share.groups * Depth;

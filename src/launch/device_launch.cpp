@@ -15,63 +15,86 @@ namespace {
 using Device = Kokkos::DefaultExecutionSpace;
 
 // Without the hint, Kokkos passes a functor of this size through constant memory, and waits for it.
-template <int MinBlocks>
-using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
-                                   Kokkos::LaunchBounds<128, MinBlocks>,
-                                   Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+using Policy =
+    Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Kokkos::LaunchBounds<128>,
+                        Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
 
-template <class T, int N, Features F, int Depth>
+template <class T, int N, Features F, int Depth, int V>
 struct Functor {
-  DeviceKernel<T, N, F, Depth> kernel;
+  using Kernel = DeviceKernel<T, N, F, Depth>;
+  Kernel kernel;
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::uint32_t item) const {
-    kernel.run(item, [&](std::int64_t token, const Fault& fault) {
-      if (kernel.plan.status == nullptr) {
+    const std::uint32_t zero = item >> 31;
+    const char* base = reinterpret_cast<const char*>(&kernel) + zero * 64;
+    const Kernel& cold = *reinterpret_cast<const Kernel*>(base);
+    std::uint32_t words = 0;
+    if constexpr (V == 2) {
+      ROPEWALK_UNROLL
+      for (unsigned at = 0; at < sizeof(Kernel); at += 64)
+        words |= *reinterpret_cast<const std::uint32_t*>(base + at);
+    }
+    if constexpr (V == 3) {
+      const std::uint32_t at = item % 32 * 64;
+      words = *reinterpret_cast<const std::uint32_t*>(base + (at < sizeof(Kernel) ? at : 0));
+    }
+    const Kernel& hot =
+        V == 0 ? kernel : *reinterpret_cast<const Kernel*>(base + (words & zero) * 64);
+    hot.run(item, [&](std::int64_t token, const Fault& fault) {
+      if (cold.plan.status == nullptr) {
         Kokkos::abort("ropewalk: an index is out of range; pass a Status to learn which");
       }
-      record(*kernel.plan.status, token, fault);
+      record(*cold.plan.status, token, fault);
     });
   }
 };
 
-template <class T, int N, Features F, int Depth, int MinBlocks = 0>
+template <class T, int N, Features F, int Depth, int V>
 void launch(const Device& exec, const std::string& label, const Plan& plan) {
   // Kokkos fills a table without a lock when it first launches a kernel.
   static std::mutex first_launch;
   const std::lock_guard lock(first_launch);
 
+  Functor<T, N, F, Depth, V> functor{{{}, plan, split_for_device(plan, N, kMaxTeam, Depth)}};
+  const Split& split = functor.kernel.split;
+  Items& items = functor.kernel.items;
+  for (int i = 1; i < plan.stream_count; ++i) items.later_begins[i - 1] = split.shares[i].begin;
+
   // 32-bit work items are faster; the rare call that has more of them takes several launches.
-  Functor<T, N, F, Depth> functor{{split_for_device(plan, N, kMaxTeam, Depth), plan}};
-  Split& split = functor.kernel.split;
   const std::int64_t most_tokens = INT32_MAX / split.parts;
-  for (; split.first_token < plan.tokens; split.first_token += most_tokens) {
+  for (; items.first_token < plan.tokens; items.first_token += most_tokens) {
     const auto tokens =
-        static_cast<std::uint32_t>(std::min(most_tokens, plan.tokens - split.first_token));
-    split.inner = Divisor<std::uint32_t>(split.tokens_fastest ? tokens : split.parts);
-    Kokkos::parallel_for(label, Policy<MinBlocks>(exec, 0, tokens * split.parts), functor);
+        static_cast<std::uint32_t>(std::min(most_tokens, plan.tokens - items.first_token));
+    items.inner = Divisor<std::uint32_t>(split.tokens_fastest ? tokens : split.parts);
+    Kokkos::parallel_for(label, Policy(exec, 0, tokens * split.parts), functor);
   }
 }
 
 template <class T, int N>
 void launch_with_pack(const Device& exec, const std::string& label, Plan& plan) {
-  plan.streams[1].cache.knob = tune[2];
   plan.rotation.table_is_packable = table_is_packable(plan, N, true);
   // Single elements are found by their strides, which only the uneven copies read.
   const Features needed = device_features(plan, N, kMaxTeam) | (N == 1 ? kUneven : 0);
   visit_covering(DeviceCopies<T, N>{}, needed, [&]<Features F>() {
-    if constexpr (is_lean(F) && sizeof(T) > 1 && sizeof(T) < 8) {
-      if constexpr (std::is_same_v<T, bfloat16> && !has(F, kInverse | kSlotScales | kE5m2)) {
-        if (tune[0] == 4) return launch<T, N, F, 4>(exec, label, plan);
-        if (tune[0] == 11) return launch < T, N, F, 1, has(F, kNorm) ? 9 : 12 > (exec, label, plan);
-        if (tune[0] == 12) return launch < T, N, F, 2, has(F, kNorm) ? 9 : 10 > (exec, label, plan);
-        if (tune[0] == 14) return launch < T, N, F, 4, has(F, kNorm) ? 6 : 8 > (exec, label, plan);
+    constexpr int depth = heads_per_thread(F, N);
+    if constexpr (std::is_same_v<T, bfloat16>
+                      ? is_lean(F) && !has(F, kInverse | kE5m2 | kSlotScales | kTokenAngles) ||
+                            F == (kSlotMapping | kFp8)
+                  : std::is_same_v<T, float16>
+                      ? F == 0x81919
+                      : std::is_same_v<T, float> && (F == 9 || F == 0x89)) {
+      if (is_small(plan, N)) {
+        if (tune[0] == 1) return launch<T, N, F, 1, 1>(exec, label, plan);
+        if (tune[0] == 2) return launch<T, N, F, 1, 2>(exec, label, plan);
+        if (tune[0] == 3) return launch<T, N, F, 1, 3>(exec, label, plan);
       }
-      if (tune[0] == 0 ? has_threads_to_spare(plan, N, 2) : tune[0] % 10 != 1)
-        return launch<T, N, F, 2>(exec, label, plan);
-      launch<T, N, F, 1>(exec, label, plan);
-    } else {
-      launch<T, N, F, (N == 1 ? 4 : 2)>(exec, label, plan);
+      if (tune[1] == 1) return launch<T, N, F, depth, 1>(exec, label, plan);
+      if (tune[1] == 2) return launch<T, N, F | kPlain, depth, 0>(exec, label, plan);
     }
+    if constexpr (is_lean(F)) {
+      if (is_small(plan, N)) return launch<T, N, F, 1, 0>(exec, label, plan);
+    }
+    launch<T, N, F, depth, 0>(exec, label, plan);
   });
 }
 
@@ -97,7 +120,7 @@ void DeviceLaunch<T>::run(const Device& exec, const std::string& label, Plan& pl
 
 template <class T>
 void DeviceLaunch<T>::warm_up(const Device& exec) {
-  Kokkos::parallel_for("ropewalk::warm_up", Policy<0>(exec, 0, 1), Nothing<T>{});
+  Kokkos::parallel_for("ropewalk::warm_up", Policy(exec, 0, 1), Nothing<T>{});
 }
 
 template struct DeviceLaunch<ROPEWALK_ELEMENT>;

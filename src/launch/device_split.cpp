@@ -48,19 +48,18 @@ Features device_features(const Plan& plan, int pack, std::uint32_t max_team) {
   return features;
 }
 
-bool has_threads_to_spare(const Plan& plan, int pack, int depth) {
+bool is_small(const Plan& plan, int pack) {
   double channels = 0;
   for (int i = 0; i < plan.stream_count; ++i) {
     channels += static_cast<double>(plan.streams[i].heads) * plan.streams[i].width;
   }
-  return static_cast<double>(plan.tokens) * channels >= kResidentThreads * 2 * pack * depth;
+  return static_cast<double>(plan.tokens) * channels < kResidentThreads * 2 * pack;
 }
 
 Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth) {
   const bool has_teams = std::any_of(plan.streams, plan.streams + plan.stream_count,
                                      [&](const Stream& stream) { return reduces(plan, stream); });
   Split split;
-  if (tune[1]) split.knob_a = depth;
   for (int i = 0; i < plan.stream_count; ++i) {
     const Stream& stream = plan.streams[i];
     const std::uint32_t lanes = lanes_of(plan, stream, pack, max_team);

@@ -9,18 +9,22 @@ namespace ropewalk::detail {
 /// The threads that serve one stream of one token: `groups` teams of `lanes` threads.
 /// Team g takes heads g, g + groups, ... and a thread takes units lane, lane + lanes, ...
 struct Share {
-  std::uint32_t begin = UINT32_MAX;
+  std::uint32_t begin = 0;
   Divisor<std::uint32_t> lanes;
   std::uint32_t groups = 0;
 };
 
-/// How a GPU's threads divide a plan. Tokens vary slowest, then streams, heads and units.
-struct Split {
+/// From a work item to its token and stream. Tokens vary slowest, then streams, heads and units.
+struct Items {
   std::int64_t first_token = 0;
   Divisor<std::uint32_t> inner;  ///< The length of the faster index: parts of a token, or tokens.
-  std::uint32_t parts = 0;       ///< Threads for each token.
-  bool tokens_fastest = false;   ///< For LayoutLeft, where neighbouring tokens share sectors.
-  std::uint32_t knob_a = 1;
+  std::uint32_t later_begins[kMaxStreams - 1] = {UINT32_MAX, UINT32_MAX, UINT32_MAX};
+};
+
+/// How a GPU's threads divide a token.
+struct Split {
+  std::uint32_t parts = 0;      ///< Threads for each token.
+  bool tokens_fastest = false;  ///< For LayoutLeft, where neighbouring tokens share sectors.
   Share shares[kMaxStreams];
 };
 
@@ -29,8 +33,8 @@ extern int tune[8];
 /// What a copy of the device kernel must be able to do. `max_team` threads can reduce together.
 Features device_features(const Plan& plan, int pack, std::uint32_t max_team);
 
-/// Whether there is enough work for a thread to take `depth` heads.
-bool has_threads_to_spare(const Plan& plan, int pack, int depth);
+/// Whether the call is so small that its time is latency, not bandwidth.
+bool is_small(const Plan& plan, int pack);
 
 Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth);
 

@@ -34,6 +34,8 @@ inline constexpr Features kUnrotated = 1U
                                        << 19;  ///< A call that rotates has a stream that does not.
 inline constexpr Features kGather = 1U << 20;  ///< A copy with this one does nothing but gather.
 
+inline constexpr Features kPlain = 1U << 21;
+
 inline constexpr Features kPairings = kHalfSplit | kInterleaved;
 inline constexpr Features kTables = kFloatTable | kNativeTable;
 inline constexpr Features kCache = kSlotMapping | kBlockTable;

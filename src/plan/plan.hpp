@@ -28,7 +28,6 @@ struct CacheRows {
   std::int64_t chunk_stride = 0;
   std::int64_t channel_stride = 0;
   Divisor<std::uint32_t> x;
-  int knob = 0;
 };
 
 /// How a stream's one fp8 side is stored: its cache if it has one, or else its target.
@@ -85,15 +84,8 @@ struct AngleRows {
   std::int64_t pair_stride = 0;
 };
 
+// What every thread reads comes first: each 64 bytes of a kernel's arguments is a wait of its own.
 struct Rotation {
-  bool enabled = false;
-  bool interleaved = false;
-  bool inverse = false;
-  bool table_is_float32 = true;  ///< Otherwise it has the activation type.
-  bool table_is_packable = true;
-  bool by_row_offset = false;
-  std::uint32_t pairs = 0;
-
   Indices positions;  ///< With neither these nor `ragged`, a token's position is its number.
   std::int64_t position_limit = 0;
   AngleRows cos;
@@ -101,6 +93,14 @@ struct Rotation {
 
   const std::uint64_t* steps = nullptr;  ///< [sets, pairs], in place of cos and sin.
   const double* magnitudes = nullptr;
+
+  bool enabled = false;
+  bool interleaved = false;
+  bool inverse = false;
+  bool table_is_float32 = true;  ///< Otherwise it has the activation type.
+  bool table_is_packable = true;
+  bool by_row_offset = false;
+  std::uint32_t pairs = 0;
 
   Indices adapters;
   std::int64_t adapter_count = 0;
@@ -133,14 +133,14 @@ struct Addressing {
 inline constexpr int kMaxStreams = 4;
 
 struct Plan {
-  std::int64_t tokens = 0;
-  Type type = Type::none;
-  bool gathers = false;  ///< Streams run from their cache to their target.
-  int stream_count = 0;
-  BadIndices* status = nullptr;
   Rotation rotation;
   Addressing addressing;
   Stream streams[kMaxStreams];
+  int stream_count = 0;
+  Type type = Type::none;
+  bool gathers = false;  ///< Streams run from their cache to their target.
+  std::int64_t tokens = 0;
+  BadIndices* status = nullptr;
 };
 
 /// A bad index, and the range it should have been in.

@@ -43,13 +43,17 @@ ROPEWALK_FUNCTION Value load_shared(const void* address) {
 }
 
 /// For activations, which pass through once: they should not push the tables out of the cache.
-template <class Word, int N>
+template <bool Keep = false, class Word, int N>
 ROPEWALK_FUNCTION void load_once(Pack<Word, N>& bits, const void* address) {
 #ifdef __CUDA_ARCH__
   // Being volatile, these are issued where they stand, ahead of the loads that depend on a
   // position.
   auto& w = bits.lane;
-  if constexpr (N == 4) {
+  if constexpr (N == 4 && Keep) {
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(address));
+  } else if constexpr (N == 4) {
     asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                  : "l"(address));
@@ -64,10 +68,12 @@ ROPEWALK_FUNCTION void load_once(Pack<Word, N>& bits, const void* address) {
 #endif
 }
 
-template <class Word, int N>
+template <bool Keep = false, class Word, int N>
 ROPEWALK_FUNCTION void store_once(void* address, const Pack<Word, N>& bits) {
 #ifdef __CUDA_ARCH__
-  if constexpr (N == 4) {
+  if constexpr (N == 4 && Keep) {
+    __stwb(static_cast<uint4*>(address), bit_cast<uint4>(bits));
+  } else if constexpr (N == 4) {
     __stcs(static_cast<uint4*>(address), bit_cast<uint4>(bits));
   } else if constexpr (N == 2) {
     __stcs(static_cast<uint2*>(address), bit_cast<uint2>(bits));
