@@ -78,7 +78,7 @@ class Inputs:
             counts = [heads, case.kv_heads, case.kv_heads]
             qkv = self._noise(rows, sum(counts), size) if case.packed_qkv else none
             q, k, v = (
-                qkv.split(counts, dim=1)
+                torch.split(qkv, counts, dim=1)
                 if case.packed_qkv
                 else (self._noise(rows, n, size) for n in counts)
             )

@@ -30,7 +30,7 @@ class Reference:
         returned = call()
         case, first = self._case, self._set
         if case.job == "concat":
-            parts = first.whole.split([case.head_size, case.rotary_dim], dim=2)
+            parts = torch.split(first.whole, [case.head_size, case.rotary_dim], dim=2)
             if not (
                 torch.equal(parts[0], first.nope)
                 and torch.equal(parts[1], first.q.expand_as(parts[1]))

@@ -18,9 +18,9 @@ class KokkosBackend : public Backend {
     const std::size_t size = buffer.before.size();
     if constexpr (kIsHost<Exec>) {
       // Kokkos would pad the end, where AddressSanitizer should see a stray read.
-      buffer.memory = {std::malloc(size), std::free};
+      buffer.memory.reset(std::malloc(size), [](void* memory) { std::free(memory); });
     } else {
-      buffer.memory = {Kokkos::kokkos_malloc<Space>(size), Kokkos::kokkos_free<Space>};
+      buffer.memory.reset(Kokkos::kokkos_malloc<Space>(size), Kokkos::kokkos_free<Space>);
     }
     Kokkos::deep_copy(Exec(), in_space(buffer), HostBytes(buffer.before.data(), size));
   }

@@ -30,7 +30,7 @@ def _store(case: Case, pages: Tensor, slots: Tensor, x: Tensor) -> None:
     elif pages.dim() == 4:
         pages[page, :, offset] = x
     else:
-        pages[page, :, :, offset] = x.unflatten(2, (-1, pages.shape[4]))
+        pages[page, :, :, offset] = torch.unflatten(x, 2, (-1, pages.shape[4]))
 
 
 def concat(whole: Tensor, nope: Tensor, rope: Tensor) -> None:
@@ -60,7 +60,7 @@ def _gqa(
 ) -> None:
     table, weight, keys, values = shared
     q, k, v = (
-        qkv[0].split([case.q_heads, case.kv_heads, case.kv_heads], dim=1)
+        torch.split(qkv[0], [case.q_heads, case.kv_heads, case.kv_heads], dim=1)
         if case.packed_qkv
         else qkv
     )
