@@ -23,7 +23,7 @@ template <class Query>
 Heads attend(const Query& q, const Pool& keys, const Pool& values, const BlockTable& table,
              int first_position) {
   const int size = q.extent_int(2);
-  const Heads out("out", q.extent(0), q.extent(1), size);
+  Heads out("out", q.extent(0), q.extent(1), size);
   const Kokkos::MDRangePolicy<Kokkos::Rank<2>> rows({0, 0}, {q.extent_int(0), q.extent_int(1)});
   Kokkos::parallel_for(
       "attend", rows, KOKKOS_LAMBDA(int t, int h) {
@@ -82,7 +82,7 @@ class GqaLayer {
          .k_norm = ropewalk::RmsNorm{},
          .store_k = false});
 
-    const Heads out = attend(q, keys_, values_, table_, length_);
+    Heads out = attend(q, keys_, values_, table_, length_);
     exec_.fence();  // The Views above must outlive the kernels.
     length_ += count;
     return out;

@@ -18,7 +18,7 @@ inline float made_up(int seed, int row, int column) {
 
 template <class ValueAt>
 Matrix matrix_of(int rows, int columns, const ValueAt& value_at) {
-  const Matrix matrix("matrix", rows, columns);
+  Matrix matrix("matrix", rows, columns);
   const auto host = Kokkos::create_mirror_view(matrix);
   for (int row = 0; row < rows; ++row) {
     for (int column = 0; column < columns; ++column) host(row, column) = value_at(row, column);
@@ -33,7 +33,7 @@ inline Matrix made_up_matrix(int seed, int rows, int columns, int first_row = 0)
 }
 
 inline Kokkos::View<int*> indices_of(const std::vector<int>& values) {
-  const Kokkos::View<int*> view("indices", values.size());
+  Kokkos::View<int*> view("indices", values.size());
   Kokkos::deep_copy(view,
                     Kokkos::View<const int*, Kokkos::HostSpace>(values.data(), values.size()));
   return view;

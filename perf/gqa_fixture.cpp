@@ -119,6 +119,7 @@ class GqaFixture : public Fixture {
   void make_angles() {
     std::vector<double> factors;
     std::vector<Frequencies> sets;
+    sets.reserve(kAdapters);
     for (int j = 0; j < (c_.angles == Source::stacked ? kAdapters : 1); ++j) {
       sets.push_back(
           make_frequencies(c_.rotary_dim, kBase, LinearScaling{factors.emplace_back(1 << j)}));

@@ -63,7 +63,7 @@ void fill(const Exec& exec, const Heads<T, Exec>& x, Noise noise,
 
 template <class Exec, class T>
 Dense<T*, Exec> to_view(const std::vector<T>& values) {
-  const Dense<T*, Exec> view("perf::indices", values.size());
+  Dense<T*, Exec> view("perf::indices", values.size());
   Kokkos::deep_copy(view, Kokkos::View<const T*, Kokkos::HostSpace>(values.data(), values.size()));
   return view;
 }

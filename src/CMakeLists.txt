@@ -43,7 +43,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq
                    -mprefer-vector-width=512)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
-    list(APPEND avx512_flags -mmove-max=512 -mstore-max=512)
+    list(APPEND avx512_flags -mmove-max=512)
   endif()
   target_compile_definitions(ropewalk_planning PRIVATE ROPEWALK_X86_KERNELS)
 endif()

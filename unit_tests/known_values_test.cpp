@@ -106,6 +106,18 @@ TYPED_TEST(KnownValues, RowsBeyondTheSlotsAreRotatedButNotCached) {
   EXPECT_THAT(values_of(keys), ElementsAre(0, 1, 0, 1, 0, 1, 0, 1, 0, 1, -1, -1));
 }
 
+TYPED_TEST(KnownValues, WideValuesDoNotWidenTheReadOfANarrowTable) {
+  const Dense<float***, TypeParam> none("none", 1, 0, 4);
+  const Dense<float****, TypeParam> keys("keys", 1, 1, 0, 4);
+  const Dense<float****, TypeParam> values("values", 1, 1, 1, 64);
+  const auto table = make_table(TypeParam(), make_frequencies(4, 100), 16);
+  rope_and_cache(TypeParam(), none, none, filled<float***, TypeParam>({3}, 1, 1, 64),
+                 table_angles(table, indices<TypeParam>({15})),
+                 paged_cache(nhd_pages(keys), nhd_pages(values)),
+                 slot_mapping(indices<TypeParam>({0})));
+  EXPECT_THAT(values_of(values), Each(3));
+}
+
 TYPED_TEST(KnownValues, Fp8SaturatesAfterTheRotation) {
   const TypeParam exec;
   const auto k = filled<float***, TypeParam>({400}, 1, 1, 2);

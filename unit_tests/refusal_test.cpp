@@ -65,10 +65,10 @@ TEST_F(Refusal, AdaptersAndAxes) {
   EXPECT_REFUSED(
       "the axis map has 3 pairs; it needs 4",
       apply_rope(exec, q, table_angles(table, multi_axis_positions(axes, AxisMap({0, 1, 2})))));
-  EXPECT_REFUSED(
-      "positions has 3 axes; it needs 2",
-      apply_rope(exec, q,
-                 table_angles(table, multi_axis_positions(axes, AxisMap::sectioned({2, 2})))));
+  EXPECT_REFUSED("positions has 3 axes; it needs 4",
+                 apply_rope(exec, q,
+                            table_angles(table, multi_axis_positions(
+                                                    axes, AxisMap::sectioned({1, 1, 1, 1})))));
 }
 
 TEST_F(Refusal, HarmfulOverlap) {

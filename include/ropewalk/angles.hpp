@@ -72,6 +72,12 @@ auto computed_angles(const PhaseSteps<StepSpace>& steps, const PositionsLike& po
   return detail::angles_by_position(steps, positions, adapters);
 }
 
+/// A temporary would be gone before the angles are used.
+template <class Space, class... Others>
+void computed_angles(PhaseSteps<Space>&& steps, const Others&... others) = delete;
+template <class T, class Space, class... Others>
+void table_angles(StackedTable<T, Space>&& table, const Others&... others) = delete;
+
 /// Angles that the caller has looked up: `cos` and `sin` are [tokens, rotary_dim / 2].
 template <class Cos, class Sin>
 auto token_angles(const Cos& cos, const Sin& sin) {

@@ -14,7 +14,8 @@ enum class Pairing {
   interleaved,  ///< 2i with 2i + 1: GPT-J, GLM, DeepSeek.
 };
 
-/// Refers to a View of [head_size] weights, in float32 or the activation type. Empty means ones.
+/// Refers to a View of [head_size] weights, in float32 or the activation type. Left out, they
+/// are 1.
 class NormWeight {
  public:
   NormWeight() = default;

@@ -38,6 +38,7 @@ class Status {
   [[nodiscard]] bool ok() const;
 
   /// Waits for `exec`, returns what has been collected, and starts afresh.
+  /// Calls that use this Status on other instances must have finished.
   template <class Exec>
   BadIndices take(const Exec& exec) {
     exec.fence();

@@ -21,8 +21,8 @@ namespace detail {
 
 template <class View, class Exec, class Fill, class... Extents>
 View filled_on_host(const Exec& exec, const char* label, const Fill& fill, Extents... extents) {
-  const View view(Kokkos::view_alloc(std::string(label), Kokkos::WithoutInitializing),
-                  static_cast<std::size_t>(extents)...);
+  View view(Kokkos::view_alloc(std::string(label), Kokkos::WithoutInitializing),
+            static_cast<std::size_t>(extents)...);
   const auto mirror = Kokkos::create_mirror_view(view);
   fill(mirror);
   Kokkos::deep_copy(exec, view, mirror);

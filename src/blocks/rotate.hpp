@@ -30,11 +30,11 @@ struct AngleReader {
     Turn<T, N> turn;
     if (takes<F, kComputed, kTables>(rotation.steps != nullptr)) {
       turn = compute();
-    } else if (std::is_same_v<T, float> ||
-               takes<F, kFloatTable, kNativeTable>(rotation.table_is_float32)) {
-      turn = {look_up<float>(rotation.cos), look_up<float>(rotation.sin)};
+    } else if constexpr (std::is_same_v<T, float>) {
+      turn = look_up_both<float>();
     } else {
-      turn = {look_up<T>(rotation.cos), look_up<T>(rotation.sin)};
+      turn = takes<F, kFloatTable, kNativeTable>(rotation.table_is_float32) ? look_up_both<float>()
+                                                                            : look_up_both<T>();
     }
     if (has(F, kInverse) && rotation.inverse) turn.sin = -turn.sin;
     return turn;
@@ -88,6 +88,11 @@ struct AngleReader {
       values = load_pairs<E>(step<F>(rows.data, position.on_axis[0], rows.row_stride));
     }
     return convert<Real<T>>(widen<E>(bit_cast<Bits<E, N>>(values)));
+  }
+
+  template <class E>
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> look_up_both() const {
+    return {look_up<E>(rotation.cos), look_up<E>(rotation.sin)};
   }
 
   /// A step is a fraction of a turn, so its wrapping product with the position is the phase,

@@ -34,8 +34,8 @@ using Copies = std::conditional_t<
 /// A CPU's own prefetcher stops at every page boundary. The address need not be valid.
 ROPEWALK_FUNCTION void prefetch(std::uintptr_t start, std::int64_t bytes) {
   for (std::int64_t line = 0; line < bytes; line += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0,
-                       2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 2);
   }
 }
 

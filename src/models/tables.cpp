@@ -16,15 +16,21 @@ void fill_segment(T* first_row, std::int64_t rows, const Frequencies& frequencie
   using Policy =
       Kokkos::RangePolicy<Kokkos::DefaultHostExecutionSpace, Kokkos::IndexType<std::int64_t>>;
   const std::size_t pairs = frequencies.radians.size();
-  const Policy policy(0, rows);
-  Kokkos::parallel_for("ropewalk::fill_table", policy, [&](std::int64_t position) {
+  const auto fill_row = [&](std::int64_t position) {
     T* row = first_row + position * 2 * pairs;
     for (std::size_t pair = 0; pair < pairs; ++pair) {
       const double angle = static_cast<double>(position) * frequencies.radians[pair];
       row[pair] = static_cast<T>(frequencies.magnitude * std::cos(angle));
       row[pairs + pair] = static_cast<T>(frequencies.magnitude * std::sin(angle));
     }
-  });
+  };
+  // The Python package makes tables before it knows which GPU to start Kokkos on.
+  if (!Kokkos::is_initialized()) {
+    for (std::int64_t position = 0; position < rows; ++position) fill_row(position);
+    return;
+  }
+  const Policy policy(0, rows);
+  Kokkos::parallel_for("ropewalk::fill_table", policy, fill_row);
   policy.space().fence();
 }
 

@@ -106,6 +106,7 @@ bool is_far(const Plan& plan) {
 
 int widest_pack(const Plan& plan, bool must_be_aligned) {
   PackLimit limit(must_be_aligned);
+  limit.must_divide(plan.rotation.pairs);
   for (int i = 0; i < plan.stream_count; ++i) limit_by_stream(limit, plan, plan.streams[i]);
   return limit.pack();
 }

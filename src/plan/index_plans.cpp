@@ -107,7 +107,10 @@ void use_positions(Checker& check, Argument first, const PositionSource& source,
   } else if (source.axis_map) {
     const AxisMap& map = *source.axis_map;
     rotation.positions = use_indices(check, ids, 2, "[axes, tokens]");
-    check.require_extent(ids, 0, "axes", map.axes(), "the axis map");
+    // A last section may be empty, so positions may have axes that no pair uses.
+    if (source.ids.extent[0] < map.axes() || source.ids.extent[0] > AxisMap::kMaxAxes) {
+      check.require_extent(ids, 0, "axes", map.axes(), "the axis map");
+    }
     check.require_extent(ids, 1, "tokens", first.array.extent[0], first.name);
     if (static_cast<std::uint32_t>(map.pairs()) != rotation.pairs) {
       check.refuse("the axis map has ", map.pairs(), " pairs; it needs ", rotation.pairs,

@@ -132,7 +132,7 @@ ForeignArray describe(const char* name, nb::handle object, bool is_written) {
       refuse_type(name, " is on a GPU, where it needs to be a PyTorch tensor");
     return described;
   }
-  if (is_written && nb::getattr(object, pytorch->requires_grad).is(Py_True) &&
+  if (nb::getattr(object, pytorch->requires_grad).is(Py_True) &&
       pytorch->is_grad_enabled().is(Py_True)) {
     detail::refuse("ropewalk", name,
                    " requires a gradient, which ropewalk does not record; use torch.no_grad()");

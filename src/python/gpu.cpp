@@ -137,6 +137,16 @@ int gpu_for_kokkos(const Place& first_call) {
   return first_call.is_gpu() ? first_call.gpu : current;
 }
 
+std::shared_ptr<void> restore_device_afterwards() {
+  int device = 0;
+  require_success(cudaGetDevice(&device));
+  const auto restore = [device](void* /*nothing*/) {
+    int now = 0;
+    if (cudaGetDevice(&now) == cudaSuccess && now != device) cudaSetDevice(device);
+  };
+  return std::shared_ptr<void>(nullptr, restore);
+}
+
 bool is_cuda_healthy() { return cudaDeviceSynchronize() == cudaSuccess; }
 
 void require_gpu_can_start(const Place& place) {
@@ -151,6 +161,7 @@ std::unique_ptr<Gpu> make_gpu() { return std::make_unique<CudaGpu>(); }
 int gpu_for_kokkos(const Place& /*first_call*/) { return -1; }
 bool is_cuda_healthy() { return true; }
 std::unique_ptr<Gpu> make_gpu() { return nullptr; }
+std::shared_ptr<void> restore_device_afterwards() { return nullptr; }
 
 void require_gpu_can_start(const Place& /*place*/) {
   detail::refuse("ropewalk", "the tensors are on a GPU, but this package was built with Kokkos ",

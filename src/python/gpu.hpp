@@ -26,6 +26,9 @@ int gpu_for_kokkos(const Place& first_call);
 
 std::unique_ptr<Gpu> make_gpu();
 
+/// When the result is destroyed, the device that is current now is current again.
+std::shared_ptr<void> restore_device_afterwards();
+
 bool is_cuda_healthy();
 
 }  // namespace ropewalk::python

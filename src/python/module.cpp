@@ -127,9 +127,7 @@ auto make_table(const std::vector<double>& radians, double magnitude, std::int64
   auto* values = new std::vector<float>(shape[0] * shape[1]);
   const nb::capsule owner(
       values, [](void* held) noexcept { delete static_cast<std::vector<float>*>(held); });
-  run({}, [&](const Instance&, Status*) {
-    detail::fill_table({values->data(), detail::Type::float32, {}}, recipe);
-  });
+  run_alone([&] { detail::fill_table({values->data(), detail::Type::float32, {}}, recipe); });
   return nb::ndarray<nb::numpy, float>(values->data(), 2, shape, owner);
 }
 
@@ -160,9 +158,7 @@ void bind_models(nb::module_& module) {
 }
 
 void bind(nb::module_& module) {
-  nb::exception<Error>(
-      module, "Error",
-      PyExc_ValueError);  // NOLINT(bugprone-throw-keyword-missing, bugprone-unused-raii)
+  const nb::exception<Error> registered(module, "Error", PyExc_ValueError);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

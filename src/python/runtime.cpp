@@ -1,13 +1,13 @@
 #include "python/runtime.hpp"
 
 #include <Kokkos_Core.hpp>
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <ropewalk/ropewalk.hpp>
 
+#include "plan/refuse.hpp"
 #include "python/gpu.hpp"
 
 namespace ropewalk::python {
@@ -22,10 +22,10 @@ struct KeptSteps {
 struct Runtime {
   std::mutex lock;
   bool owns_kokkos = false;
+  bool has_stopped = false;
   std::optional<Kokkos::DefaultHostExecutionSpace> host;
   std::unique_ptr<Gpu> gpu;
-  std::deque<KeptSteps> steps;
-  std::map<std::pair<std::int64_t, std::vector<std::uint64_t>>, std::int64_t> step_numbers;
+  std::map<std::int64_t, KeptSteps> steps;
 };
 
 // Never destroyed: stop() releases what it can while Python and CUDA are still there.
@@ -36,6 +36,7 @@ Runtime& runtime() {
 
 void start(Runtime& state, const Place& place) {
   if (state.host) return;
+  const auto device = restore_device_afterwards();
   if (!Kokkos::is_initialized()) {
     const int gpu = gpu_for_kokkos(place);
 #if KOKKOS_VERSION >= 30700
@@ -55,11 +56,20 @@ void start(Runtime& state, const Place& place) {
 void run(const Place& place, const Launch& launch) {
   Runtime& state = runtime();
   const std::lock_guard guard(state.lock);
+  if (state.has_stopped) detail::refuse("ropewalk", "it has stopped, since Python is exiting");
   if (place.is_gpu() && !state.gpu) require_gpu_can_start(place);
   start(state, place);
   if (!place.is_gpu()) return launch(detail::instance_of(*state.host), nullptr);
-  if (!state.gpu) state.gpu = make_gpu();
+  if (!state.gpu) {
+    const auto device = restore_device_afterwards();
+    state.gpu = make_gpu();
+  }
   state.gpu->run(place, launch);
+}
+
+void run_alone(const std::function<void()>& work) {
+  const std::lock_guard guard(runtime().lock);
+  work();
 }
 
 void check() {
@@ -72,17 +82,27 @@ std::int64_t keep_phase_steps(const std::vector<Frequencies>& sets) {
   KeptSteps kept{detail::phase_steps(sets), static_cast<std::int64_t>(sets.size())};
   for (const Frequencies& set : sets)
     kept.words.push_back(detail::bit_cast<std::uint64_t>(set.magnitude));
+  // FNV-1a: the same frequencies get the same number in every process.
+  auto hash = static_cast<std::uint64_t>(kept.sets) ^ 0xcbf29ce484222325U;
+  for (const std::uint64_t word : kept.words) {
+    for (int shift = 0; shift < 64; shift += 8)
+      hash = (hash ^ (word >> shift & 0xff)) * 0x100000001b3U;
+  }
   Runtime& state = runtime();
   const std::lock_guard guard(state.lock);
-  const auto [entry, is_new] =
-      state.step_numbers.try_emplace({kept.sets, kept.words}, state.steps.size());
-  if (is_new) state.steps.push_back(std::move(kept));
-  return entry->second;
+  auto number = static_cast<std::int64_t>(hash >> 2);
+  while (state.steps.try_emplace(number, kept).first->second.words != kept.words) ++number;
+  return number;
 }
 
 void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSource& angles) {
   Runtime& state = runtime();
-  KeptSteps& kept = state.steps.at(static_cast<std::size_t>(number));
+  const auto found = state.steps.find(number);
+  if (found == state.steps.end()) {
+    detail::refuse("ropewalk",
+                   "these angles are from another process; make their Rope in this one");
+  }
+  KeptSteps& kept = found->second;
   if (place.is_gpu() && kept.on_gpu == nullptr) {
     kept.on_gpu = state.gpu->upload(kept.words.data(), kept.words.size() * sizeof(std::uint64_t));
   }
@@ -97,6 +117,7 @@ void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSourc
 void stop() {
   Runtime& state = runtime();
   const std::lock_guard guard(state.lock);
+  state.has_stopped = true;
   // After a CUDA failure, Kokkos would abort here and hide the error that caused it.
   if (!state.host || !is_cuda_healthy()) return;
   state.gpu.reset();

@@ -25,6 +25,9 @@ using Launch = std::function<void(const detail::Instance& on, Status* status)>;
 /// On a GPU, first throws IndexError if an earlier call has met a bad index.
 void run(const Place& place, const Launch& launch);
 
+/// Runs `work` while no call does, without starting Kokkos.
+void run_alone(const std::function<void()>& work);
+
 /// Waits for the GPU, if it was used, and throws IndexError if a call has met a bad index.
 void check();
 

@@ -27,6 +27,11 @@ def ones(*shape, **options):
         (lambda p: ROPE.apply(p, ones().expand(2, 4, 32)), rw.Error, "at one address"),
         (lambda p: ROPE.apply(p, *[ones()] * 2), rw.Error, "k overlaps q"),
         (lambda p: ROPE.apply(p, ones(requires_grad=True)), rw.Error, "requires a gradient"),
+        (
+            lambda p: rw.concat_mla_q(ones(2, 1, 64), ones(), ones(requires_grad=True)),
+            rw.Error,
+            "gradient",
+        ),
         (lambda p: rw.apply_rope(ones(), None, p), TypeError, "angles is a Tensor"),
         (lambda p: rw.table_angles(ones(), p, pairing="neox"), rw.Error, "pairing is 'neox'"),
         (lambda p: rw.paged_cache(ones(), ones()), TypeError, "nhd_pages"),

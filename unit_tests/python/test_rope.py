@@ -94,3 +94,25 @@ def test_starts_and_stops_quietly_with_or_without_pytorch(prelude):
         [sys.executable, "-c", prelude + program], capture_output=True, text=True, env=environment
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_a_last_axis_may_have_no_pairs():
+    config = {**LLAMA, "rope_scaling": {"mrope_section": [8, 8, 0]}}
+    q = torch.randn(1, 1, 32)
+    expected = rotated(q, table(3, 32)[[2]])
+    rw.Rope.from_config(config).apply(torch.tensor([[2], [2], [9]]), q)
+    assert_close(q, expected)
+
+
+def test_calls_that_come_too_late_or_from_another_process_are_refused():
+    angles = pickle.dumps(rw.Rope([0.125]).angles(np.arange(1)))
+    program = f"""
+import atexit, pickle, numpy as np
+atexit.register(lambda: ropewalk.Rope([1.0]).apply(np.arange(1), np.ones((1, 1, 2))))
+import ropewalk
+ropewalk.Rope([0.5])
+ropewalk.apply_rope(np.ones((1, 1, 2)), None, pickle.loads({angles!r}))
+"""
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "from another process" in errors
+    assert "it has stopped" in errors

@@ -33,6 +33,8 @@ std::string name_of_case(const testing::TestParamInfo<ScenarioTest::ParamType>& 
 
 }  // namespace ropewalk::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): Name is declared here.
 #define ROPEWALK_SCENARIO_SUITE(Name) \
   using Name = ScenarioTest;          \
   INSTANTIATE_TEST_SUITE_P(, Name, testing::ValuesIn(spaces_and_types()), name_of_case)
+// NOLINTEND(bugprone-macro-parentheses)

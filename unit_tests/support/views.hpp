@@ -29,7 +29,7 @@ using Dense = Kokkos::View<Data, Kokkos::LayoutRight, typename Exec::memory_spac
 /// A View that holds `values` in row-major order, repeated as often as it takes.
 template <class Data, class Exec, class Value = double, class... Extents>
 Dense<Data, Exec> filled(const std::vector<Value>& values, Extents... extents) {
-  const Dense<Data, Exec> view("test", static_cast<std::size_t>(extents)...);
+  Dense<Data, Exec> view("test", static_cast<std::size_t>(extents)...);
   const auto host = Kokkos::create_mirror_view(view);
   using Element = typename Dense<Data, Exec>::value_type;
   for (std::size_t i = 0; i < host.size(); ++i) {
@@ -63,7 +63,9 @@ inline auto near(const std::vector<double>& expected, double tolerance) {
 
 }  // namespace ropewalk::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): Name is declared here.
 #define ROPEWALK_SPACE_SUITE(Name) \
   template <class Exec>            \
   using Name = SpaceTest<Exec>;    \
   TYPED_TEST_SUITE(Name, Spaces::As<testing::Types>, SpaceNames)
+// NOLINTEND(bugprone-macro-parentheses)

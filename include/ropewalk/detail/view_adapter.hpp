@@ -49,7 +49,8 @@ struct ViewAdapter {
   static Array describe(const View& view) {
     Array array{const_cast<Element*>(view.data()), kType, kReach<Space>, kRank};
     if constexpr (kRank > 0) {
-      for (int axis = 0; axis < kRank && axis < kMaxRank; ++axis) {
+      static_assert(kRank <= kMaxRank, "ropewalk: no argument has a rank above 5");
+      for (int axis = 0; axis < kRank; ++axis) {
         array.extent[axis] = static_cast<std::int64_t>(view.extent(axis));
         array.stride[axis] = static_cast<std::int64_t>(view.stride(axis));
       }

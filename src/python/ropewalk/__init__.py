@@ -70,4 +70,6 @@ __all__ = [
     "x_packed_pages",
 ]
 
+# Handlers run last to first, so a bad index that nobody has asked about is still reported.
 atexit.register(_native.stop)
+atexit.register(check)
