@@ -3,23 +3,21 @@
 #include <cstdint>
 
 #include "blocks/pipeline.hpp"
-#include "launch/device_split.hpp"
+#include "launch/device_arguments.hpp"
 
 namespace ropewalk::detail {
 
 /// A GPU's way through a plan: a thread takes one unit of `Depth` heads.
 template <class T, int N, Features F, int Depth>
 struct DeviceKernel {
-  Items items;
-  Plan plan;
-  Split split;
+  DeviceArguments<F> arguments;
 
   /// Does a work item. One item of each token is told of its bad index, if it has one.
   template <class Report>
   ROPEWALK_FUNCTION void run(std::uint32_t item, const Report& report) const {
-    const auto [outer, inner] = items.inner.divide(item);
-    const bool tokens_fastest = N == 1 && split.tokens_fastest;
-    const std::int64_t token = items.first_token + (tokens_fastest ? inner : outer);
+    const auto [outer, inner] = arguments.items.inner.divide(item);
+    const bool tokens_fastest = N == 1 && arguments.tokens_fastest;
+    const std::int64_t token = arguments.items.first_token + (tokens_fastest ? inner : outer);
     const std::uint32_t part = tokens_fastest ? outer : inner;
     if (const Fault fault = run_part(token, part); fault && part == 0) report(token, fault);
   }
@@ -29,30 +27,34 @@ struct DeviceKernel {
   static constexpr bool kHasTeams = has(F, kNorm | kSlotScales);
 
   struct Work {
+    const Rotation& rotation;
+    const Addressing& addressing;
     const Stream& stream;
     Team team;
     FetchedPosition<F> position;
     Fetched entry;
   };
 
-  [[nodiscard]] ROPEWALK_FUNCTION bool rotates() const {
-    return uses<F, kPairings>(plan.rotation.enabled);
+  ROPEWALK_FUNCTION static bool rotates(const Rotation& rotation) {
+    return uses<F, kPairings>(rotation.enabled);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Fault run_part(std::int64_t token, std::uint32_t part) const {
+    const Rotation& rotation = arguments.rotation.get();
+    const Addressing& addressing = arguments.addressing.get();
     // The longest chains of dependent loads start first.
     const auto position =
-        rotates() ? fetch_position<F>(plan.rotation, token) : FetchedPosition<F>{};
-    const Fetched entry = has(F, kCache) ? fetch_entry<F>(plan.addressing, token) : Fetched{};
+        rotates(rotation) ? fetch_position<F>(rotation, token) : FetchedPosition<F>{};
+    const Fetched entry = has(F, kCache) ? fetch_entry<F>(addressing, token) : Fetched{};
 
     int which = 0;
     ROPEWALK_UNROLL
-    for (int i = 1; i < (has(F, kCache) ? kMaxStreams : 2); ++i) {
-      if (part >= items.later_begins[i - 1]) which = i;
+    for (int i = 1; i < DeviceArguments<F>::kParts; ++i) {
+      if (part >= arguments.items.later_begins[i - 1]) which = i;
     }
-    const Share& share = split.shares[which];
+    const auto& [stream, share] = arguments.parts[which].get();
     const auto [group, lane] = share.lanes.divide(part - share.begin);
-    const Work work{plan.streams[which], {lane, share.lanes.value()}, position, entry};
+    const Work work{rotation, addressing, stream, {lane, share.lanes.value()}, position, entry};
 
     std::uint32_t done = 0;
     do {
@@ -98,7 +100,7 @@ struct DeviceKernel {
   ROPEWALK_FUNCTION Fault write(const Work& work, Batch<Depth>& batch, std::uint32_t index,
                                 RowFactors<T, Depth>& factors) const {
     const Stream& stream = work.stream;
-    const bool interleaved = is_interleaved<F>(plan.rotation);
+    const bool interleaved = is_interleaved<F>(work.rotation);
     const bool has_unit = !(kHasTeams && has(F, kUneven)) || index < units_in(stream, N);
     const Unit unit = unit_of<N, F>(stream, interleaved, has_unit ? index : 0);
     const auto held = load_units<T, N, F>(stream, batch, unit);
@@ -113,16 +115,17 @@ struct DeviceKernel {
     // move the loads above to after this test, which waits for the position.
     Position<F> position;
     Fault fault;
-    if (rotates()) fault = resolve_position(plan.rotation, batch.token, work.position, position);
+    if (rotates(work.rotation))
+      fault = resolve_position(work.rotation, batch.token, work.position, position);
     if (fault) position = {};
     const auto get_turn = at_the_best_time(unit.rotates, [&] {
       if constexpr (has(F, kPairings))
-        return AngleReader<T, N, F>{plan.rotation, position, unit}.turn();
+        return AngleReader<T, N, F>{work.rotation, position, unit}.turn();
       else
         return 0;
     });
-    if (uses<F, kCache>(plan.addressing.enabled)) {
-      const Fault bad_slot = resolve_slot<F>(plan.addressing, batch.token, work.entry, batch.slot);
+    if (uses<F, kCache>(work.addressing.enabled)) {
+      const Fault bad_slot = resolve_slot<F>(work.addressing, batch.token, work.entry, batch.slot);
       if (!fault) fault = bad_slot;
     }
     if (fault) batch.live = 0;
@@ -143,7 +146,7 @@ struct DeviceKernel {
   }
 
   ROPEWALK_FUNCTION Fault gather(const Work& work, Batch<Depth>& batch) const {
-    const Fault fault = resolve_slot<F>(plan.addressing, batch.token, work.entry, batch.slot);
+    const Fault fault = resolve_slot<F>(work.addressing, batch.token, work.entry, batch.slot);
     if (fault || batch.slot.page < 0) return fault;
     for (auto index = work.team.member; index < units_in(work.stream, N); index += work.team.size) {
       const Unit unit = unit_of<N, F>(work.stream, false, index);

@@ -19,46 +19,29 @@ using Policy =
     Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Kokkos::LaunchBounds<128>,
                         Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
 
-template <class T, int N, Features F, int Depth, int V>
+template <class T, int N, Features F, int Depth>
 struct Functor {
-  using Kernel = DeviceKernel<T, N, F, Depth>;
-  Kernel kernel;
+  DeviceKernel<T, N, F, Depth> kernel;
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::uint32_t item) const {
-    const std::uint32_t zero = item >> 31;
-    const char* base = reinterpret_cast<const char*>(&kernel) + zero * 64;
-    const Kernel& cold = *reinterpret_cast<const Kernel*>(base);
-    std::uint32_t words = 0;
-    if constexpr (V == 2) {
-      ROPEWALK_UNROLL
-      for (unsigned at = 0; at < sizeof(Kernel); at += 64)
-        words |= *reinterpret_cast<const std::uint32_t*>(base + at);
-    }
-    if constexpr (V == 3) {
-      const std::uint32_t at = item % 32 * 64;
-      words = *reinterpret_cast<const std::uint32_t*>(base + (at < sizeof(Kernel) ? at : 0));
-    }
-    const Kernel& hot =
-        V == 0 ? kernel : *reinterpret_cast<const Kernel*>(base + (words & zero) * 64);
-    hot.run(item, [&](std::int64_t token, const Fault& fault) {
-      if (cold.plan.status == nullptr) {
+    kernel.run(item, [&](std::int64_t token, const Fault& fault) {
+      if (kernel.arguments.status == nullptr) {
         Kokkos::abort("ropewalk: an index is out of range; pass a Status to learn which");
       }
-      record(*cold.plan.status, token, fault);
+      record(*kernel.arguments.status, token, fault);
     });
   }
 };
 
-template <class T, int N, Features F, int Depth, int V>
+template <class T, int N, Features F, int Depth>
 void launch(const Device& exec, const std::string& label, const Plan& plan) {
   // Kokkos fills a table without a lock when it first launches a kernel.
   static std::mutex first_launch;
   const std::lock_guard lock(first_launch);
 
-  Functor<T, N, F, Depth, V> functor{{{}, plan, split_for_device(plan, N, kMaxTeam, Depth)}};
-  const Split& split = functor.kernel.split;
-  Items& items = functor.kernel.items;
-  for (int i = 1; i < plan.stream_count; ++i) items.later_begins[i - 1] = split.shares[i].begin;
+  const Split split = split_for_device(plan, N, kMaxTeam, Depth);
+  Functor<T, N, F, Depth> functor{{{plan, split}}};
+  Items& items = functor.kernel.arguments.items;
 
   // 32-bit work items are faster; the rare call that has more of them takes several launches.
   const std::int64_t most_tokens = INT32_MAX / split.parts;
@@ -76,25 +59,10 @@ void launch_with_pack(const Device& exec, const std::string& label, Plan& plan) 
   // Single elements are found by their strides, which only the uneven copies read.
   const Features needed = device_features(plan, N, kMaxTeam) | (N == 1 ? kUneven : 0);
   visit_covering(DeviceCopies<T, N>{}, needed, [&]<Features F>() {
-    constexpr int depth = heads_per_thread(F, N);
-    if constexpr (std::is_same_v<T, bfloat16>
-                      ? is_lean(F) && !has(F, kInverse | kE5m2 | kSlotScales | kTokenAngles) ||
-                            F == (kSlotMapping | kFp8)
-                  : std::is_same_v<T, float16>
-                      ? F == 0x81919
-                      : std::is_same_v<T, float> && (F == 9 || F == 0x89)) {
-      if (is_small(plan, N)) {
-        if (tune[0] == 1) return launch<T, N, F, 1, 1>(exec, label, plan);
-        if (tune[0] == 2) return launch<T, N, F, 1, 2>(exec, label, plan);
-        if (tune[0] == 3) return launch<T, N, F, 1, 3>(exec, label, plan);
-      }
-      if (tune[1] == 1) return launch<T, N, F, depth, 1>(exec, label, plan);
-      if (tune[1] == 2) return launch<T, N, F | kPlain, depth, 0>(exec, label, plan);
-    }
     if constexpr (is_lean(F)) {
-      if (is_small(plan, N)) return launch<T, N, F, 1, 0>(exec, label, plan);
+      if (is_small(plan, N)) return launch<T, N, F, 1>(exec, label, plan);
     }
-    launch<T, N, F, depth, 0>(exec, label, plan);
+    launch<T, N, F, heads_per_thread(F, N)>(exec, label, plan);
   });
 }
 

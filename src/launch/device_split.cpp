@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <cstdlib>
 
 #include "blocks/unit.hpp"
 #include "plan/types.hpp"
 
 namespace ropewalk::detail {
-int knob(const char* n) { return getenv(n) ? atoi(getenv(n)) : 0; }
-int tune[8] = {knob("T0"), knob("T1"), knob("T2"), knob("T3")};
 namespace {
 
 // Together these keep the threads of one token below 2^31.

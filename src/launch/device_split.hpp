@@ -28,8 +28,6 @@ struct Split {
   Share shares[kMaxStreams];
 };
 
-extern int tune[8];
-
 /// What a copy of the device kernel must be able to do. `max_team` threads can reduce together.
 Features device_features(const Plan& plan, int pack, std::uint32_t max_team);
 

@@ -28,13 +28,10 @@ inline constexpr Features kE4m3 = 1U << 13;
 inline constexpr Features kE5m2 = 1U << 14;
 inline constexpr Features kSlotScales = 1U << 15;
 inline constexpr Features kNorm = 1U << 16;
-inline constexpr Features kUneven = 1U << 17;  ///< Rows that are not simply two equal halves.
-inline constexpr Features kFar = 1U << 18;     ///< Strides or counts that 32 bits cannot hold.
-inline constexpr Features kUnrotated = 1U
-                                       << 19;  ///< A call that rotates has a stream that does not.
-inline constexpr Features kGather = 1U << 20;  ///< A copy with this one does nothing but gather.
-
-inline constexpr Features kPlain = 1U << 21;
+inline constexpr Features kUneven = 1U << 17;     ///< Rows that are not simply two equal halves.
+inline constexpr Features kFar = 1U << 18;        ///< Strides or counts that 32 bits cannot hold.
+inline constexpr Features kUnrotated = 1U << 19;  ///< Some streams rotate, but not all.
+inline constexpr Features kGather = 1U << 20;     ///< A copy with this one does nothing but gather.
 
 inline constexpr Features kPairings = kHalfSplit | kInterleaved;
 inline constexpr Features kTables = kFloatTable | kNativeTable;

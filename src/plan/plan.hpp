@@ -84,7 +84,6 @@ struct AngleRows {
   std::int64_t pair_stride = 0;
 };
 
-// What every thread reads comes first: each 64 bytes of a kernel's arguments is a wait of its own.
 struct Rotation {
   Indices positions;  ///< With neither these nor `ragged`, a token's position is its number.
   std::int64_t position_limit = 0;

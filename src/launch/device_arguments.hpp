@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "launch/device_split.hpp"
+#include "launch/packed.hpp"
+
+// A GPU fetches a kernel's arguments line by line, each a wait of its own, and for a few tokens
+// that is much of the time. So a lean copy is sent only the fields that it reads.
+namespace ropewalk::detail {
+
+/// One stream, and the threads that serve it.
+struct Part {
+  Stream stream;
+  Share share;
+};
+
+/// Each of these shows `visit` the fields that a lean copy with the features F reads.
+template <Features F>
+struct Fields {
+  template <class Visit>
+  ROPEWALK_FUNCTION static constexpr void of(Indices& indices, Visit& visit) {
+    visit(indices.data, indices.last_word);
+    visit.near(indices.stride);
+  }
+
+  template <class Visit>
+  ROPEWALK_FUNCTION static constexpr void of(Rotation& rotation, Visit& visit) {
+    if (!has(F, kPairings)) return;
+    of(rotation.positions, visit);
+    visit(rotation.position_limit);
+    if (has(F, kTables)) {
+      visit(rotation.cos.data, rotation.sin.data);
+      visit.near(rotation.cos.row_stride, rotation.sin.row_stride);
+    }
+    if (has(F, kComputed)) visit(rotation.steps, rotation.magnitudes, rotation.pairs);
+    if (has(F, kInterleaved)) visit(rotation.interleaved);
+    if (has(F, kInverse)) visit(rotation.inverse);
+    if (has(F, kNativeTable)) visit(rotation.table_is_float32);
+    if (has(F, kAdapters)) {
+      of(rotation.adapters, visit);
+      visit(rotation.adapter_count, rotation.segment_bounds, rotation.by_row_offset);
+    }
+  }
+
+  template <class Visit>
+  ROPEWALK_FUNCTION static constexpr void of(Addressing& addressing, Visit& visit) {
+    if (!has(F, kCache)) return;
+    of(addressing.entries, visit);
+    visit(addressing.entry_count, addressing.slots, addressing.page_size);
+    if (has(F, kBlockTable)) {
+      visit(addressing.block_table, addressing.block_table_row_stride, addressing.pages,
+            addressing.longest_sequence, addressing.by_block_table);
+    }
+  }
+
+  template <class Visit>
+  ROPEWALK_FUNCTION static constexpr void of(Part& part, Visit& visit) {
+    // A new member of Stream stops the build here, so that it cannot be forgotten.
+    auto& [source, target, heads, width, rotary_offset, rotary_dim, target_has_rest, cache,
+           encoding, norm] = part.stream;
+    visit(source.data, target.data, heads, width, part.share);
+    visit.near(source.token_stride, source.head_stride, target.token_stride, target.head_stride);
+    if (has(F, kUnrotated)) visit(rotary_dim);
+    if (has(F, kCache)) {
+      visit(cache.data);
+      visit.near(cache.page_stride, cache.offset_stride, cache.head_stride);
+    }
+    if (has(F, kScatter)) {
+      visit(cache.x);
+      visit.near(cache.chunk_stride, cache.channel_stride);
+    }
+    if (has(F, kFp8)) {
+      visit.near(encoding.scale_head_stride);
+      visit(encoding.scale, encoding.fp8);
+    }
+    if (has(F, kSlotScales)) visit(encoding.scale_per_slot);
+    if (has(F, kNorm)) {
+      visit.near(norm.weight_stride);
+      visit(norm.weight, norm.float_epsilon, norm.float_inverse_width, norm.enabled,
+            norm.weight_is_float32, norm.unit_offset);
+    }
+  }
+};
+
+template <Features F>
+struct DeviceArguments {
+  static constexpr int kParts = has(F, kCache) ? kMaxStreams : 2;
+
+  template <class Value, Features Unless = 0>
+  using Sent = std::conditional_t<is_lean(F) && !has(F, kFar | kRagged | Unless),
+                                  Packed<Value, Fields<F>>, Whole<Value>>;
+
+  DeviceArguments(const Plan& plan, const Split& split)
+      : tokens_fastest(split.tokens_fastest), status(plan.status) {
+    rotation.set(plan.rotation);
+    addressing.set(plan.addressing);
+    for (int i = 0; i < kParts && i < plan.stream_count; ++i) {
+      parts[i].set({plan.streams[i], split.shares[i]});
+      if (i > 0) items.later_begins[i - 1] = split.shares[i].begin;
+    }
+  }
+
+  Items items;
+  Sent<Rotation, kPerPair> rotation;  // The axis map is indexed, which registers cannot be.
+  Sent<Addressing> addressing;
+  Sent<Part> parts[kParts];
+  bool tokens_fastest;
+  BadIndices* status;
+};
+
+}  // namespace ropewalk::detail
