@@ -29,8 +29,7 @@ void set_basis(AngleSource& source, const StackedTable<T, Space>& stacked) {
 
 template <class Space>
 void set_basis(AngleSource& source, const PhaseSteps<Space>& steps) {
-  source.steps = describe(Access::description(steps).steps);
-  source.magnitudes = describe(Access::description(steps).magnitudes);
+  source.steps = describe(Access::description(steps));
 }
 
 template <class Basis, class PositionsLike, class... OptionalAdapters>

@@ -55,10 +55,7 @@ struct StackedViews {
 };
 
 template <class Space>
-struct PhaseViews {
-  Kokkos::View<std::uint64_t**, Kokkos::LayoutRight, Space> steps;
-  Kokkos::View<double*, Space> magnitudes;
-};
+using StepRows = Kokkos::View<std::uint64_t**, Kokkos::LayoutRight, Space>;
 
 }  // namespace detail
 
@@ -122,23 +119,17 @@ class PhaseSteps {
 
  private:
   friend struct detail::Access;
-  detail::PhaseViews<Space> description_;
+  detail::StepRows<Space> description_;
 };
 
 /// One set of frequencies for each adapter. All have the same width.
 template <class Exec>
 PhaseSteps<typename Exec::memory_space> make_phase_steps(const Exec& exec,
                                                          const std::vector<Frequencies>& sets) {
-  using Views = detail::PhaseViews<typename Exec::memory_space>;
-  const std::vector<std::uint64_t> steps = detail::phase_steps(sets);
-  std::vector<double> magnitudes;
-  magnitudes.reserve(sets.size());
-  for (const Frequencies& set : sets) magnitudes.push_back(set.magnitude);
-  return detail::Access::make<PhaseSteps<typename Exec::memory_space>>(
-      Views{detail::copy_of<decltype(Views::steps)>(exec, "ropewalk::phase_steps", steps,
-                                                    sets.size(), sets.front().radians.size()),
-            detail::copy_of<decltype(Views::magnitudes)>(exec, "ropewalk::magnitudes", magnitudes,
-                                                         sets.size())});
+  using Space = typename Exec::memory_space;
+  const std::vector<std::uint64_t> words = detail::phase_steps(sets);
+  return detail::Access::make<PhaseSteps<Space>>(detail::copy_of<detail::StepRows<Space>>(
+      exec, "ropewalk::phase_steps", words, sets.size(), words.size() / sets.size()));
 }
 
 template <class Exec>

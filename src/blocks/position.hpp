@@ -89,13 +89,21 @@ ROPEWALK_FUNCTION Fault find_segment(const Rotation& rotation, std::int64_t adap
 }
 
 template <Features F>
-ROPEWALK_FUNCTION Fault resolve_position(const Rotation& rotation, std::int64_t token,
-                                         const FetchedPosition<F>& fetched, Position<F>& position) {
+ROPEWALK_FUNCTION Position<F> as_fetched(const Rotation& rotation,
+                                         const FetchedPosition<F>& fetched) {
+  Position<F> position;
   ROPEWALK_UNROLL
   for (int axis = 0; axis < kAxes<F>; ++axis) {
     position.on_axis[axis] = value_of(rotation.positions, fetched.on_axis[axis]);
   }
   position.adapter = value_of(rotation.adapters, fetched.adapter);
+  return position;
+}
+
+/// Checks a position as it was fetched, and turns it into the rows to read.
+template <Features F>
+ROPEWALK_FUNCTION Fault resolve_position(const Rotation& rotation, std::int64_t token,
+                                         Position<F>& position) {
   if (!has_ids<F>(rotation)) position.on_axis[0] = token;
   if (has(F, kRagged) && rotation.ragged.cu_seqlens.data != nullptr) {
     if (const Fault fault = find_ragged_position(rotation, token, position.on_axis[0]))
@@ -114,11 +122,12 @@ ROPEWALK_FUNCTION Fault resolve_position(const Rotation& rotation, std::int64_t 
   return {};
 }
 
-/// Both steps, for a CPU.
+/// All the steps, for a CPU.
 ROPEWALK_FUNCTION Fault find_position(const Rotation& rotation, std::int64_t token,
                                       Position<kAnyWrite>& position) {
   if (!rotation.enabled) return {};
-  return resolve_position(rotation, token, fetch_position<kAnyWrite>(rotation, token), position);
+  position = as_fetched(rotation, fetch_position<kAnyWrite>(rotation, token));
+  return resolve_position(rotation, token, position);
 }
 
 }  // namespace ropewalk::detail

@@ -99,9 +99,11 @@ struct AngleReader {
   /// exact and already reduced.
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> compute() const {
     const std::int64_t set = has(F, kAdapters) ? position.adapter : 0;
-    const auto steps = load_pairs<std::uint64_t>(rotation.steps + set * rotation.pairs);
-    const auto magnitude =
-        broadcast<N>(static_cast<Real<T>>(load_shared<double>(rotation.magnitudes + set)));
+    const std::uint64_t* row = rotation.steps + set * (rotation.pairs + kMagnitudeWords);
+    const auto steps = load_pairs<std::uint64_t>(row);
+    // Converting it here would make a GPU thread wait for this load before it starts any other.
+    constexpr int word = std::is_same_v<T, double> ? 0 : 1;
+    const auto magnitude = broadcast<N>(load_shared<Real<T>>(row + rotation.pairs + word));
     const auto [cos, sin] = cos_and_sin<Real<T>, N>(
         [&](int lane) { return steps.at[lane] * static_cast<std::uint32_t>(position_of(lane)); });
     return {cos * magnitude, sin * magnitude};

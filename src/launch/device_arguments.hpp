@@ -16,6 +16,12 @@ struct Part {
   Share share;
 };
 
+/// What all the streams of a token look up.
+struct Lookups {
+  Addressing addressing;
+  Rotation rotation;
+};
+
 /// Each of these shows `visit` the fields that a lean copy with the features F reads.
 template <Features F>
 struct Fields {
@@ -34,7 +40,7 @@ struct Fields {
       visit(rotation.cos.data, rotation.sin.data);
       visit.near(rotation.cos.row_stride, rotation.sin.row_stride);
     }
-    if (has(F, kComputed)) visit(rotation.steps, rotation.magnitudes, rotation.pairs);
+    if (has(F, kComputed)) visit(rotation.steps, rotation.pairs);
     if (has(F, kInterleaved)) visit(rotation.interleaved);
     if (has(F, kInverse)) visit(rotation.inverse);
     if (has(F, kNativeTable)) visit(rotation.table_is_float32);
@@ -53,6 +59,12 @@ struct Fields {
       visit(addressing.block_table, addressing.block_table_row_stride, addressing.pages,
             addressing.longest_sequence, addressing.by_block_table);
     }
+  }
+
+  template <class Visit>
+  ROPEWALK_FUNCTION static constexpr void of(Lookups& lookups, Visit& visit) {
+    of(lookups.addressing, visit);
+    of(lookups.rotation, visit);
   }
 
   template <class Visit>
@@ -84,6 +96,7 @@ struct Fields {
   }
 };
 
+/// What a thread reads first comes last, beside the range that Kokkos has just read.
 template <Features F>
 struct DeviceArguments {
   static constexpr int kParts = has(F, kCache) ? kMaxStreams : 2;
@@ -93,21 +106,24 @@ struct DeviceArguments {
                                   Packed<Value, Fields<F>>, Whole<Value>>;
 
   DeviceArguments(const Plan& plan, const Split& split)
-      : tokens_fastest(split.tokens_fastest), status(plan.status) {
-    rotation.set(plan.rotation);
-    addressing.set(plan.addressing);
-    for (int i = 0; i < kParts && i < plan.stream_count; ++i) {
-      parts[i].set({plan.streams[i], split.shares[i]});
-      if (i > 0) items.later_begins[i - 1] = split.shares[i].begin;
+      : status(plan.status), tokens_fastest(split.tokens_fastest) {
+    lookups.set({plan.addressing, plan.rotation});
+    for (int i = 0; i < kParts; ++i) {
+      const bool exists = i < plan.stream_count;
+      if (exists) parts[i].set({plan.streams[i], split.shares[i]});
+      if (i > 0) later_begins[i - 1] = exists ? split.shares[i].begin : UINT32_MAX;
     }
   }
 
-  Items items;
-  Sent<Rotation, kPerPair> rotation;  // The axis map is indexed, which registers cannot be.
-  Sent<Addressing> addressing;
   Sent<Part> parts[kParts];
-  bool tokens_fastest;
   BadIndices* status;
+  Sent<Lookups, kPerPair> lookups;  // The axis map is indexed, which registers cannot be.
+
+  // From a work item to its token and stream. Tokens vary slowest, then streams, heads and units.
+  std::int64_t first_token = 0;
+  Divisor<std::uint32_t> inner;  ///< The length of the faster index: parts of a token, or tokens.
+  std::uint32_t later_begins[kParts - 1];
+  bool tokens_fastest;
 };
 
 }  // namespace ropewalk::detail

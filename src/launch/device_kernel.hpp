@@ -15,9 +15,9 @@ struct DeviceKernel {
   /// Does a work item. One item of each token is told of its bad index, if it has one.
   template <class Report>
   ROPEWALK_FUNCTION void run(std::uint32_t item, const Report& report) const {
-    const auto [outer, inner] = arguments.items.inner.divide(item);
+    const auto [outer, inner] = arguments.inner.divide(item);
     const bool tokens_fastest = N == 1 && arguments.tokens_fastest;
-    const std::int64_t token = arguments.items.first_token + (tokens_fastest ? inner : outer);
+    const std::int64_t token = arguments.first_token + (tokens_fastest ? inner : outer);
     const std::uint32_t part = tokens_fastest ? outer : inner;
     if (const Fault fault = run_part(token, part); fault && part == 0) report(token, fault);
   }
@@ -25,6 +25,10 @@ struct DeviceKernel {
  private:
   static constexpr int kWidestPack = 16 / sizeof(T);
   static constexpr bool kHasTeams = has(F, kNorm | kSlotScales);
+
+  /// Such a copy indexes nothing by the position, so its angles need not wait for the check.
+  static constexpr bool kTurnsUnchecked =
+      has(F, kComputed) && !has(F, kTables | kAdapters | kRagged | kTokenAngles);
 
   struct Work {
     const Rotation& rotation;
@@ -40,8 +44,7 @@ struct DeviceKernel {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Fault run_part(std::int64_t token, std::uint32_t part) const {
-    const Rotation& rotation = arguments.rotation.get();
-    const Addressing& addressing = arguments.addressing.get();
+    const auto& [addressing, rotation] = arguments.lookups.get();
     // The longest chains of dependent loads start first.
     const auto position =
         rotates(rotation) ? fetch_position<F>(rotation, token) : FetchedPosition<F>{};
@@ -50,7 +53,7 @@ struct DeviceKernel {
     int which = 0;
     ROPEWALK_UNROLL
     for (int i = 1; i < DeviceArguments<F>::kParts; ++i) {
-      if (part >= arguments.items.later_begins[i - 1]) which = i;
+      if (part >= arguments.later_begins[i - 1]) which = i;
     }
     const auto& [stream, share] = arguments.parts[which].get();
     const auto [group, lane] = share.lanes.divide(part - share.begin);
@@ -113,17 +116,20 @@ struct DeviceKernel {
 
     // A bad token goes on with row 0 and stores nothing. Were it to leave here, the compiler would
     // move the loads above to after this test, which waits for the position.
-    Position<F> position;
+    Position<F> position = as_fetched(work.rotation, work.position);
     Fault fault;
-    if (rotates(work.rotation))
-      fault = resolve_position(work.rotation, batch.token, work.position, position);
-    if (fault) position = {};
+    const auto check_position = [&] {
+      if (rotates(work.rotation)) fault = resolve_position(work.rotation, batch.token, position);
+      if (fault) position = {};
+    };
+    if (!kTurnsUnchecked) check_position();
     const auto get_turn = at_the_best_time(unit.rotates, [&] {
       if constexpr (has(F, kPairings))
         return AngleReader<T, N, F>{work.rotation, position, unit}.turn();
       else
         return 0;
     });
+    if (kTurnsUnchecked) check_position();
     if (uses<F, kCache>(work.addressing.enabled)) {
       const Fault bad_slot = resolve_slot<F>(work.addressing, batch.token, work.entry, batch.slot);
       if (!fault) fault = bad_slot;

@@ -41,7 +41,7 @@ void launch(const Device& exec, const std::string& label, const Plan& plan) {
 
   const Split split = split_for_device(plan, N, kMaxTeam, Depth);
   Functor<T, N, F, Depth> functor{{{plan, split}}};
-  Items& items = functor.kernel.arguments.items;
+  auto& items = functor.kernel.arguments;
 
   // 32-bit work items are faster; the rare call that has more of them takes several launches.
   const std::int64_t most_tokens = INT32_MAX / split.parts;
@@ -59,10 +59,14 @@ void launch_with_pack(const Device& exec, const std::string& label, Plan& plan) 
   // Single elements are found by their strides, which only the uneven copies read.
   const Features needed = device_features(plan, N, kMaxTeam) | (N == 1 ? kUneven : 0);
   visit_covering(DeviceCopies<T, N>{}, needed, [&]<Features F>() {
+    constexpr int depth = heads_per_thread(F, N);
     if constexpr (is_lean(F)) {
-      if (is_small(plan, N)) return launch<T, N, F, 1>(exec, label, plan);
+      // A short call waits on latency, and is fastest with the most threads that fit in one wave.
+      const double waves = waves_of(plan, N, F);
+      if (waves <= 1) return launch<T, N, F, 1>(exec, label, plan);
+      if (waves <= 2) return launch<T, N, F, std::max(depth, 2)>(exec, label, plan);
     }
-    launch<T, N, F, heads_per_thread(F, N)>(exec, label, plan);
+    launch<T, N, F, depth>(exec, label, plan);
   });
 }
 

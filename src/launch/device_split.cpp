@@ -14,7 +14,7 @@ namespace {
 constexpr std::uint32_t kMaxLanes = 1U << 14;
 constexpr std::uint32_t kMaxGroups = 1U << 14;
 
-// About the number of threads that a large GPU holds at once.
+// About the number of threads that a large GPU holds at once; twice as many if they only copy.
 constexpr double kResidentThreads = 1 << 17;
 
 constexpr std::uint32_t divide_up(std::uint32_t a, std::uint32_t b) { return (a + b - 1) / b; }
@@ -45,12 +45,13 @@ Features device_features(const Plan& plan, int pack, std::uint32_t max_team) {
   return features;
 }
 
-bool is_small(const Plan& plan, int pack) {
+double waves_of(const Plan& plan, int pack, Features copy) {
   double channels = 0;
   for (int i = 0; i < plan.stream_count; ++i) {
     channels += static_cast<double>(plan.streams[i].heads) * plan.streams[i].width;
   }
-  return static_cast<double>(plan.tokens) * channels < kResidentThreads * 2 * pack;
+  const double threads = static_cast<double>(plan.tokens) * channels / (2 * pack);
+  return threads / (kResidentThreads * (has(copy, kPairings | kNorm | kFp8) ? 1 : 2));
 }
 
 Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth) {

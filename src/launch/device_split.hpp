@@ -14,13 +14,6 @@ struct Share {
   std::uint32_t groups = 0;
 };
 
-/// From a work item to its token and stream. Tokens vary slowest, then streams, heads and units.
-struct Items {
-  std::int64_t first_token = 0;
-  Divisor<std::uint32_t> inner;  ///< The length of the faster index: parts of a token, or tokens.
-  std::uint32_t later_begins[kMaxStreams - 1] = {UINT32_MAX, UINT32_MAX, UINT32_MAX};
-};
-
 /// How a GPU's threads divide a token.
 struct Split {
   std::uint32_t parts = 0;      ///< Threads for each token.
@@ -31,8 +24,8 @@ struct Split {
 /// What a copy of the device kernel must be able to do. `max_team` threads can reduce together.
 Features device_features(const Plan& plan, int pack, std::uint32_t max_team);
 
-/// Whether the call is so small that its time is latency, not bandwidth.
-bool is_small(const Plan& plan, int pack);
+/// About how many times the call would fill a GPU, with one head for each thread of `copy`.
+double waves_of(const Plan& plan, int pack, Features copy);
 
 Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth);
 

@@ -1,4 +1,5 @@
 #include <Kokkos_Core.hpp>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -87,6 +88,9 @@ std::vector<std::uint64_t> phase_steps(const std::vector<Frequencies>& sets) {
              sets.front().radians.size(), " to match the first");
     }
     for (const double radians : set.radians) steps.push_back(phase_step(radians));
+    steps.push_back(bit_cast<std::uint64_t>(set.magnitude));
+    const auto rounded = static_cast<float>(set.magnitude);
+    steps.push_back(bit_cast<std::uint64_t>(std::array{rounded, rounded}));
   }
   return steps;
 }

@@ -91,10 +91,9 @@ std::int64_t use_token_angles(Checker& check, Argument first, const AngleSource&
 std::int64_t use_steps(Checker& check, const AngleSource& angles, Rotation& rotation) {
   check.reads({"the phase steps", angles.steps});
   rotation.steps = static_cast<const std::uint64_t*>(angles.steps.data);
-  rotation.magnitudes = static_cast<const double*>(angles.magnitudes.data);
   rotation.adapter_count = angles.steps.extent[0];
   rotation.position_limit = kComputedPositions;
-  return angles.steps.extent[1];
+  return angles.steps.extent[1] - kMagnitudeWords;
 }
 
 void use_positions(Checker& check, Argument first, const PositionSource& source,

@@ -4,7 +4,7 @@
 
 #include "plan/divisor.hpp"
 #include "ropewalk/axis_map.hpp"
-#include "ropewalk/detail/array.hpp"
+#include "ropewalk/detail/arguments.hpp"
 #include "ropewalk/status.hpp"
 
 // A checked call, as kernels read it. Strides are in bytes. A null pointer turns a step off.
@@ -90,8 +90,7 @@ struct Rotation {
   AngleRows cos;
   AngleRows sin;
 
-  const std::uint64_t* steps = nullptr;  ///< [sets, pairs], in place of cos and sin.
-  const double* magnitudes = nullptr;
+  const std::uint64_t* steps = nullptr;  ///< A row for each set, in place of cos and sin.
 
   bool enabled = false;
   bool interleaved = false;

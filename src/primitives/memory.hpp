@@ -5,7 +5,8 @@
 
 #include "primitives/pack.hpp"
 
-// On a GPU, an address must be aligned to the size of what is moved, up to 16 bytes.
+// On a GPU, an address must be aligned to the size of what is moved, up to 16 bytes. Loads are
+// volatile there, or the compiler would move them to after the test that waits for a position.
 namespace ropewalk::detail {
 
 template <class Byte>
@@ -26,11 +27,20 @@ ROPEWALK_FUNCTION Value load_shared(const void* address) {
     Elements<uint4, sizeof(Value) / 16> parts;
     ROPEWALK_UNROLL
     for (unsigned i = 0; i < sizeof(Value) / 16; ++i) {
-      parts.at[i] = __ldg(static_cast<const uint4*>(address) + i);
+      auto& [x, y, z, w] = parts.at[i];
+      asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                   : "l"(static_cast<const uint4*>(address) + i));
     }
     return bit_cast<Value>(parts);
   } else if constexpr (sizeof(Value) == 8) {
-    return bit_cast<Value>(__ldg(static_cast<const uint2*>(address)));
+    std::uint64_t bits;
+    asm volatile("ld.global.nc.u64 %0, [%1];" : "=l"(bits) : "l"(address));
+    return bit_cast<Value>(bits);
+  } else if constexpr (sizeof(Value) == 4) {
+    std::uint32_t bits;
+    asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(bits) : "l"(address));
+    return bit_cast<Value>(bits);
   } else {
     using Word = std::remove_extent_t<decltype(Bits<Value, 1>::lane)>;
     return bit_cast<Value>(__ldg(static_cast<const Word*>(address)));
@@ -46,8 +56,6 @@ ROPEWALK_FUNCTION Value load_shared(const void* address) {
 template <bool Keep = false, class Word, int N>
 ROPEWALK_FUNCTION void load_once(Pack<Word, N>& bits, const void* address) {
 #ifdef __CUDA_ARCH__
-  // Being volatile, these are issued where they stand, ahead of the loads that depend on a
-  // position.
   auto& w = bits.lane;
   if constexpr (N == 4 && Keep) {
     asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"

@@ -14,7 +14,7 @@ namespace ropewalk::python {
 namespace {
 
 struct KeptSteps {
-  std::vector<std::uint64_t> words;  ///< The steps of all sets, then their magnitudes.
+  std::vector<std::uint64_t> words;
   std::int64_t sets;
   void* on_gpu = nullptr;
 };
@@ -80,8 +80,6 @@ void check() {
 
 std::int64_t keep_phase_steps(const std::vector<Frequencies>& sets) {
   KeptSteps kept{detail::phase_steps(sets), static_cast<std::int64_t>(sets.size())};
-  for (const Frequencies& set : sets)
-    kept.words.push_back(detail::bit_cast<std::uint64_t>(set.magnitude));
   // FNV-1a: the same frequencies get the same number in every process.
   auto hash = static_cast<std::uint64_t>(kept.sets) ^ 0xcbf29ce484222325U;
   for (const std::uint64_t word : kept.words) {
@@ -107,11 +105,9 @@ void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSourc
     kept.on_gpu = state.gpu->upload(kept.words.data(), kept.words.size() * sizeof(std::uint64_t));
   }
   auto* words = place.is_gpu() ? static_cast<std::uint64_t*>(kept.on_gpu) : kept.words.data();
-  const std::int64_t pairs = static_cast<std::int64_t>(kept.words.size()) / kept.sets - 1;
+  const std::int64_t row = static_cast<std::int64_t>(kept.words.size()) / kept.sets;
   const detail::Reach reach{!place.is_gpu(), place.is_gpu()};
-  angles.steps = {words, detail::Type::bits64, reach, 2, {kept.sets, pairs}, {pairs, 1}};
-  angles.magnitudes = {
-      words + kept.sets * pairs, detail::Type::float64, reach, 1, {kept.sets}, {1}};
+  angles.steps = {words, detail::Type::bits64, reach, 2, {kept.sets, row}, {row, 1}};
 }
 
 void stop() {

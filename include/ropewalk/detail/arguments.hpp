@@ -40,14 +40,16 @@ struct AdapterSource {
   bool are_row_offsets = false;
 };
 
-/// One of: a table; cos and sin by token; phase steps and magnitudes.
+/// A row of phase steps ends with its magnitude, as a double and then as a float.
+inline constexpr std::int64_t kMagnitudeWords = 2;
+
+/// One of: a table; cos and sin by token; phase steps.
 struct AngleSource {
   Array table;
   Array segment_bounds;  ///< Of a stacked table.
   Array cos;
   Array sin;
   Array steps;
-  Array magnitudes;
   PositionSource positions;
   AdapterSource adapters;
 };
