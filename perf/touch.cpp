@@ -27,7 +27,7 @@ using detail::Divisor;
 constexpr int kMaxMoves = 4;
 
 /// A thread moves `Depth` pieces of `Bytes`, all loaded before any is stored.
-template <int Bytes, int Depth, bool Keep>
+template <int Bytes, int Depth, bool Cached>
 struct Touch {
   template <int Size>
   using Piece = detail::Bits<std::uint8_t, (Size > 0 ? Size : 1)>;
@@ -84,10 +84,10 @@ struct Touch {
       char* from =
           move.source + token * move.token_stride + head * move.head_stride + column * Bytes;
       if (pass < Depth) {
-        detail::load_once<Keep>(held[pass], from);
+        detail::load_once<Cached>(held[pass], from);
         continue;
       }
-      if (move.writes_back) detail::store_once<Keep>(from, held[pass - Depth]);
+      if (move.writes_back) detail::store_once<Cached>(from, held[pass - Depth]);
       if (move.target == nullptr) continue;
       store(move.target + offset + head * move.target_head_stride + column * step,
             held[pass - Depth], move.shrinks_by);
@@ -96,28 +96,31 @@ struct Touch {
 
   KOKKOS_FORCEINLINE_FUNCTION static void store(char* to, const Piece<Bytes>& piece,
                                                 int shrinks_by) {
-    if (shrinks_by == 1) return detail::store_once<Keep>(to, piece);
+    if (shrinks_by == 1) return detail::store_once<Cached>(to, piece);
     const auto half = detail::bit_cast<detail::Elements<Piece<Bytes / 2>, 2>>(piece).at[0];
     if constexpr (Bytes > 2) {
-      if (shrinks_by == 4) return detail::store_once<Keep>(to, Piece<4>{{half.lane[0]}});
+      if (shrinks_by == 4) return detail::store_once<Cached>(to, Piece<4>{{half.lane[0]}});
     }
-    detail::store_once<Keep>(to, half);
+    detail::store_once<Cached>(to, half);
   }
 };
 
-template <int Bytes, int Depth, bool Keep = false>
+template <int Bytes, int Depth, bool Cached = false>
 void add_ways(std::vector<Work>& ways, const Device& exec, const Moves& moves) {
   using Light = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
-  const Touch<Bytes, Depth, Keep> touch(moves);
+  const Touch<Bytes, Depth, Cached> touch(moves);
   ways.emplace_back([=] {
     using Range = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Light>;
     Kokkos::parallel_for("perf::touch", Range(exec, 0, touch.items), touch);
   });
   // Only a TeamPolicy lets the size of a block be chosen.
-  ways.emplace_back([=] {
-    const auto teams = static_cast<int>((touch.items + 511) / 512);
-    Kokkos::parallel_for("perf::touch", Kokkos::TeamPolicy<Device, Light>(exec, teams, 512), touch);
-  });
+  for (const int size : {32, 512}) {
+    ways.emplace_back([=] {
+      const auto teams = static_cast<int>((touch.items + size - 1) / size);
+      Kokkos::parallel_for("perf::touch", Kokkos::TeamPolicy<Device, Light>(exec, teams, size),
+                           touch);
+    });
+  }
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ ropewalk_skip_device_compiler(ropewalk_scenario_tests)
 add_library(ropewalk_view_tests OBJECT
   support/backend.cpp support/main.cpp
   accuracy_test.cpp conversion_test.cpp cuda_test.cpp known_values_test.cpp large_test.cpp
-  launch_test.cpp real_models_test.cpp refusal_test.cpp)
+  launch_test.cpp many_tokens_test.cpp real_models_test.cpp refusal_test.cpp)
 target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
                                           PRIVATE nlohmann_json::nlohmann_json)
 

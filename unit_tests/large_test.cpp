@@ -2,7 +2,6 @@
 #include <sys/mman.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 
 #include "support/views.hpp"
@@ -104,43 +103,6 @@ TYPED_TEST(Large, MoreThan2To32WorkItems) {
                Strided(nine.data(), Kokkos::LayoutStride(tokens, 0, 1, 1, 0, 1)));
   EXPECT_EQ(count_of<TypeParam>(memory.get(), 2 * tokens + 1, 9),
             static_cast<std::int64_t>(2 * tokens));
-}
-
-// A GPU thread takes several heads only when there are millions of elements.
-TYPED_TEST(Large, ManyTokensGiveTheBitsOfAFew) {
-  const TypeParam exec;
-  const std::int64_t tokens = kIsHost<TypeParam> ? 70 : 7000;
-  const auto table = make_table(exec, make_frequencies(64, 1e4), 8);
-  const auto prologue = [&](std::int64_t count, std::int64_t head_size,
-                            const RopeOptions& options) {
-    const auto qkv =
-        filled<bfloat16**, TypeParam>({1, -2, 0.5, 3, 0.3, 1.7, -1}, count, 43 * head_size);
-    const Dense<float8_e4m3****, TypeParam> keys("keys", count, 1, 5, head_size);
-    const Dense<float8_e4m3****, TypeParam> values("values", count, 1, 5, head_size);
-    const auto [q, k, v] = split_qkv(qkv, 33, 5);
-    const auto positions = filled<int*, TypeParam>({1, 2, 3, 4, 5, 6, 7}, count);
-    std::vector<std::int64_t> slots(count);
-    for (std::int64_t t = 0; t < count; ++t) slots[t] = t;
-    rope_and_cache(exec, q, k, v, table_angles(table, positions),
-                   paged_cache(nhd_pages(keys), nhd_pages(values)),
-                   slot_mapping(indices<TypeParam>(slots)), options);
-    return std::tuple(elements_of(qkv), elements_of(keys), elements_of(values));
-  };
-  const auto repeats = [](const auto& many, const auto& few) {
-    for (std::size_t i = 0; i < many.size(); i += few.size()) {
-      if (std::memcmp(&many[i], few.data(), few.size() * sizeof(few[0])) != 0) return false;
-    }
-    return true;
-  };
-  for (const std::int64_t head_size : {64, 128, 100, 65}) {
-    for (const RopeOptions& options :
-         {RopeOptions{}, RopeOptions{.q_norm = RmsNorm{}, .k_norm = RmsNorm{}}}) {
-      const auto [qkv, keys, values] = prologue(tokens, head_size, options);
-      const auto [few_qkv, few_keys, few_values] = prologue(7, head_size, options);
-      EXPECT_TRUE(repeats(qkv, few_qkv) && repeats(keys, few_keys) && repeats(values, few_values))
-          << head_size;
-    }
-  }
 }
 
 }  // namespace

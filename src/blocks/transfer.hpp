@@ -73,16 +73,18 @@ ROPEWALK_FUNCTION bool is_scattered(const CacheRows& cache) {
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION Two<Bits<E, N>> load(const Rows& rows, const Row& row, const Unit& unit) {
   Two<Bits<E, N>> bits{};
-  load_once(bits.first, address_of<E, N, F>(rows, row, unit.first));
-  if (unit.has_second) load_once(bits.second, address_of<E, N, F>(rows, row, unit.second));
+  load_once<has(F, kCached)>(bits.first, address_of<E, N, F>(rows, row, unit.first));
+  if (unit.has_second)
+    load_once<has(F, kCached)>(bits.second, address_of<E, N, F>(rows, row, unit.second));
   return bits;
 }
 
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION void store(const Rows& rows, const Row& row, const Unit& unit,
                              const Two<Bits<E, N>>& bits) {
-  store_once(address_of<E, N, F>(rows, row, unit.first), bits.first);
-  if (unit.has_second) store_once(address_of<E, N, F>(rows, row, unit.second), bits.second);
+  store_once<has(F, kCached)>(address_of<E, N, F>(rows, row, unit.first), bits.first);
+  if (unit.has_second)
+    store_once<has(F, kCached)>(address_of<E, N, F>(rows, row, unit.second), bits.second);
 }
 
 template <class E, int N, Features F>
@@ -106,8 +108,8 @@ ROPEWALK_FUNCTION void store(const CacheRows& cache, const Row& row, const Unit&
     store_strided<E, N>(first, cache.channel_stride, bits.first);
     if (unit.has_second) store_strided<E, N>(second, cache.channel_stride, bits.second);
   } else {
-    store_once(first, bits.first);
-    if (unit.has_second) store_once(second, bits.second);
+    store_once<has(F, kCached)>(first, bits.first);
+    if (unit.has_second) store_once<has(F, kCached)>(second, bits.second);
   }
 }
 

@@ -18,8 +18,8 @@ struct Part {
 
 /// What all the streams of a token look up.
 struct Lookups {
-  Addressing addressing;
   Rotation rotation;
+  Addressing addressing;
 };
 
 /// Each of these shows `visit` the fields that a lean copy with the features F reads.
@@ -96,7 +96,8 @@ struct Fields {
   }
 };
 
-/// What a thread reads first comes last, beside the range that Kokkos has just read.
+/// In the order that a thread needs them. For plain RoPE they fill one line of 256 bytes, with
+/// what CUDA puts before them and Kokkos after.
 template <Features F>
 struct DeviceArguments {
   static constexpr int kParts = has(F, kCache) ? kMaxStreams : 2;
@@ -106,8 +107,8 @@ struct DeviceArguments {
                                   Packed<Value, Fields<F>>, Whole<Value>>;
 
   DeviceArguments(const Plan& plan, const Split& split)
-      : status(plan.status), tokens_fastest(split.tokens_fastest) {
-    lookups.set({plan.addressing, plan.rotation});
+      : tokens_fastest(split.tokens_fastest), status(plan.status) {
+    lookups.set({plan.rotation, plan.addressing});
     for (int i = 0; i < kParts; ++i) {
       const bool exists = i < plan.stream_count;
       if (exists) parts[i].set({plan.streams[i], split.shares[i]});
@@ -115,15 +116,15 @@ struct DeviceArguments {
     }
   }
 
-  Sent<Part> parts[kParts];
-  BadIndices* status;
-  Sent<Lookups, kPerPair> lookups;  // The axis map is indexed, which registers cannot be.
-
   // From a work item to its token and stream. Tokens vary slowest, then streams, heads and units.
   std::int64_t first_token = 0;
   Divisor<std::uint32_t> inner;  ///< The length of the faster index: parts of a token, or tokens.
   std::uint32_t later_begins[kParts - 1];
   bool tokens_fastest;
+
+  Sent<Lookups, kPerPair> lookups;  // The axis map is indexed, which registers cannot be.
+  Sent<Part> parts[kParts];
+  BadIndices* status;
 };
 
 }  // namespace ropewalk::detail

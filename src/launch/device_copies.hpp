@@ -11,6 +11,8 @@ namespace ropewalk::detail {
 inline constexpr Features kAnyAngles =
     kPairings | kInverse | kTables | kComputed | kTokenAngles | kUnrotated;
 inline constexpr Features kBySlot = kSlotMapping | kUnrotated;
+inline constexpr Features kByBlockTable =
+    kHalfSplit | kTables | kTokenAngles | kBlockTable | kUnrotated;
 inline constexpr Features kAnyEven = kAnyWrite & ~(kUneven | kScatter | kSlotScales | kFar);
 
 using WideCopies = FeatureSets<
@@ -24,9 +26,8 @@ using WideCopies = FeatureSets<
     kAnyAngles | kAdapters | kRagged | kUneven,
     // With the cache write.
     kHalfSplit | kFloatTable | kBySlot, kHalfSplit | kComputed | kBySlot,
-    kInterleaved | kFloatTable | kBySlot, kInterleaved | kComputed | kBySlot,
-    kHalfSplit | kTables | kTokenAngles | kBlockTable | kScatter | kUnrotated,
-    kAnyAngles | kAdapters | kAnyCopy,
+    kInterleaved | kFloatTable | kBySlot, kInterleaved | kComputed | kBySlot, kByBlockTable,
+    kByBlockTable | kScatter | kCached, kAnyAngles | kAdapters | kAnyCopy,
     // With norms and fp8.
     kNorm, kSlotMapping | kFp8, kHalfSplit | kFloatTable | kBySlot | kNorm | kE4m3,
     kHalfSplit | kComputed | kBySlot | kNorm | kE4m3,
@@ -36,13 +37,6 @@ using WideCopies = FeatureSets<
 using NarrowCopies = FeatureSets<kAnyCopy, kAnyAngles | kPerPair | kUneven, kAnyWrite, kAnyGather>;
 using GeneralCopies = FeatureSets<0, kAnyWrite, kAnyGather>;
 using ByteCopies = FeatureSets<0, kAnyCopy | kFar, kAnyCopy | kFar | kGather>;
-
-/// In a large call. More heads spread the cost of a thread's indices and angles, but take
-/// registers.
-constexpr int heads_per_thread(Features copy, int pack) {
-  if (pack == 1 || (has(copy, kPerPair) && !has(copy, kNorm | kUneven))) return 4;
-  return has(copy, kUnrotated | kNorm | kFp8 | kUneven) ? 2 : 1;
-}
 
 template <class T, int N>
 using DeviceCopies = std::conditional_t<

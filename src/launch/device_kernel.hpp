@@ -44,7 +44,7 @@ struct DeviceKernel {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Fault run_part(std::int64_t token, std::uint32_t part) const {
-    const auto& [addressing, rotation] = arguments.lookups.get();
+    const auto& [rotation, addressing] = arguments.lookups.get();
     // The longest chains of dependent loads start first.
     const auto position =
         rotates(rotation) ? fetch_position<F>(rotation, token) : FetchedPosition<F>{};

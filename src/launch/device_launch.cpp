@@ -7,6 +7,7 @@
 
 #include "launch/device_copies.hpp"
 #include "launch/device_kernel.hpp"
+#include "launch/device_tactics.hpp"
 #include "launch/report.hpp"
 
 namespace ropewalk::detail {
@@ -15,9 +16,9 @@ namespace {
 using Device = Kokkos::DefaultExecutionSpace;
 
 // Without the hint, Kokkos passes a functor of this size through constant memory, and waits for it.
-using Policy =
-    Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Kokkos::LaunchBounds<128>,
-                        Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+template <class... Traits>
+using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>, Traits...,
+                                   Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
 
 template <class T, int N, Features F, int Depth>
 struct Functor {
@@ -33,7 +34,7 @@ struct Functor {
   }
 };
 
-template <class T, int N, Features F, int Depth>
+template <class T, int N, Features F, int Depth, class Bounds>
 void launch(const Device& exec, const std::string& label, const Plan& plan) {
   // Kokkos fills a table without a lock when it first launches a kernel.
   static std::mutex first_launch;
@@ -41,15 +42,15 @@ void launch(const Device& exec, const std::string& label, const Plan& plan) {
 
   const Split split = split_for_device(plan, N, kMaxTeam, Depth);
   Functor<T, N, F, Depth> functor{{{plan, split}}};
-  auto& items = functor.kernel.arguments;
+  auto& arguments = functor.kernel.arguments;
 
   // 32-bit work items are faster; the rare call that has more of them takes several launches.
   const std::int64_t most_tokens = INT32_MAX / split.parts;
-  for (; items.first_token < plan.tokens; items.first_token += most_tokens) {
+  for (; arguments.first_token < plan.tokens; arguments.first_token += most_tokens) {
     const auto tokens =
-        static_cast<std::uint32_t>(std::min(most_tokens, plan.tokens - items.first_token));
-    items.inner = Divisor<std::uint32_t>(split.tokens_fastest ? tokens : split.parts);
-    Kokkos::parallel_for(label, Policy(exec, 0, tokens * split.parts), functor);
+        static_cast<std::uint32_t>(std::min(most_tokens, plan.tokens - arguments.first_token));
+    arguments.inner = Divisor<std::uint32_t>(split.tokens_fastest ? tokens : split.parts);
+    Kokkos::parallel_for(label, Policy<Bounds>(exec, 0, tokens * split.parts), functor);
   }
 }
 
@@ -59,14 +60,10 @@ void launch_with_pack(const Device& exec, const std::string& label, Plan& plan) 
   // Single elements are found by their strides, which only the uneven copies read.
   const Features needed = device_features(plan, N, kMaxTeam) | (N == 1 ? kUneven : 0);
   visit_covering(DeviceCopies<T, N>{}, needed, [&]<Features F>() {
-    constexpr int depth = heads_per_thread(F, N);
-    if constexpr (is_lean(F)) {
-      // A short call waits on latency, and is fastest with the most threads that fit in one wave.
-      const double waves = waves_of(plan, N, F);
-      if (waves <= 1) return launch<T, N, F, 1>(exec, label, plan);
-      if (waves <= 2) return launch<T, N, F, std::max(depth, 2)>(exec, label, plan);
-    }
-    launch<T, N, F, depth>(exec, label, plan);
+    visit_tactic<F, N>(plan, exec.concurrency(), [&]<Tactic With>() {
+      using Bounds = Kokkos::LaunchBounds<With.block, With.min_blocks>;
+      launch<T, N, F | With.hint, With.depth, Bounds>(exec, label, plan);
+    });
   });
 }
 
@@ -92,7 +89,7 @@ void DeviceLaunch<T>::run(const Device& exec, const std::string& label, Plan& pl
 
 template <class T>
 void DeviceLaunch<T>::warm_up(const Device& exec) {
-  Kokkos::parallel_for("ropewalk::warm_up", Policy(exec, 0, 1), Nothing<T>{});
+  Kokkos::parallel_for("ropewalk::warm_up", Policy<>(exec, 0, 1), Nothing<T>{});
 }
 
 template struct DeviceLaunch<ROPEWALK_ELEMENT>;

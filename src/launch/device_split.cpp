@@ -14,9 +14,6 @@ namespace {
 constexpr std::uint32_t kMaxLanes = 1U << 14;
 constexpr std::uint32_t kMaxGroups = 1U << 14;
 
-// About the number of threads that a large GPU holds at once; twice as many if they only copy.
-constexpr double kResidentThreads = 1 << 17;
-
 constexpr std::uint32_t divide_up(std::uint32_t a, std::uint32_t b) { return (a + b - 1) / b; }
 constexpr std::uint32_t round_up(std::uint32_t a, std::uint32_t power_of_two) {
   return (a + power_of_two - 1) & ~(power_of_two - 1);
@@ -43,15 +40,6 @@ Features device_features(const Plan& plan, int pack, std::uint32_t max_team) {
     if (stream.heads > kMaxGroups) features |= kFar;
   }
   return features;
-}
-
-double waves_of(const Plan& plan, int pack, Features copy) {
-  double channels = 0;
-  for (int i = 0; i < plan.stream_count; ++i) {
-    channels += static_cast<double>(plan.streams[i].heads) * plan.streams[i].width;
-  }
-  const double threads = static_cast<double>(plan.tokens) * channels / (2 * pack);
-  return threads / (kResidentThreads * (has(copy, kPairings | kNorm | kFp8) ? 1 : 2));
 }
 
 Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth) {

@@ -24,9 +24,6 @@ struct Split {
 /// What a copy of the device kernel must be able to do. `max_team` threads can reduce together.
 Features device_features(const Plan& plan, int pack, std::uint32_t max_team);
 
-/// About how many times the call would fill a GPU, with one head for each thread of `copy`.
-double waves_of(const Plan& plan, int pack, Features copy);
-
 Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth);
 
 }  // namespace ropewalk::detail

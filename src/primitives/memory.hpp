@@ -52,12 +52,12 @@ ROPEWALK_FUNCTION Value load_shared(const void* address) {
 #endif
 }
 
-/// For activations, which pass through once: they should not push the tables out of the cache.
-template <bool Keep = false, class Word, int N>
+/// For activations, which pass through once. Unless `Cached`, they are the first to leave a cache.
+template <bool Cached = false, class Word, int N>
 ROPEWALK_FUNCTION void load_once(Pack<Word, N>& bits, const void* address) {
 #ifdef __CUDA_ARCH__
   auto& w = bits.lane;
-  if constexpr (N == 4 && Keep) {
+  if constexpr (N == 4 && Cached) {
     asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
                  : "l"(address));
@@ -76,11 +76,14 @@ ROPEWALK_FUNCTION void load_once(Pack<Word, N>& bits, const void* address) {
 #endif
 }
 
-template <bool Keep = false, class Word, int N>
+template <bool Cached = false, class Word, int N>
 ROPEWALK_FUNCTION void store_once(void* address, const Pack<Word, N>& bits) {
 #ifdef __CUDA_ARCH__
-  if constexpr (N == 4 && Keep) {
-    __stwb(static_cast<uint4*>(address), bit_cast<uint4>(bits));
+  if constexpr (N == 4 && Cached) {
+    const auto& w = bits.lane;
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]),
+                 "r"(w[2]), "r"(w[3])
+                 : "memory");
   } else if constexpr (N == 4) {
     __stcs(static_cast<uint4*>(address), bit_cast<uint4>(bits));
   } else if constexpr (N == 2) {

@@ -1,0 +1,99 @@
+// How a GPU divides a call changes with its size, from about a million elements up.
+#include <cstring>
+#include <numeric>
+
+#include "support/views.hpp"
+
+namespace ropewalk::test {
+namespace {
+
+constexpr std::int64_t kPeriod = 7;  // Of the inputs, in tokens.
+constexpr std::int64_t kHeads = 33;
+
+template <class Exec>
+auto repeating(std::int64_t tokens, std::int64_t heads, std::int64_t width) {
+  return filled<bfloat16***, Exec>({1, -2, 0.5, 3, 0.3, 1.7, -1}, tokens, heads, width);
+}
+
+template <class Exec>
+auto positions_of(std::int64_t tokens) {
+  return filled<int*, Exec>({1, 2, 3, 4, 5, 6, 7}, tokens);
+}
+
+template <class Elements>
+bool repeats(const Elements& many, const Elements& few) {
+  for (std::size_t i = 0; i < many.size(); i += few.size()) {
+    if (std::memcmp(&many[i], few.data(), few.size() * sizeof(few[0])) != 0) return false;
+  }
+  return true;
+}
+
+/// call(tokens) returns a tuple of its outputs, having worked on `channels` of each token.
+template <class Exec, class Call>
+void expect_the_bits_of_a_few(std::int64_t channels, const Call& call) {
+  const auto few = call(kPeriod);
+  const std::vector<double> sizes =
+      kIsHost<Exec> ? std::vector{1e5} : std::vector{1.7e6, 3e6, 6e6, 8e6};
+  for (const double elements : sizes) {
+    const auto tokens = static_cast<std::int64_t>(elements) / channels / kPeriod * kPeriod;
+    const auto all_repeat = [&](const auto&... many) {
+      return std::apply([&](const auto&... once) { return (repeats(many, once) && ...); }, few);
+    };
+    EXPECT_TRUE(std::apply(all_repeat, call(tokens))) << tokens << " tokens of " << channels;
+  }
+}
+
+ROPEWALK_SPACE_SUITE(ManyTokens);
+
+TYPED_TEST(ManyTokens, Rope) {
+  const TypeParam exec;
+  for (const std::int64_t rotary_dim : {32, 64}) {
+    const Frequencies frequencies = make_frequencies(rotary_dim, 1e4);
+    const auto table = make_table(exec, frequencies, 8);
+    const auto steps = make_phase_steps(exec, frequencies);
+    expect_the_bits_of_a_few<TypeParam>(kHeads * rotary_dim, [&](std::int64_t tokens) {
+      const auto q = repeating<TypeParam>(tokens, kHeads, 64);
+      const auto positions = positions_of<TypeParam>(tokens);
+      for (const Pairing pairing : {Pairing::half_split, Pairing::interleaved}) {
+        apply_rope(exec, q, table_angles(table, positions), {.pairing = pairing});
+        apply_rope(exec, q, computed_angles(steps, positions), {.pairing = pairing});
+      }
+      return std::tuple(elements_of(q));
+    });
+  }
+}
+
+TYPED_TEST(ManyTokens, Concat) {
+  expect_the_bits_of_a_few<TypeParam>(kHeads * 96, [&](std::int64_t tokens) {
+    const Dense<bfloat16***, TypeParam> k("k", tokens, kHeads, 96);
+    concat_mla_k(TypeParam(), k, repeating<TypeParam>(tokens, kHeads, 64),
+                 repeating<TypeParam>(tokens, 1, 32));
+    return std::tuple(elements_of(k));
+  });
+}
+
+TYPED_TEST(ManyTokens, WholePrologue) {
+  const TypeParam exec;
+  const auto table = make_table(exec, make_frequencies(64, 1e4), 8);
+  for (const std::int64_t size : {64, 100, 65}) {
+    for (const RopeOptions& options :
+         {RopeOptions{}, RopeOptions{.q_norm = RmsNorm{}, .k_norm = RmsNorm{}}}) {
+      expect_the_bits_of_a_few<TypeParam>((kHeads + 10) * size, [&](std::int64_t tokens) {
+        const auto qkv = repeating<TypeParam>(tokens, kHeads + 10, size);
+        const Dense<float8_e4m3****, TypeParam> keys("keys", tokens, 1, 5, size);
+        const Dense<float8_e4m3****, TypeParam> values("values", tokens, 1, 5, size);
+        const auto [q, k, v] = split_qkv(
+            Dense<bfloat16**, TypeParam>(qkv.data(), tokens, (kHeads + 10) * size), kHeads, 5);
+        std::vector<std::int64_t> slots(tokens);
+        std::iota(slots.begin(), slots.end(), 0);
+        rope_and_cache(exec, q, k, v, table_angles(table, positions_of<TypeParam>(tokens)),
+                       paged_cache(nhd_pages(keys), nhd_pages(values)),
+                       slot_mapping(indices<TypeParam>(slots)), options);
+        return std::tuple(elements_of(qkv), elements_of(keys), elements_of(values));
+      });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ropewalk::test
