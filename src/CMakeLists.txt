@@ -24,7 +24,7 @@ function(ropewalk_add_host_part name)
 endfunction()
 
 ropewalk_add_host_part(ropewalk_planning
-  launch/device_split.cpp launch/host_job.cpp
+  launch/device_split.cpp launch/host_job.cpp launch/host_streaming.cpp
   models/axis_map.cpp models/frequencies.cpp
   operations/cache_layouts.cpp operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp
   operations/rope.cpp

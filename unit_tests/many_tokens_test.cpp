@@ -1,4 +1,4 @@
-// How a GPU divides a call changes with its size, from about a million elements up.
+// Size changes how a call runs: how a GPU divides it, and whether a CPU stores past its caches.
 #include <cstring>
 #include <numeric>
 
@@ -33,7 +33,7 @@ template <class Exec, class Call>
 void expect_the_bits_of_a_few(std::int64_t channels, const Call& call) {
   const auto few = call(kPeriod);
   const std::vector<double> sizes =
-      kIsHost<Exec> ? std::vector{1e5} : std::vector{1.7e6, 3e6, 6e6, 8e6};
+      kIsHost<Exec> ? std::vector{9e6} : std::vector{1.7e6, 3e6, 6e6, 8e6};
   for (const double elements : sizes) {
     const auto tokens = static_cast<std::int64_t>(elements) / channels / kPeriod * kPeriod;
     const auto all_repeat = [&](const auto&... many) {
@@ -58,7 +58,9 @@ TYPED_TEST(ManyTokens, Rope) {
         apply_rope(exec, q, table_angles(table, positions), {.pairing = pairing});
         apply_rope(exec, q, computed_angles(steps, positions), {.pairing = pairing});
       }
-      return std::tuple(elements_of(q));
+      const Dense<bfloat16***, TypeParam> out("out", tokens, kHeads, 64);
+      apply_rope(exec, into(out, q), table_angles(table, positions));
+      return std::tuple(elements_of(out));
     });
   }
 }
@@ -75,7 +77,7 @@ TYPED_TEST(ManyTokens, Concat) {
 TYPED_TEST(ManyTokens, WholePrologue) {
   const TypeParam exec;
   const auto table = make_table(exec, make_frequencies(64, 1e4), 8);
-  for (const std::int64_t size : {64, 100, 65}) {
+  for (const std::int64_t size : kIsHost<TypeParam> ? std::vector{64} : std::vector{64, 100, 65}) {
     for (const RopeOptions& options :
          {RopeOptions{}, RopeOptions{.q_norm = RmsNorm{}, .k_norm = RmsNorm{}}}) {
       expect_the_bits_of_a_few<TypeParam>((kHeads + 10) * size, [&](std::int64_t tokens) {

@@ -70,6 +70,12 @@ ROPEWALK_FUNCTION bool is_scattered(const CacheRows& cache) {
   return N > 1 && has(F, kScatter) && cache.channel_stride != sizeof(E);
 }
 
+template <Features F, class Place, class P>
+ROPEWALK_FUNCTION void store_pack(const Place& place, char* address, const P& bits) {
+  if (has(F, kStreams) && place.is_streamed) return store_streamed(address, bits);
+  store_once<has(F, kCached)>(address, bits);
+}
+
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION Two<Bits<E, N>> load(const Rows& rows, const Row& row, const Unit& unit) {
   Two<Bits<E, N>> bits{};
@@ -82,9 +88,9 @@ ROPEWALK_FUNCTION Two<Bits<E, N>> load(const Rows& rows, const Row& row, const U
 template <class E, int N, Features F>
 ROPEWALK_FUNCTION void store(const Rows& rows, const Row& row, const Unit& unit,
                              const Two<Bits<E, N>>& bits) {
-  store_once<has(F, kCached)>(address_of<E, N, F>(rows, row, unit.first), bits.first);
+  store_pack<F>(rows, address_of<E, N, F>(rows, row, unit.first), bits.first);
   if (unit.has_second)
-    store_once<has(F, kCached)>(address_of<E, N, F>(rows, row, unit.second), bits.second);
+    store_pack<F>(rows, address_of<E, N, F>(rows, row, unit.second), bits.second);
 }
 
 template <class E, int N, Features F>
@@ -108,8 +114,8 @@ ROPEWALK_FUNCTION void store(const CacheRows& cache, const Row& row, const Unit&
     store_strided<E, N>(first, cache.channel_stride, bits.first);
     if (unit.has_second) store_strided<E, N>(second, cache.channel_stride, bits.second);
   } else {
-    store_once<has(F, kCached)>(first, bits.first);
-    if (unit.has_second) store_once<has(F, kCached)>(second, bits.second);
+    store_pack<F>(cache, first, bits.first);
+    if (unit.has_second) store_pack<F>(cache, second, bits.second);
   }
 }
 

@@ -34,13 +34,9 @@ inline bool has_sparse_rows(const Plan& plan) {
 
 /// How many times the call would fill a GPU of `concurrency` threads, with one head for each.
 inline double waves_of(const Plan& plan, Features copy, int pack, int concurrency) {
-  double channels = 0;
-  for (int i = 0; i < plan.stream_count; ++i) {
-    channels += static_cast<double>(plan.streams[i].heads) * plan.streams[i].width;
-  }
   const double that_registers_allow =
       has(copy, kNorm) ? 0.3 : (has(copy, kCache) ? 0.5 : (has(copy, kPairings) ? 0.625 : 1));
-  return static_cast<double>(plan.tokens) * channels / (2 * pack) /
+  return static_cast<double>(plan.tokens) * channels_of_a_token(plan) / (2 * pack) /
          (concurrency * that_registers_allow);
 }
 

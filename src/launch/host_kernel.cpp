@@ -99,9 +99,10 @@ ROPEWALK_FUNCTION void prefetch_next_token(const Stream& stream, const Row& row,
     return reinterpret_cast<std::uintptr_t>(address_of<T, N, F>(rows, row, 0)) + rows.token_stride;
   };
   prefetch(next(stream.source), bytes);
-  if (!has(F, kCache) && stream.target.data != stream.source.data)
+  if (!has(F, kCache) && stream.target.data != stream.source.data && !stream.target.is_streamed)
     prefetch(next(stream.target), bytes);
-  if (has(F, kCache) && stream.cache.data != nullptr && next_slot.page >= 0) {
+  if (has(F, kCache) && stream.cache.data != nullptr && !stream.cache.is_streamed &&
+      next_slot.page >= 0) {
     prefetch(reinterpret_cast<std::uintptr_t>(
                  address_of<T, F>(stream.cache, {0, row.head, next_slot}, 0)),
              stream.cache.x.value() * (is_quantised<F>(stream) ? 1 : std::int64_t{sizeof(T)}));
@@ -175,8 +176,9 @@ Fault run_token(const HostJob& job, std::int64_t number) {
   for (int i = 0; i < plan.stream_count; ++i) {
     const Stream& stream = plan.streams[i];
     if (token.slot.page < 0 && (plan.gathers || stream.target.data == nullptr)) continue;
-    visit_covering(Copies<T, N>{}, job.features[i],
-                   [&]<Features F>() { run_stream<T, N, F | kFar>(plan, stream, token); });
+    visit_covering(Copies<T, N>{}, job.features[i], [&]<Features F>() {
+      run_stream<T, N, F | kFar | kStreams>(plan, stream, token);
+    });
   }
   return {};
 }

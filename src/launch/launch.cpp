@@ -1,9 +1,11 @@
 #include "launch/launch.hpp"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "launch/device_launch.hpp"
 #include "launch/host_job.hpp"
+#include "launch/host_streaming.hpp"
 #include "launch/report.hpp"
 #include "plan/refuse.hpp"
 #include "plan/types.hpp"
@@ -21,11 +23,18 @@ const Exec& as(const Instance& on) {
 template <class Exec>
 void launch_on_host(const Instance& on, const std::string& label, Plan& plan) {
   const HostJob job = prepare_host_job(label, plan);
-  using Policy = Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>>;
+  const std::int64_t between_fences = choose_streaming(plan);
+  const std::int64_t step = std::max<std::int64_t>(between_fences, 1);
+  const Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>> policy(
+      as<Exec>(on), 0, (plan.tokens + step - 1) / step);
   // These backends finish a parallel_for before they return, so the job can stay on this stack.
-  Kokkos::parallel_for(label, Policy(as<Exec>(on), 0, plan.tokens), [&job](std::int64_t token) {
-    const Fault fault = job.run(job, token);
-    if (fault && job.plan->status != nullptr) record(*job.plan->status, token, fault);
+  Kokkos::parallel_for(label, policy, [&](std::int64_t item) {
+    const std::int64_t end = std::min((item + 1) * step, plan.tokens);
+    for (std::int64_t token = item * step; token < end; ++token) {
+      const Fault fault = job.run(job, token);
+      if (fault && plan.status != nullptr) record(*plan.status, token, fault);
+    }
+    if (between_fences != 0) finish_streaming();
   });
 }
 

@@ -33,8 +33,9 @@ inline constexpr Features kFar = 1U << 18;        ///< Strides or counts that 32
 inline constexpr Features kUnrotated = 1U << 19;  ///< Some streams rotate, but not all.
 inline constexpr Features kGather = 1U << 20;     ///< A copy with this one does nothing but gather.
 
-/// No call needs this one: a copy with it lets a GPU's caches keep the activations.
-inline constexpr Features kCached = 1U << 21;
+// No call needs these; they change how a copy uses the caches.
+inline constexpr Features kCached = 1U << 21;   ///< A GPU's caches may keep the activations.
+inline constexpr Features kStreams = 1U << 22;  ///< A CPU heeds is_streamed.
 
 inline constexpr Features kPairings = kHalfSplit | kInterleaved;
 inline constexpr Features kTables = kFloatTable | kNativeTable;

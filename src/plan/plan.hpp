@@ -16,6 +16,7 @@ struct Rows {
   std::int64_t token_stride = 0;
   std::int64_t head_stride = 0;
   std::int64_t channel_stride = 0;
+  bool is_streamed = false;  ///< A CPU stores whole lines here without reading them first.
 };
 
 /// The keys or values of a cache. Channel d is at (d / x) * chunk_stride + (d % x) *
@@ -28,6 +29,7 @@ struct CacheRows {
   std::int64_t chunk_stride = 0;
   std::int64_t channel_stride = 0;
   Divisor<std::uint32_t> x;
+  bool is_streamed = false;
 };
 
 /// How a stream's one fp8 side is stored: its cache if it has one, or else its target.
@@ -140,6 +142,14 @@ struct Plan {
   std::int64_t tokens = 0;
   BadIndices* status = nullptr;
 };
+
+inline double channels_of_a_token(const Plan& plan) {
+  double channels = 0;
+  for (int i = 0; i < plan.stream_count; ++i) {
+    channels += static_cast<double>(plan.streams[i].heads) * plan.streams[i].width;
+  }
+  return channels;
+}
 
 /// A bad index, and the range it should have been in.
 struct Fault {

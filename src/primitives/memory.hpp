@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "primitives/pack.hpp"
+#include "primitives/x86.hpp"
 
 // On a GPU, an address must be aligned to the size of what is moved, up to 16 bytes. Loads are
 // volatile there, or the compiler would move them to after the test that waits for a position.
@@ -95,6 +96,13 @@ ROPEWALK_FUNCTION void store_once(void* address, const Pack<Word, N>& bits) {
 #else
   memcpy(address, &bits, sizeof(bits));
 #endif
+}
+
+/// A store that goes past a CPU's caches, to an address aligned to its size. Other threads may not
+/// see it before finish_streaming().
+template <class Word, int N>
+ROPEWALK_FUNCTION void store_streamed(void* address, const Pack<Word, N>& bits) {
+  store_once(address, bits);
 }
 
 /// The first `count` of N elements that lie `stride` bytes apart, then zeros.

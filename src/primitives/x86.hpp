@@ -70,7 +70,19 @@ ROPEWALK_FUNCTION Two<Bits<bfloat16, 8>> narrow_to(bfloat16 /*type*/,
           bit_cast<Bits<bfloat16, 8>>(_mm256_extracti128_si256(both, 1))};
 }
 
+ROPEWALK_FUNCTION void store_streamed(void* address, const Pack<std::uint32_t, 4>& bits) {
+  _mm_stream_si128(static_cast<__m128i*>(address), bit_cast<__m128i>(bits));
+}
+
+ROPEWALK_FUNCTION void store_streamed(void* address, const Pack<std::uint32_t, 8>& bits) {
+  _mm256_stream_si256(static_cast<__m256i*>(address), bit_cast<__m256i>(bits));
+}
+
 #ifdef __AVX512BW__
+ROPEWALK_FUNCTION void store_streamed(void* address, const Pack<std::uint32_t, 16>& bits) {
+  _mm512_stream_si512(static_cast<__m512i*>(address), bit_cast<__m512i>(bits));
+}
+
 ROPEWALK_FUNCTION Pack<float, 16> multiply_add(const Pack<float, 16>& a, const Pack<float, 16>& b,
                                                const Pack<float, 16>& c) {
   return {_mm512_fmadd_ps(a.lane, b.lane, c.lane)};
