@@ -10,6 +10,11 @@ namespace {
 
 static_assert(sizeof(float16) == 2 && sizeof(bfloat16) == 2 && !std::is_same_v<float16, bfloat16>);
 
+// An application's own function must not clash with an internal one of the same name.
+template <class To, class From>
+To bit_cast(const From& from);
+static_assert(sizeof(bit_cast<std::uint16_t>(bfloat16{})) == 2);
+
 template <class T>
 std::uint64_t bits_of(T value) {
   return std::bit_cast<std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>>(value);

@@ -20,6 +20,13 @@ auto positions_of(std::int64_t tokens) {
   return filled<int*, Exec>({1, 2, 3, 4, 5, 6, 7}, tokens);
 }
 
+template <class Exec>
+auto slots_in_order(std::int64_t tokens) {
+  std::vector<std::int64_t> slots(tokens);
+  std::iota(slots.begin(), slots.end(), 0);
+  return indices<Exec>(slots);
+}
+
 template <class Elements>
 bool repeats(const Elements& many, const Elements& few) {
   for (std::size_t i = 0; i < many.size(); i += few.size()) {
@@ -74,6 +81,24 @@ TYPED_TEST(ManyTokens, Concat) {
   });
 }
 
+TYPED_TEST(ManyTokens, ToTheCacheAndBack) {
+  const TypeParam exec;
+  expect_the_bits_of_a_few<TypeParam>(2 * kHeads * 64, [&](std::int64_t tokens) {
+    const Dense<bfloat16****, TypeParam> keys("keys", tokens, 1, kHeads, 64);
+    const Dense<bfloat16****, TypeParam> values("values", tokens, 1, kHeads, 64);
+    const auto cache = paged_cache(nhd_pages(keys), nhd_pages(values));
+    const auto slots = slots_in_order<TypeParam>(tokens);
+    const auto input = repeating<TypeParam>(tokens, kHeads, 64);
+    write_kv_cache(exec, input, input, cache, slot_mapping(slots));
+
+    const Dense<bfloat16***, TypeParam> k("k", tokens, kHeads, 64);
+    const Dense<bfloat16***, TypeParam> wider("wider", tokens, kHeads, 72);
+    const auto misaligned = Kokkos::subview(wider, Kokkos::ALL, Kokkos::ALL, std::pair(8, 72));
+    gather_kv_cache(exec, k, misaligned, cache, slot_mapping(slots));
+    return std::tuple(elements_of(keys), elements_of(k), elements_of(wider));
+  });
+}
+
 TYPED_TEST(ManyTokens, WholePrologue) {
   const TypeParam exec;
   const auto table = make_table(exec, make_frequencies(64, 1e4), 8);
@@ -86,11 +111,9 @@ TYPED_TEST(ManyTokens, WholePrologue) {
         const Dense<float8_e4m3****, TypeParam> values("values", tokens, 1, 5, size);
         const auto [q, k, v] = split_qkv(
             Dense<bfloat16**, TypeParam>(qkv.data(), tokens, (kHeads + 10) * size), kHeads, 5);
-        std::vector<std::int64_t> slots(tokens);
-        std::iota(slots.begin(), slots.end(), 0);
         rope_and_cache(exec, q, k, v, table_angles(table, positions_of<TypeParam>(tokens)),
                        paged_cache(nhd_pages(keys), nhd_pages(values)),
-                       slot_mapping(indices<TypeParam>(slots)), options);
+                       slot_mapping(slots_in_order<TypeParam>(tokens)), options);
         return std::tuple(elements_of(qkv), elements_of(keys), elements_of(values));
       });
     }

@@ -9,7 +9,7 @@ namespace ropewalk {
 /// Where a rotation gets its cosines and sines. It also sets the rotary width.
 /// An Angles refers to its arguments' memory and does not keep it alive.
 template <class Space>
-class Angles : public detail::Reference<detail::AngleSource, Space> {};
+class Angles : public detail::opaque::Reference<detail::AngleSource, Space> {};
 
 namespace detail {
 

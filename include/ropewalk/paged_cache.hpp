@@ -12,10 +12,10 @@ namespace ropewalk {
 
 /// The keys or the values of a cache, in one of the layouts below.
 template <class Space>
-class Pages : public detail::Reference<detail::PageLayout, Space> {};
+class Pages : public detail::opaque::Reference<detail::PageLayout, Space> {};
 
 template <class Space>
-class PagedCache : public detail::Reference<detail::CacheLayout, Space> {};
+class PagedCache : public detail::opaque::Reference<detail::CacheLayout, Space> {};
 
 namespace detail {
 

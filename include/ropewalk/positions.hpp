@@ -9,7 +9,7 @@
 namespace ropewalk {
 
 template <class Space>
-class Positions : public detail::Reference<detail::PositionSource, Space> {};
+class Positions : public detail::opaque::Reference<detail::PositionSource, Space> {};
 
 /// Token t of sequence b, where cu_seqlens[b] <= t < cu_seqlens[b + 1], has the position
 /// starts[b] + t - cu_seqlens[b]. Tokens after the last sequence are padding, at position 0.
@@ -32,7 +32,7 @@ auto multi_axis_positions(const Ids& ids, const AxisMap& axis_map) {
 
 /// For multi-LoRA: each token's part of a stacked table, or its set of frequencies.
 template <class Space>
-class Adapters : public detail::Reference<detail::AdapterSource, Space> {};
+class Adapters : public detail::opaque::Reference<detail::AdapterSource, Space> {};
 
 /// `indices` is [tokens]: the number of each token's adapter.
 template <class Indices>

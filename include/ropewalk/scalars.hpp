@@ -5,7 +5,7 @@
 #include "ropewalk/detail/float_format.hpp"
 
 namespace ropewalk {
-namespace detail {
+namespace detail::opaque {
 
 /// A storage type: it converts to and from float, and arithmetic happens in float.
 template <class Format>
@@ -25,18 +25,18 @@ class SmallFloat {
   typename Format::Bits bits_;
 };
 
-}  // namespace detail
+}  // namespace detail::opaque
 
 /// IEEE binary16. Two bytes on every backend.
-using float16 = detail::SmallFloat<detail::FloatFormat<5, 10, 0x7bff, 0x7c00>>;
+using float16 = detail::opaque::SmallFloat<detail::opaque::FloatFormat<5, 10, 0x7bff, 0x7c00>>;
 
 /// The upper half of a float. Two bytes on every backend.
-using bfloat16 = detail::SmallFloat<detail::FloatFormat<8, 7, 0x7f7f, 0x7f80>>;
+using bfloat16 = detail::opaque::SmallFloat<detail::opaque::FloatFormat<8, 7, 0x7f7f, 0x7f80>>;
 
 /// OCP e4m3, PyTorch's float8_e4m3fn. Conversion saturates at 448 and keeps NaN.
-using float8_e4m3 = detail::SmallFloat<detail::FloatFormat<4, 3, 0x7e, 0x7e>>;
+using float8_e4m3 = detail::opaque::SmallFloat<detail::opaque::FloatFormat<4, 3, 0x7e, 0x7e>>;
 
 /// OCP e5m2. Conversion saturates at 57,344 and keeps NaN.
-using float8_e5m2 = detail::SmallFloat<detail::FloatFormat<5, 2, 0x7b, 0x7b>>;
+using float8_e5m2 = detail::opaque::SmallFloat<detail::opaque::FloatFormat<5, 2, 0x7b, 0x7b>>;
 
 }  // namespace ropewalk

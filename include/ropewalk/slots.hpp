@@ -9,7 +9,7 @@ namespace ropewalk {
 /// those with a negative slot or page: they are rotated but not cached.
 /// A Slots refers to its arguments' memory and does not keep it alive.
 template <class Space>
-class Slots : public detail::Reference<detail::SlotSource, Space> {};
+class Slots : public detail::opaque::Reference<detail::SlotSource, Space> {};
 
 /// Token t goes to page slots[t] / page_size, at slots[t] % page_size.
 template <class View>

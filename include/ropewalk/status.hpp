@@ -25,8 +25,8 @@ struct Access;
 
 /// Makes calls skip the tokens that have a bad index, and collects what they skipped.
 ///
-/// One Status serves any number of calls, on any execution space. Like a View, it allocates when
-/// it is made and must be destroyed before Kokkos::finalize.
+/// One Status serves any number of calls, on the host or on one GPU at a time. Like a View, it
+/// allocates when it is made and must be destroyed before Kokkos::finalize.
 class Status {
  public:
   Status();

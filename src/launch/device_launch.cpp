@@ -89,6 +89,8 @@ void DeviceLaunch<T>::run(const Device& exec, const std::string& label, Plan& pl
 
 template <class T>
 void DeviceLaunch<T>::warm_up(const Device& exec) {
+  static std::mutex first_launch;
+  const std::lock_guard lock(first_launch);
   Kokkos::parallel_for("ropewalk::warm_up", Policy<>(exec, 0, 1), Nothing<T>{});
 }
 

@@ -90,6 +90,12 @@ class TokenAngles {
   Turn<T, N> kept_[kKept];
 };
 
+/// Without the instruction for it, a streamed store is an ordinary one.
+template <class Place>
+ROPEWALK_FUNCTION bool skips_the_caches(const Place& place, std::int64_t pack_bytes) {
+  return kSet != InstructionSet::portable && pack_bytes >= 16 && place.is_streamed;
+}
+
 /// Asks for the memory that this head of the next token will use.
 template <class T, int N, Features F>
 ROPEWALK_FUNCTION void prefetch_next_token(const Stream& stream, const Row& row,
@@ -99,13 +105,16 @@ ROPEWALK_FUNCTION void prefetch_next_token(const Stream& stream, const Row& row,
     return reinterpret_cast<std::uintptr_t>(address_of<T, N, F>(rows, row, 0)) + rows.token_stride;
   };
   prefetch(next(stream.source), bytes);
-  if (!has(F, kCache) && stream.target.data != stream.source.data && !stream.target.is_streamed)
+  const std::int64_t stored = is_quantised<F>(stream) ? 1 : sizeof(T);
+  if (!has(F, kCache) && stream.target.data != stream.source.data &&
+      !skips_the_caches(stream.target, N * stored)) {
     prefetch(next(stream.target), bytes);
-  if (has(F, kCache) && stream.cache.data != nullptr && !stream.cache.is_streamed &&
-      next_slot.page >= 0) {
+  }
+  if (has(F, kCache) && stream.cache.data != nullptr && next_slot.page >= 0 &&
+      !skips_the_caches(stream.cache, N * stored)) {
     prefetch(reinterpret_cast<std::uintptr_t>(
                  address_of<T, F>(stream.cache, {0, row.head, next_slot}, 0)),
-             stream.cache.x.value() * (is_quantised<F>(stream) ? 1 : std::int64_t{sizeof(T)}));
+             stream.cache.x.value() * stored);
   }
 }
 

@@ -158,14 +158,9 @@ void bind_models(nb::module_& module) {
 }
 
 void bind(nb::module_& module) {
-  const nb::exception<Error> registered(module, "Error", PyExc_ValueError);
-  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
-    try {
-      std::rethrow_exception(thrown);
-    } catch (const IndexError& error) {
-      PyErr_SetString(PyExc_IndexError, error.what());
-    }
-  });
+  const nb::exception<Error> error(module, "Error", PyExc_ValueError);
+  const nb::exception<IndexError> index_error(module, "IndexError",
+                                              nb::make_tuple(error, nb::handle(PyExc_IndexError)));
   bind_models(module);
   module.def("apply_rope", apply_rope);
   module.def("apply_rms_norm", apply_rms_norm);

@@ -58,8 +58,9 @@ def test_a_read_only_array_is_not_written():
 
 def test_a_bad_index_raises_at_once_on_the_cpu():
     q = ones()
-    with pytest.raises(IndexError, match="token 1 has position 4"):
+    with pytest.raises(IndexError, match="token 1 has position 4") as raised:
         rw.apply_rope(q, None, rw.table_angles(table(4, 32), torch.tensor([3, 4])))
+    assert isinstance(raised.value, rw.Error)
     assert torch.equal(q, ones())
     rw.check()
 

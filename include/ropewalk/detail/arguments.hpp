@@ -9,7 +9,7 @@
 // What the public types say about their Views, with the template parameters erased.
 namespace ropewalk::detail {
 
-enum class Backend { serial, openmp, threads, device };
+enum class Backend { serial, openmp, threads, device, other };
 
 /// Points at an execution space instance of the given backend.
 struct Instance {

@@ -7,6 +7,10 @@
 
 namespace ropewalk::detail {
 
+// Public types are made of those in `opaque`. It has no functions, so that argument-dependent
+// lookup in an application finds nothing internal.
+namespace opaque {
+
 /// A binary format narrower than float. The conversions are free of branches, so loops vectorise.
 /// A magnitude that is too large becomes `OverflowCode`; codes above `LargestCode` are not finite.
 template <int ExponentBits, int MantissaBits, std::uint32_t LargestCode, std::uint32_t OverflowCode>
@@ -52,6 +56,8 @@ class FloatFormat {
   // The float whose last place is worth this format's least subnormal.
   static constexpr std::uint32_t kSubnormalAnchor = kRebias + ((kDropped + 1U) << 23);
 };
+
+}  // namespace opaque
 
 /// Narrows a double so that rounding the result to a shorter format rounds as if only once.
 ROPEWALK_FUNCTION float round_to_odd(double value) {

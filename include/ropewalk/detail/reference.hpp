@@ -2,7 +2,7 @@
 
 #include "ropewalk/detail/array.hpp"
 
-namespace ropewalk::detail {
+namespace ropewalk::detail::opaque {
 
 /// The base of the small public types that refer to Views in `Space` without owning them.
 template <class Description, class Space>
@@ -11,8 +11,8 @@ class Reference {
   using memory_space = Space;
 
  private:
-  friend struct Access;
+  friend struct detail::Access;
   Description description_;
 };
 
-}  // namespace ropewalk::detail
+}  // namespace ropewalk::detail::opaque

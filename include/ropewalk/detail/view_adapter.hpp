@@ -123,7 +123,8 @@ Instance instance_of(const Exec& exec) {
 #ifdef KOKKOS_ENABLE_THREADS
   if constexpr (std::is_same_v<Exec, Kokkos::Threads>) return {Backend::threads, &exec};
 #endif
-  return {Backend::device, &exec};
+  constexpr bool is_default = std::is_same_v<Exec, Kokkos::DefaultExecutionSpace>;
+  return {is_default ? Backend::device : Backend::other, &exec};
 }
 
 }  // namespace ropewalk::detail

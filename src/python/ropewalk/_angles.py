@@ -1,7 +1,8 @@
 """Where a rotation gets its cosines and sines, and which channels it turns."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 from ._arguments import Array, Flat, wrong_kind
 from ._native import Error
@@ -25,7 +26,8 @@ class Angles:
         self._flat = flat
 
 
-class RaggedPositions(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RaggedPositions:
     """Token t of sequence b has the position starts[b] + t - cu_seqlens[b]."""
 
     cu_seqlens: Array

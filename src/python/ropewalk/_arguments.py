@@ -3,7 +3,8 @@
 Each group here is flattened in the order of its schema, and call_reader.cpp reads it in that order.
 """
 
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 
 class Array(Protocol):
@@ -19,7 +20,8 @@ class Array(Protocol):
 Flat = tuple[object, ...]
 
 
-class RmsNorm(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RmsNorm:
     """x * weight / sqrt(mean(x^2) + epsilon) over each head; with unit_offset, 1 + weight."""
 
     weight: Array | None = None

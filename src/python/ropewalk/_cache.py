@@ -1,6 +1,6 @@
 """Cache layouts, and where tokens go in them. An fp8 byte holds saturate(value / scale)."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ._arguments import Array, Flat, wrong_kind
 
@@ -35,7 +35,8 @@ class PagedCache:
         self._flat = flat
 
 
-class BlockTable(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BlockTable:
     """Stands in place of a slot mapping. table is [sequences, pages].
 
     lengths include the new tokens. Each sequence has one, or with cu_seqlens those from

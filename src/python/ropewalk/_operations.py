@@ -130,7 +130,7 @@ def rope_and_cache_mla(
     slots: Array | BlockTable,
     *,
     store_k: bool = True,
-    k_out: Array | None = None,
+    k_rope_out: Array | None = None,
     q_scale: Array | None = None,
 ) -> None:
     """concat_mla_q with the rotation; then k_rope rotated and cached beside the latent."""
@@ -139,7 +139,7 @@ def rope_and_cache_mla(
         q_scale,
         q_nope,
         q_rope,
-        *flat_flow(k_rope, k_out),
+        *flat_flow(k_rope, k_rope_out),
         latent,
         *flat_angles(angles),
         *flat_cache(cache, slots),
