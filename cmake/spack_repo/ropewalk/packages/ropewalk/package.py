@@ -52,7 +52,8 @@ class Ropewalk(CMakePackage, CudaPackage):
     conflicts("%gcc@:11", msg="ropewalk needs GCC 12")
 
     def compiler_args(self) -> list[str]:
-        if not self.spec.satisfies("+cuda"):
+        # An external Kokkos has no wrapper package, and calls nvcc through its own launcher.
+        if not self.spec.satisfies("+cuda ^kokkos-nvcc-wrapper"):
             return []
         return [self.define("CMAKE_CXX_COMPILER", self.spec["kokkos"].package.kokkos_cxx)]
 
