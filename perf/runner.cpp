@@ -10,6 +10,7 @@ namespace ropewalk::perf {
 namespace {
 
 constexpr int kProfiledCalls = 10;
+constexpr std::int64_t kQuickCpuBytes = std::int64_t{512} << 20;
 
 double median_of(const std::vector<double>& sorted) { return Measurement{sorted}.quantile(0.5); }
 
@@ -37,6 +38,10 @@ std::int64_t Runner::sets_for(const Case& shape) const {
   if (!shape.has_ceiling()) return shape.bytes_allocated(1) < machine_.free_bytes / 2 ? 1 : 0;
   std::int64_t sets =
       std::min(4 * machine_.cache_bytes / shape.bytes_touched() + 1, options_.max_sets);
+  // Filling gigabytes would take a CPU with a large cache minutes.
+  if (options_.quick && !machine_.is_gpu) {
+    sets = std::clamp<std::int64_t>(kQuickCpuBytes / shape.bytes_allocated(1), 1, sets);
+  }
   while (sets > 0 && shape.bytes_allocated(sets) > machine_.free_bytes / (sets == 1 ? 2 : 4))
     sets = sets * 7 / 8;
   return sets;

@@ -7,8 +7,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 ropewalk_require(nanobind nanobind-static "run `${Python_EXECUTABLE} -m pip install nanobind`")
 
 add_library(ropewalk_python_runtime STATIC gpu.cpp runtime.cpp)
-target_compile_definitions(ropewalk_python_runtime PRIVATE ROPEWALK_KOKKOS="${ROPEWALK_KOKKOS}")
-target_include_directories(ropewalk_python_runtime PRIVATE ..)
+# A file, since nvcc_wrapper drops the spaces from a definition.
+file(CONFIGURE OUTPUT built_with.hpp CONTENT "#define ROPEWALK_KOKKOS \"${ROPEWALK_KOKKOS}\"\n")
+target_include_directories(ropewalk_python_runtime PRIVATE .. ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(ropewalk_python_runtime PRIVATE ropewalk::ropewalk)
 set_target_properties(ropewalk_python_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 

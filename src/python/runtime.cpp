@@ -7,6 +7,7 @@
 #include <optional>
 #include <ropewalk/ropewalk.hpp>
 
+#include "built_with.hpp"
 #include "plan/refuse.hpp"
 #include "python/gpu.hpp"
 
