@@ -1,4 +1,4 @@
-# `spack -e . install` builds this checkout. For a CPU: `spack -e . change ropewalk@main ~cuda +openmp`.
+# `spack -e . install` builds this checkout. docs/install.md says how to change the spec.
 spack:
   repos:
     ropewalk: $env/cmake/spack_repo/ropewalk
