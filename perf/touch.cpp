@@ -11,7 +11,9 @@ namespace ropewalk::perf {
 std::vector<Work> ways_to_touch(const Host& exec, const Moves& moves) {
   std::vector<Work> ways;
   for (const HostTouch way :
-       {HostTouch{false, false}, HostTouch{true, false}, HostTouch{true, true}}) {
+       {HostTouch{Prefetch::none, false}, HostTouch{Prefetch::to_level_1, false},
+        HostTouch{Prefetch::to_level_2, false}, HostTouch{Prefetch::to_level_1, true},
+        HostTouch{Prefetch::to_level_2, true}}) {
     ways.emplace_back([=] {
       Kokkos::parallel_for("perf::touch", Kokkos::RangePolicy<Host>(exec, 0, moves.tokens),
                            [&](std::int64_t token) { touch_token(moves, token, way); });

@@ -6,8 +6,10 @@
 
 namespace ropewalk::perf {
 
+enum class Prefetch { none, to_level_1, to_level_2 };
+
 struct HostTouch {
-  bool prefetches;
+  Prefetch prefetch;
   bool bypasses_cache;
 };
 
