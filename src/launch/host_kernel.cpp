@@ -7,6 +7,7 @@
 
 #include "blocks/pipeline.hpp"
 #include "plan/types.hpp"
+#include "primitives/prefetch.hpp"
 
 namespace ropewalk::detail {
 namespace {
@@ -30,14 +31,6 @@ using Copies = std::conditional_t<
     sizeof(T) == 1, ByteCopies,
     std::conditional_t<(N * sizeof(Real<T>) >= (kVectorBytes > 16 ? 32 : 16) && sizeof(T) < 8),
                        LeanCopies, GeneralCopies>>;
-
-/// A CPU's own prefetcher stops at every page boundary. The address need not be valid.
-ROPEWALK_FUNCTION void prefetch(std::uintptr_t start, std::int64_t bytes) {
-  for (std::int64_t line = 0; line < bytes; line += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 2);
-  }
-}
 
 /// The angles of one token, found once for all its heads.
 template <class T, int N>

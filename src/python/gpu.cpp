@@ -165,7 +165,8 @@ std::shared_ptr<void> restore_device_afterwards() { return nullptr; }
 
 void require_gpu_can_start(const Place& /*place*/) {
   detail::refuse("ropewalk", "the tensors are on a GPU, but this package was built with Kokkos ",
-                 kokkos_configuration(), "; install it again with Kokkos_ROOT set to a CUDA Kokkos");
+                 kokkos_configuration(),
+                 "; install it again with Kokkos_ROOT set to a CUDA Kokkos");
 }
 #endif
 
