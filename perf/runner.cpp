@@ -10,7 +10,7 @@ namespace ropewalk::perf {
 namespace {
 
 constexpr int kProfiledCalls = 10;
-constexpr std::int64_t kQuickCpuBytes = std::int64_t{512} << 20;
+constexpr std::int64_t kQuickCpuBytes = std::int64_t{1} << 30;
 
 double median_of(const std::vector<double>& sorted) { return Measurement{sorted}.quantile(0.5); }
 
