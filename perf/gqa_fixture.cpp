@@ -26,6 +26,7 @@ class GqaFixture : public Fixture {
     for (int i = 0; i < 3; ++i) fill(exec_, qkv_.at(i), noise_for(setup.seed, i));
     std::vector<T> weights(c_.head_size);
     for (int d = 0; d < c_.head_size; ++d) weights[d] = norm_weight(d);
+    checked_weight_ = to_view<Exec>(weights);
     weight_ = to_view<Exec>(weights);
     make_angles();
   }
@@ -37,7 +38,10 @@ class GqaFixture : public Fixture {
       fill(exec_, setup_.part(qkv_.at(i), 0), noise_for(setup_.seed, i), order);
     if (has_cache()) keys_.spoil(exec_, slots);
     if (has_cache()) values_.spoil(exec_, slots);
+    Kokkos::deep_copy(exec_, weight_, checked_weight_);
     work(arm, 0)();
+    // Timed with other weights, repeated calls in place would end in subnormals, which slow a CPU.
+    Kokkos::deep_copy(weight_, to_view<Exec>(std::vector<T>(c_.head_size, T(1))));
 
     const auto recipe = [&](int tensor) {
       const bool changes = tensor < 2 && c_.angles != Source::none;
@@ -205,6 +209,7 @@ class GqaFixture : public Fixture {
   PagePool<Exec, T> keys_;
   PagePool<Exec, T> values_;
   std::array<Rows, 3> qkv_;
+  Dense<T*, Exec> checked_weight_;
   Dense<T*, Exec> weight_;
   StackedTable<float, Space> stacked_;
   PhaseSteps<Space> steps_;

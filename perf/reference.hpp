@@ -9,8 +9,9 @@ namespace ropewalk::perf {
 
 inline constexpr double kNormEpsilon = 1e-6;
 
-/// With other magnitudes, repeated calls in place would end in subnormals, which slow a CPU.
-KOKKOS_INLINE_FUNCTION float norm_weight(int channel) { return channel % 3 == 0 ? -1.0F : 1.0F; }
+KOKKOS_INLINE_FUNCTION float norm_weight(int channel) {
+  return 0.75F + static_cast<float>(channel % 8) / 16;
+}
 
 /// How a tensor's noise was changed on its way.
 template <class Exec>

@@ -40,8 +40,7 @@ class Inputs:
     def __init__(self, case: Case, sets: int, device: torch.device) -> None:
         self.case, self.device = case, device
         self._rows = sets * case.tokens
-        # With other magnitudes, repeated calls in place would end in subnormals, which slow a CPU.
-        self.weight = torch.ones_like(noise := self._noise(case.head_size)).copysign(noise)
+        self.weight = 1 + self._noise(case.head_size) / 4
         self.scale = torch.full((1,), FP8_SCALE, device=device)
         tables = [self._table(factor) for factor in (FACTORS if case.has_adapters else (1.0,))]
         self.table = torch.cat(tables)

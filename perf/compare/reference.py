@@ -21,13 +21,17 @@ class Reference:
         self._q, self._k, self._v = (
             x[self._sample] for x in (self._set.q, self._set.k, self._set.v)
         )
+        self._weight = inputs.weight.clone()
         slots = self._set.slots[self._sample]
         self._place = (slots // self._case.page_size, slots % self._case.page_size)
 
     def check(self, call: Callable[[], object]) -> None:
         """A call that does not leave q in place returns it, or both q and k."""
         self._reset()
+        self._inputs.weight.copy_(self._weight)
         returned = call()
+        # Timed with other weights, calls in place would end in subnormals, which slow a CPU.
+        self._inputs.weight.fill_(1)
         case, first = self._case, self._set
         if case.job == "concat":
             parts = torch.split(first.whole, [case.head_size, case.rotary_dim], dim=2)
@@ -62,7 +66,7 @@ class Reference:
     def _rotated(self, x: Tensor) -> Tensor:
         case, x = self._case, x.to(torch.float64, copy=True)
         if case.norm:
-            x *= self._inputs.weight / (x.square().mean(2, keepdim=True) + EPSILON).sqrt()
+            x *= self._weight / (x.square().mean(2, keepdim=True) + EPSILON).sqrt()
         factors = torch.tensor(FACTORS, device=x.device)[self._set.adapters[self._sample]]
         angles = exact_angles(case, self._set.positions[self._sample], factors)[:, None]
         pairs = case.rotary_dim // 2
