@@ -9,7 +9,8 @@ add_custom_target(ropewalk_build_facts BYPRODUCTS build_facts.hpp VERBATIM
 add_library(ropewalk_perf_driver OBJECT case.cpp options.cpp report.cpp runner.cpp suite.cpp
                                         touch_host.cpp workloads.cpp)
 add_dependencies(ropewalk_perf_driver ropewalk_build_facts)
-target_include_directories(ropewalk_perf_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(ropewalk_perf_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
+                           ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(ropewalk_perf_driver PRIVATE cxx_std_20)
 target_link_libraries(ropewalk_perf_driver PUBLIC benchmark::benchmark PRIVATE CLI11::CLI11)
 ropewalk_skip_device_compiler(ropewalk_perf_driver)

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "primitives/prefetch.hpp"
+
 #ifdef __x86_64__
 #include <emmintrin.h>
 // Wider vectors keep more cache lines in flight.
@@ -33,16 +35,6 @@ __attribute__((always_inline)) inline void copy(char* to, const char* from, std:
   copy_pieces<1>(to, from, bytes, done);
 }
 
-__attribute__((always_inline)) inline void prefetch(const char* start, std::int64_t bytes,
-                                                    Prefetch to) {
-  for (std::int64_t line = 0; to == Prefetch::to_level_1 && line < bytes; line += 64) {
-    __builtin_prefetch(start + line, 0, 3);
-  }
-  for (std::int64_t line = 0; to == Prefetch::to_level_2 && line < bytes; line += 64) {
-    __builtin_prefetch(start + line, 0, 2);
-  }
-}
-
 inline bool copy_past_cache([[maybe_unused]] char* to, [[maybe_unused]] const char* from,
                             [[maybe_unused]] std::int64_t bytes) {
 #ifdef __x86_64__
@@ -66,7 +58,9 @@ ROPEWALK_CLONES void touch_token(const Moves& moves, std::int64_t token, HostTou
                                                                : token * move.target_token_stride;
     for (std::int64_t head = 0; head < move.heads; ++head) {
       char* row = move.source + token * move.token_stride + head * move.head_stride;
-      prefetch(row + move.token_stride, move.bytes, way.prefetch);
+      const std::uintptr_t next = reinterpret_cast<std::uintptr_t>(row) + move.token_stride;
+      if (way.prefetch == Prefetch::to_level_1) detail::prefetch_lines<3>(next, move.bytes);
+      if (way.prefetch == Prefetch::to_level_2) detail::prefetch_lines<2>(next, move.bytes);
       if (move.writes_back) copy(row, row, move.bytes);
       if (move.target == nullptr) continue;
       char* to = move.target + offset + head * move.target_head_stride;
