@@ -79,6 +79,22 @@ TYPED_TEST(Large, Int32SlotsReachTheEndOfACacheOver2GiB) {
   }
 }
 
+TYPED_TEST(Large, SlotsAndLengthsMayPass31Bits) {
+  constexpr std::int64_t page_size = 1'000'003, pages = 2150, slots = pages * page_size;
+  const auto memory = sparse_memory<std::uint8_t, TypeParam>(2 * slots);
+  const auto cache =
+      mla_cache(Dense<std::uint8_t***, TypeParam>(memory.get(), pages, page_size, 2), 1);
+  const auto seven = filled<std::uint8_t***, TypeParam>({7}, 1, 1, 1);
+  const auto last_page = filled<int**, TypeParam>({pages - 1}, 1, pages);
+  write_kv_cache(TypeParam(), seven, seven, cache, slot_mapping(indices<TypeParam>({slots - 9})));
+  write_kv_cache(TypeParam(), seven, seven, cache,
+                 block_table(last_page, indices<TypeParam>({slots - 2})));
+  for (const std::int64_t slot : {slots - 9, slots - 3}) {
+    EXPECT_EQ(count_of<TypeParam>(memory.get() + 2 * slot, 2, 7), 2) << slot;
+  }
+  EXPECT_EQ(count_of<TypeParam>(memory.get() + 2 * (slots - 20), 40, 7), 4);
+}
+
 TYPED_TEST(Large, VeryManyHeadsOrChannels) {
   for (const auto& [heads, width] : {std::pair(200'000, 2), std::pair(1, 2'000'000)}) {
     const auto q = filled<float***, TypeParam>({-3}, 2, heads, width);

@@ -40,7 +40,7 @@ template <class Exec, class Call>
 void expect_the_bits_of_a_few(std::int64_t channels, const Call& call) {
   const auto few = call(kPeriod);
   const std::vector<double> sizes =
-      kIsHost<Exec> ? std::vector{9e6} : std::vector{1.7e6, 3e6, 6e6, 8e6};
+      kIsHost<Exec> ? std::vector{9e6} : std::vector{1.7e6, 2.5e6, 3.5e6, 6e6, 8e6};
   for (const double elements : sizes) {
     const auto tokens = static_cast<std::int64_t>(elements) / channels / kPeriod * kPeriod;
     const auto all_repeat = [&](const auto&... many) {
@@ -96,6 +96,44 @@ TYPED_TEST(ManyTokens, ToTheCacheAndBack) {
     const auto misaligned = Kokkos::subview(wider, Kokkos::ALL, Kokkos::ALL, std::pair(8, 72));
     gather_kv_cache(exec, k, misaligned, cache, slot_mapping(slots));
     return std::tuple(elements_of(keys), elements_of(k), elements_of(wider));
+  });
+}
+
+TYPED_TEST(ManyTokens, Decode) {
+  const TypeParam exec;
+  expect_the_bits_of_a_few<TypeParam>((kHeads + 10) * 64, [&](std::int64_t tokens) {
+    const auto q = repeating<TypeParam>(tokens, kHeads, 64);
+    const auto kv = repeating<TypeParam>(tokens, 5, 64);
+    const auto angles =
+        filled<bfloat16**, TypeParam>({1, 0.5, -0.25, 0, 0.75, -1, 0.3}, tokens, 32);
+    const auto pages = slots_in_order<TypeParam>(tokens);
+    const auto lengths = filled<int*, TypeParam>({1, 2, 1, 1, 2, 2, 1}, tokens);
+    const auto slots =
+        block_table(Dense<std::int64_t**, TypeParam>(pages.data(), tokens, 1), lengths);
+    const Dense<bfloat16****, TypeParam> keys("keys", tokens, 5, 2, 64);
+    const Dense<bfloat16*****, TypeParam> packed("packed", tokens, 5, 8, 2, 8);
+    const Dense<bfloat16****, TypeParam> values("values", tokens, 5, 2, 64);
+    for (const auto& cache : {paged_cache(hnd_pages(keys), hnd_pages(values)),
+                              paged_cache(x_packed_pages(packed), hnd_pages(values))}) {
+      rope_and_cache(exec, q, kv, kv, token_angles(angles, angles), cache, slots,
+                     {.store_k = false});
+    }
+    return std::tuple(elements_of(q), elements_of(keys), elements_of(packed), elements_of(values));
+  });
+}
+
+TYPED_TEST(ManyTokens, MlaPrologue) {
+  const TypeParam exec;
+  const auto table = make_table(exec, make_frequencies(32, 1e4), 8);
+  expect_the_bits_of_a_few<TypeParam>((kHeads + 1) * 96, [&](std::int64_t tokens) {
+    const Dense<bfloat16***, TypeParam> q("q", tokens, kHeads, 96);
+    const Dense<bfloat16***, TypeParam> entries("entries", tokens, 1, 96);
+    rope_and_cache_mla(
+        exec, q, repeating<TypeParam>(tokens, kHeads, 64), repeating<TypeParam>(tokens, kHeads, 32),
+        repeating<TypeParam>(tokens, 1, 32), repeating<TypeParam>(tokens, 1, 64),
+        table_angles(table, positions_of<TypeParam>(tokens)), mla_cache(entries, 64),
+        slot_mapping(slots_in_order<TypeParam>(tokens)), {.pairing = Pairing::interleaved});
+    return std::tuple(elements_of(q), elements_of(entries));
   });
 }
 

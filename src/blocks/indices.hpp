@@ -33,9 +33,8 @@ ROPEWALK_FUNCTION std::int64_t value_of(const Indices& indices, Fetched fetched)
   return indices.last_word == 0 ? fetched.first_word : bit_cast<std::int64_t>(fetched);
 }
 
-ROPEWALK_FUNCTION std::int64_t index_at(const Indices& indices, std::int64_t i,
-                                        std::int64_t byte_offset = 0) {
-  return value_of(indices, fetch<kFar>(indices, i, byte_offset));
+ROPEWALK_FUNCTION std::int64_t index_at(const Indices& indices, std::int64_t i) {
+  return value_of(indices, fetch<kFar>(indices, i));
 }
 
 /// 0 <= value < limit.

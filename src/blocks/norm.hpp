@@ -25,23 +25,33 @@ ROPEWALK_FUNCTION E inverse_rms(const Norm& norm, E sum_of_squares) {
   }
 }
 
-/// The weights of a unit's channels.
+/// The weights of a unit's channels; still as bits, if they can only have the type T.
 template <class T, int N, Features F>
-ROPEWALK_FUNCTION Two<Reals<T, N>> load_gains(const Norm& norm, const Unit& unit) {
-  const auto one = broadcast<N>(Real<T>{1});
-  if (norm.weight == nullptr) return {one, one};
-  const char* first = step<F>(norm.weight, unit.first, norm.weight_stride);
-  const char* second =
-      unit.has_second ? step<F>(norm.weight, unit.second, norm.weight_stride) : first;
-  Two<Reals<T, N>> gains;
-  if (norm.weight_is_float32) {
-    gains = {convert<Real<T>>(load_shared<Pack<float, N>>(first)),
-             convert<Real<T>>(load_shared<Pack<float, N>>(second))};
+ROPEWALK_FUNCTION auto load_weights(const Norm& norm, const Unit& unit) {
+  const auto load_both = [&]<class E>(E /*type*/) {
+    const auto load = [&](std::uint32_t channel) {
+      return load_shared<Bits<E, N>>(N == 1 ? step<F>(norm.weight, channel, norm.weight_stride)
+                                            : norm.weight + channel * sizeof(E));
+    };
+    const auto ones = narrow<E>(broadcast<N>(Real<E>{1}));
+    if (norm.weight == nullptr) return Two<Bits<E, N>>{ones, ones};
+    return Two<Bits<E, N>>{load(unit.first), load(unit.has_second ? unit.second : unit.first)};
+  };
+  if constexpr (has(F, kFloatGains)) {
+    if (!norm.weight_is_float32) return widen<T>(load_both(T{}));
+    const auto floats = widen<float>(load_both(float{}));
+    return Two<Reals<T, N>>{convert<Real<T>>(floats.first), convert<Real<T>>(floats.second)};
   } else {
-    gains = {widen<T>(load_shared<Bits<T, N>>(first)), widen<T>(load_shared<Bits<T, N>>(second))};
+    return load_both(T{});
   }
-  if (norm.unit_offset) gains = {gains.first + one, gains.second + one};
-  return gains;
+}
+
+template <class T, int N, class Weights>
+ROPEWALK_FUNCTION Two<Reals<T, N>> as_gains(const Norm& norm, const Two<Weights>& weights) {
+  const auto gains = widen<T>(weights);
+  if (!norm.unit_offset) return gains;
+  const auto one = broadcast<N>(Real<T>{1});
+  return {gains.first + one, gains.second + one};
 }
 
 template <class E, int N>

@@ -110,15 +110,15 @@ ROPEWALK_FUNCTION void store_units(const Stream& stream, const Batch<Depth>& bat
   if (has_cache) store_live<T, N, F>(stream.cache, batch, unit, held);
 }
 
-/// get_gains() and get_turn() give the norm's weights and the angles of the unit's channels.
-template <class T, int N, Features F, int Depth, class GetGains, class GetTurn>
+/// get_weights() and get_angles() give the norm's weights, and the cosines and sines, of the unit.
+template <class T, int N, Features F, int Depth, class GetWeights, class GetAngles>
 ROPEWALK_FUNCTION void finish_units(const Stream& stream, bool interleaved,
                                     const Batch<Depth>& batch, const Unit& unit,
                                     Held<T, N, Depth> held, const RowFactors<T, Depth>& factors,
-                                    const GetGains& get_gains, const GetTurn& get_turn) {
+                                    const GetWeights& get_weights, const GetAngles& get_angles) {
   if constexpr (has(F, kNorm)) {
     if (stream.norm.enabled) {
-      const auto gains = get_gains();
+      const auto gains = as_gains<T, N>(stream.norm, get_weights());
       repeat<Depth>([&](int i) {
         held.at[i] = narrow<T>(normalise(widen<T>(held.at[i]), factors.inverse_rms.at[i], gains));
       });
@@ -126,7 +126,7 @@ ROPEWALK_FUNCTION void finish_units(const Stream& stream, bool interleaved,
   }
   if constexpr (has(F, kPairings)) {
     if (unit.rotates) {
-      const auto turn = get_turn();
+      const auto turn = widen<T>(get_angles());
       repeat<Depth>(
           [&](int i) { held.at[i] = narrow<T>(rotate(widen<T>(held.at[i]), turn, interleaved)); });
     }

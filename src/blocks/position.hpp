@@ -26,7 +26,7 @@ struct Position {
 
 template <Features F>
 ROPEWALK_FUNCTION bool has_ids(const Rotation& rotation) {
-  return !has(F, kTokenAngles | kRagged) || rotation.positions.data != nullptr;
+  return takes<F, kIds, kTokenAngles | kRagged>(rotation.positions.data != nullptr);
 }
 
 template <Features F>
@@ -109,6 +109,7 @@ ROPEWALK_FUNCTION Fault resolve_position(const Rotation& rotation, std::int64_t 
     if (const Fault fault = find_ragged_position(rotation, token, position.on_axis[0]))
       return fault;
   }
+  if (!has(F, kIds | kRagged)) return {};
   Segment segment{0, rotation.position_limit};
   if (has_adapters<F>(rotation)) {
     if (const Fault fault = find_segment(rotation, position.adapter, segment)) return fault;
@@ -122,11 +123,12 @@ ROPEWALK_FUNCTION Fault resolve_position(const Rotation& rotation, std::int64_t 
   return {};
 }
 
-/// All the steps, for a CPU.
+/// All the steps at once.
+template <Features F>
 ROPEWALK_FUNCTION Fault find_position(const Rotation& rotation, std::int64_t token,
-                                      Position<kAnyWrite>& position) {
-  if (!rotation.enabled) return {};
-  position = as_fetched(rotation, fetch_position<kAnyWrite>(rotation, token));
+                                      Position<F>& position) {
+  if (!uses<F, kPairings>(rotation.enabled)) return {};
+  position = as_fetched(rotation, fetch_position<F>(rotation, token));
   return resolve_position(rotation, token, position);
 }
 

@@ -12,12 +12,9 @@
 
 namespace ropewalk::detail {
 
-/// The angles of a unit's N pairs.
+/// The cosines, then the sines, of a unit's N pairs.
 template <class T, int N>
-struct Turn {
-  Reals<T, N> cos;
-  Reals<T, N> sin;
-};
+using Turn = Two<Reals<T, N>>;
 
 /// Finds the Turn of one unit of one token.
 template <class T, int N, Features F>
@@ -36,8 +33,17 @@ struct AngleReader {
       turn = takes<F, kFloatTable, kNativeTable>(rotation.table_is_float32) ? look_up_both<float>()
                                                                             : look_up_both<T>();
     }
-    if (has(F, kInverse) && rotation.inverse) turn.sin = -turn.sin;
+    if (has(F, kInverse) && rotation.inverse) turn.second = -turn.second;
     return turn;
+  }
+
+  /// Still as bits if they can only have the type T, since widening waits for the load.
+  [[nodiscard]] ROPEWALK_FUNCTION auto fetch() const {
+    if constexpr (has(F, kFloatTable | kComputed | kInverse) || std::is_same_v<T, float>) {
+      return turn();
+    } else {
+      return Two<Bits<T, N>>{look_up<T>(rotation.cos), look_up<T>(rotation.sin)};
+    }
   }
 
  private:
@@ -75,7 +81,7 @@ struct AngleReader {
   }
 
   template <class E>
-  [[nodiscard]] ROPEWALK_FUNCTION Reals<T, N> look_up(const AngleRows& rows) const {
+  [[nodiscard]] ROPEWALK_FUNCTION Bits<E, N> look_up(const AngleRows& rows) const {
     Elements<E, N> values;
     if (has(F, kPerPair) && (N == 1 || rotation.axes > 1 || !rotation.table_is_packable)) {
       ROPEWALK_UNROLL
@@ -87,12 +93,13 @@ struct AngleReader {
     } else {
       values = load_pairs<E>(step<F>(rows.data, position.on_axis[0], rows.row_stride));
     }
-    return convert<Real<T>>(widen<E>(bit_cast<Bits<E, N>>(values)));
+    return bit_cast<Bits<E, N>>(values);
   }
 
   template <class E>
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> look_up_both() const {
-    return {look_up<E>(rotation.cos), look_up<E>(rotation.sin)};
+    return {convert<Real<T>>(widen<E>(look_up<E>(rotation.cos))),
+            convert<Real<T>>(widen<E>(look_up<E>(rotation.sin)))};
   }
 
   /// A step is a fraction of a turn, so its wrapping product with the position is the phase,
@@ -110,17 +117,17 @@ struct AngleReader {
   }
 };
 
-template <class T, int N>
-ROPEWALK_FUNCTION Two<Reals<T, N>> rotate_partners(const Two<Reals<T, N>>& x,
-                                                   const Turn<T, N>& turn) {
-  return {multiply_add(x.first, turn.cos, -(x.second * turn.sin)),
-          multiply_add(x.second, turn.cos, x.first * turn.sin)};
+template <class P>
+ROPEWALK_FUNCTION Two<P> rotate_partners(const Two<P>& x, const Two<P>& turn) {
+  const auto& [cos, sin] = turn;
+  return {multiply_add(x.first, cos, -(x.second * sin)),
+          multiply_add(x.second, cos, x.first * sin)};
 }
 
-template <class T, int N>
-ROPEWALK_FUNCTION Two<Reals<T, N>> rotate(const Two<Reals<T, N>>& x, const Turn<T, N>& turn,
-                                          bool interleaved) {
-  using Lanes = Shuffle<Real<T>, N>;
+template <class E, int N>
+ROPEWALK_FUNCTION Two<Pack<E, N>> rotate(const Two<Pack<E, N>>& x, const Two<Pack<E, N>>& turn,
+                                         bool interleaved) {
+  using Lanes = Shuffle<E, N>;
   return interleaved ? Lanes::zip(rotate_partners(Lanes::unzip(x), turn))
                      : rotate_partners(x, turn);
 }

@@ -25,9 +25,13 @@ ROPEWALK_FUNCTION Fetched fetch_entry(const Addressing& addressing, std::int64_t
   return fetch<F>(addressing.entries, token);
 }
 
+template <Features F>
 ROPEWALK_FUNCTION Slot paginate(const Addressing& addressing, std::int64_t index) {
-  const auto [page, offset] = addressing.page_size.divide(static_cast<std::uint64_t>(index));
-  return {static_cast<std::int64_t>(page), static_cast<std::int64_t>(offset)};
+  if (has(F, kFar) && (index | addressing.page_size) >> 31 != 0) {
+    return {index / addressing.page_size, index % addressing.page_size};
+  }
+  const auto [page, offset] = addressing.near_page_size.divide(static_cast<std::uint32_t>(index));
+  return {page, offset};
 }
 
 template <Features F>
@@ -43,10 +47,10 @@ ROPEWALK_FUNCTION Fault look_up_page(const Addressing& addressing, std::int64_t 
   if (length < new_tokens || length > addressing.longest_sequence) {
     return {IndexKind::length, length, new_tokens, addressing.longest_sequence};
   }
-  const Slot logical = paginate(addressing, length - (sequence.end - token));
-  slot = {index_at(addressing.block_table, logical.page,
-                   sequence.number * addressing.block_table_row_stride),
-          logical.offset};
+  const Slot logical = paginate<F>(addressing, length - (sequence.end - token));
+  Indices row = addressing.block_table;
+  row.data = step<F>(row.data, sequence.number, addressing.block_table_row_stride);
+  slot = {value_of(row, fetch<F>(row, logical.page)), logical.offset};
   if (slot.page >= addressing.pages) return {IndexKind::page, slot.page, 0, addressing.pages - 1};
   return {};
 }
@@ -59,15 +63,15 @@ ROPEWALK_FUNCTION Fault resolve_slot(const Addressing& addressing, std::int64_t 
     return look_up_page<F>(addressing, token, entry, slot);
   }
   if (entry >= addressing.slots) return {IndexKind::slot, entry, 0, addressing.slots - 1};
-  if (entry >= 0) slot = paginate(addressing, entry);
+  if (entry >= 0) slot = paginate<F>(addressing, entry);
   return {};
 }
 
-/// Both steps, for a CPU.
+/// Both steps at once.
+template <Features F = kAnyWrite>
 ROPEWALK_FUNCTION Fault find_slot(const Addressing& addressing, std::int64_t token, Slot& slot) {
-  if (!addressing.enabled) return {};
-  return resolve_slot<kAnyWrite>(addressing, token, fetch_entry<kAnyWrite>(addressing, token),
-                                 slot);
+  if (!uses<F, kCache>(addressing.enabled)) return {};
+  return resolve_slot<F>(addressing, token, fetch_entry<F>(addressing, token), slot);
 }
 
 }  // namespace ropewalk::detail

@@ -31,6 +31,7 @@ ROPEWALK_FUNCTION bool is_interleaved(const Rotation& rotation) {
 template <int N, Features F>
 ROPEWALK_FUNCTION Unit unit_of(const Stream& stream, bool interleaved, std::uint32_t index) {
   const std::uint32_t start = index * N;
+  if (has(F, kAbreast)) return {start, start, false, false, 0, 0};  // One pack, as none rotates.
   const std::uint32_t half = (has(F, kUneven) ? stream.rotary_dim : stream.width) / 2;
   if (has(F, kUneven) && start >= half) {
     const std::uint32_t rest = stream.width - stream.rotary_dim;

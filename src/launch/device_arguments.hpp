@@ -34,30 +34,34 @@ struct Fields {
   template <class Visit>
   ROPEWALK_FUNCTION static constexpr void of(Rotation& rotation, Visit& visit) {
     if (!has(F, kPairings)) return;
-    of(rotation.positions, visit);
-    visit(rotation.position_limit);
+    if (has(F, kIds)) {
+      of(rotation.positions, visit);
+      visit(rotation.position_limit);
+    }
     if (has(F, kTables)) {
       visit(rotation.cos.data, rotation.sin.data);
       visit.near(rotation.cos.row_stride, rotation.sin.row_stride);
     }
     if (has(F, kComputed)) visit(rotation.steps, rotation.pairs);
-    if (has(F, kInterleaved)) visit(rotation.interleaved);
-    if (has(F, kInverse)) visit(rotation.inverse);
-    if (has(F, kNativeTable)) visit(rotation.table_is_float32);
     if (has(F, kAdapters)) {
       of(rotation.adapters, visit);
       visit(rotation.adapter_count, rotation.segment_bounds, rotation.by_row_offset);
     }
+    if (has(F, kHalfSplit) && has(F, kInterleaved)) visit(rotation.interleaved);
+    if (has(F, kInverse)) visit(rotation.inverse);
+    if (has(F, kNativeTable) && has(F, kFloatTable)) visit(rotation.table_is_float32);
   }
 
   template <class Visit>
   ROPEWALK_FUNCTION static constexpr void of(Addressing& addressing, Visit& visit) {
     if (!has(F, kCache)) return;
     of(addressing.entries, visit);
-    visit(addressing.entry_count, addressing.slots, addressing.page_size);
+    visit.near(addressing.entry_count, addressing.slots);
+    visit(addressing.near_page_size);
     if (has(F, kBlockTable)) {
-      visit(addressing.block_table, addressing.block_table_row_stride, addressing.pages,
-            addressing.longest_sequence, addressing.by_block_table);
+      visit(addressing.by_block_table);
+      of(addressing.block_table, visit);
+      visit.near(addressing.block_table_row_stride, addressing.pages, addressing.longest_sequence);
     }
   }
 
@@ -72,27 +76,23 @@ struct Fields {
     // A new member of Stream stops the build here, so that it cannot be forgotten.
     auto& [source, target, heads, width, rotary_offset, rotary_dim, target_has_rest, cache,
            encoding, norm] = part.stream;
-    visit(source.data, target.data, heads, width, part.share);
+    visit(source.data, target.data);
+    if (has(F, kCache)) visit(cache.data);
+    if (has(F, kFp8)) visit(encoding.scale);
+    if (has(F, kNorm)) visit(norm.weight, norm.float_epsilon, norm.float_inverse_width);
     visit.near(source.token_stride, source.head_stride, target.token_stride, target.head_stride);
-    if (has(F, kUnrotated)) visit(rotary_dim);
-    if (has(F, kCache)) {
-      visit(cache.data);
-      visit.near(cache.page_stride, cache.offset_stride, cache.head_stride);
-    }
+    visit(part.share, width, heads);
+    if (has(F, kCache)) visit.near(cache.page_stride, cache.offset_stride, cache.head_stride);
     if (has(F, kScatter)) {
       visit(cache.x);
       visit.near(cache.chunk_stride, cache.channel_stride);
     }
-    if (has(F, kFp8)) {
-      visit.near(encoding.scale_head_stride);
-      visit(encoding.scale, encoding.fp8);
-    }
+    if (has(F, kFp8)) visit.near(encoding.scale_head_stride);
+    if (has(F, kUnrotated)) visit.flag(rotary_dim);
+    if (has(F, kFp8)) visit(encoding.fp8);
     if (has(F, kSlotScales)) visit(encoding.scale_per_slot);
-    if (has(F, kNorm)) {
-      visit.near(norm.weight_stride);
-      visit(norm.weight, norm.float_epsilon, norm.float_inverse_width, norm.enabled,
-            norm.weight_is_float32, norm.unit_offset);
-    }
+    if (has(F, kNorm)) visit(norm.enabled, norm.unit_offset);
+    if (has(F, kFloatGains)) visit(norm.weight_is_float32);
   }
 };
 
@@ -100,7 +100,7 @@ struct Fields {
 /// what CUDA puts before them and Kokkos after.
 template <Features F>
 struct DeviceArguments {
-  static constexpr int kParts = has(F, kCache) ? kMaxStreams : 2;
+  static constexpr int kParts = most_streams(F);
 
   template <class Value, Features Unless = 0>
   using Sent = std::conditional_t<is_lean(F) && !has(F, kFar | kRagged | Unless),
@@ -117,8 +117,8 @@ struct DeviceArguments {
   }
 
   // From a work item to its token and stream. Tokens vary slowest, then streams, heads and units.
-  std::int64_t first_token = 0;
-  Divisor<std::uint32_t> inner;  ///< The length of the faster index: parts of a token, or tokens.
+  std::conditional_t<has(F, kFar), std::int64_t, std::uint32_t> first_token = 0;
+  Divisor inner;  ///< The length of the faster index: parts of a token, or tokens.
   std::uint32_t later_begins[kParts - 1];
   bool tokens_fastest;
 

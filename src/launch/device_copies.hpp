@@ -8,31 +8,34 @@
 // The copies of the device kernel that are compiled, leanest first. The last ones cover everything.
 namespace ropewalk::detail {
 
-inline constexpr Features kAnyAngles =
-    kPairings | kInverse | kTables | kComputed | kTokenAngles | kUnrotated;
+inline constexpr Features kByTable = kIds | kFloatTable;
+inline constexpr Features kByPhase = kIds | kComputed;
+inline constexpr Features kAnyTable =
+    kPairings | kInverse | kIds | kTables | kTokenAngles | kUnrotated;
+inline constexpr Features kAnyAngles = kAnyTable | kComputed;
 inline constexpr Features kBySlot = kSlotMapping | kUnrotated;
-inline constexpr Features kByBlockTable =
-    kHalfSplit | kTables | kTokenAngles | kBlockTable | kUnrotated;
+inline constexpr Features kMla = kInterleaved | kBySlot | kFourStreams;
+inline constexpr Features kDecode =
+    kHalfSplit | kNativeTable | kTokenAngles | kBlockTable | kUnrotated;
 inline constexpr Features kAnyEven = kAnyWrite & ~(kUneven | kScatter | kSlotScales | kFar);
 
 using WideCopies = FeatureSets<
     // Concats and plain cache writes.
     0, kSlotMapping, kAnyCopy,
     // RoPE, and the concats that rotate.
-    kHalfSplit | kFloatTable, kHalfSplit | kComputed, kInterleaved | kFloatTable | kUnrotated,
-    kInterleaved | kComputed | kUnrotated, kHalfSplit | kFloatTable | kAdapters,
-    kPairings | kInverse | kTables | kTokenAngles | kAdapters | kUnrotated,
-    kHalfSplit | kFloatTable | kPerPair, kHalfSplit | kComputed | kPerPair | kAdapters,
+    kHalfSplit | kByTable, kHalfSplit | kByPhase, kInterleaved | kByTable | kUnrotated,
+    kInterleaved | kByPhase | kUnrotated, kHalfSplit | kByTable | kAdapters, kAnyTable | kAdapters,
+    kHalfSplit | kByTable | kPerPair, kHalfSplit | kByPhase | kPerPair | kAdapters,
     kAnyAngles | kAdapters | kRagged | kUneven,
     // With the cache write.
-    kHalfSplit | kFloatTable | kBySlot, kHalfSplit | kComputed | kBySlot,
-    kInterleaved | kFloatTable | kBySlot, kInterleaved | kComputed | kBySlot, kByBlockTable,
-    kByBlockTable | kScatter | kCached, kAnyAngles | kAdapters | kAnyCopy,
+    kHalfSplit | kByTable | kBySlot, kHalfSplit | kByPhase | kBySlot, kMla | kByTable,
+    kMla | kByPhase, kDecode, kDecode | kScatter | kCached,
+    kAnyTable | kCache | kScatter | kFourStreams, kAnyAngles | kAdapters | kAnyCopy | kFourStreams,
     // With norms and fp8.
-    kNorm, kSlotMapping | kFp8, kHalfSplit | kFloatTable | kBySlot | kNorm | kE4m3,
-    kHalfSplit | kComputed | kBySlot | kNorm | kE4m3,
-    kInterleaved | kFloatTable | kComputed | kBySlot | kE4m3 | kSlotScales, kAnyEven & ~kCache,
-    kAnyEven, kAnyWrite, kAnyGather>;
+    kNorm | kFloatGains, kSlotMapping | kFp8, kHalfSplit | kByTable | kBySlot | kNorm | kE4m3,
+    kHalfSplit | kByPhase | kBySlot | kNorm | kE4m3,
+    kMla | kByTable | kComputed | kE4m3 | kSlotScales, kAnyEven & ~kCache, kAnyEven, kAnyWrite,
+    kAnyGather>;
 
 using NarrowCopies = FeatureSets<kAnyCopy, kAnyAngles | kPerPair | kUneven, kAnyWrite, kAnyGather>;
 using GeneralCopies = FeatureSets<0, kAnyWrite, kAnyGather>;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "blocks/fault.hpp"
 #include "blocks/pipeline.hpp"
 #include "launch/device_arguments.hpp"
 
@@ -19,16 +20,27 @@ struct DeviceKernel {
     const bool tokens_fastest = N == 1 && arguments.tokens_fastest;
     const std::int64_t token = arguments.first_token + (tokens_fastest ? inner : outer);
     const std::uint32_t part = tokens_fastest ? outer : inner;
-    if (const Fault fault = run_part(token, part); fault && part == 0) report(token, fault);
+    if (__builtin_expect(!run_part(token, part) && part == 0, 0)) {
+      // Looking again spares every good token the registers and instructions of a Fault.
+      const auto& [rotation, addressing] = arguments.lookups.get();
+      report(token, find_fault<F>(rotation, addressing, token));
+    }
   }
 
  private:
   static constexpr int kWidestPack = 16 / sizeof(T);
   static constexpr bool kHasTeams = has(F, kNorm | kSlotScales);
+  static_assert(kHasTeams || !has(F, kByWarp), "only a copy with teams looks for idle threads");
 
   /// Such a copy indexes nothing by the position, so its angles need not wait for the check.
   static constexpr bool kTurnsUnchecked =
       has(F, kComputed) && !has(F, kTables | kAdapters | kRagged | kTokenAngles);
+
+  struct Place {
+    int stream;
+    std::uint32_t group;
+    std::uint32_t lane;
+  };
 
   struct Work {
     const Rotation& rotation;
@@ -43,20 +55,39 @@ struct DeviceKernel {
     return uses<F, kPairings>(rotation.enabled);
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Fault run_part(std::int64_t token, std::uint32_t part) const {
+  [[nodiscard]] ROPEWALK_FUNCTION int stream_at(std::uint32_t offset) const {
+    int which = 0;
+    ROPEWALK_UNROLL
+    for (int i = 1; i < DeviceArguments<F>::kParts; ++i) {
+      const bool has_begun = offset >= arguments.later_begins[i - 1];
+      if (has(F, kByWarp) ? agreed(has_begun) : has_begun) which = i;
+    }
+    return which;
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Place place_of(std::uint32_t part) const {
+    const auto share_of = [&](int which) { return arguments.parts[which].get().share; };
+    if constexpr (has(F, kAbreast)) {
+      const auto [group, offset] = share_of(0).lanes.divide(part);
+      const int which = stream_at(offset);
+      return {which, group, offset - share_of(which).begin};
+    } else {
+      const int which = stream_at(part);
+      const Share share = share_of(which);
+      const auto [group, lane] = share.lanes.divide(part - share.begin);
+      return {which, group, lane};
+    }
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION bool run_part(std::int64_t token, std::uint32_t part) const {
     const auto& [rotation, addressing] = arguments.lookups.get();
     // The longest chains of dependent loads start first.
     const auto position =
         rotates(rotation) ? fetch_position<F>(rotation, token) : FetchedPosition<F>{};
     const Fetched entry = has(F, kCache) ? fetch_entry<F>(addressing, token) : Fetched{};
 
-    int which = 0;
-    ROPEWALK_UNROLL
-    for (int i = 1; i < DeviceArguments<F>::kParts; ++i) {
-      if (part >= arguments.later_begins[i - 1]) which = i;
-    }
+    const auto [which, group, lane] = place_of(part);
     const auto& [stream, share] = arguments.parts[which].get();
-    const auto [group, lane] = share.lanes.divide(part - share.begin);
     const Work work{rotation, addressing, stream, {lane, share.lanes.value()}, position, entry};
 
     std::uint32_t done = 0;
@@ -67,31 +98,31 @@ struct DeviceKernel {
           (kHasTeams && group >= share.groups) || (has(F, kFar) && head >= work.stream.heads);
       auto batch = batch_of<Depth>(token, is_idle ? 0 : head, share.groups, work.stream.heads);
       if (is_idle) batch.live = 0;
-      if (const Fault fault = run_batch(work, batch)) return fault;
+      if (!run_batch(work, batch)) return false;
       done += share.groups * Depth;
     } while (has(F, kFar) && done < work.stream.heads);
-    return {};
+    return true;
   }
 
-  ROPEWALK_FUNCTION Fault run_batch(const Work& work, Batch<Depth>& batch) const {
+  ROPEWALK_FUNCTION bool run_batch(const Work& work, Batch<Depth>& batch) const {
     if constexpr (has(F, kGather)) {
       return gather(work, batch);
     } else {
       auto factors = load_factors<T, F>(work.stream, batch);
       std::uint32_t index = work.team.member;
       do {
-        if (const Fault fault = write(work, batch, index, factors)) return fault;
+        if (!write(work, batch, index, factors)) return false;
         index += work.team.size;
       } while (has(F, kUneven) && index < units_in(work.stream, N));
-      return {};
+      return true;
     }
   }
 
-  /// With one head a thread waits on latency, so it loads all it needs at once. With more it waits
-  /// on bandwidth, and registers that are kept free let more threads run.
+  /// A thread waits least if it loads all it needs at once. But one that takes several heads
+  /// through many steps is short of registers, and those it keeps free let more threads run.
   template <class Get>
   ROPEWALK_FUNCTION static auto at_the_best_time(bool is_needed, const Get& get) {
-    if constexpr (Depth > 1) {
+    if constexpr (Depth > 1 && (kHasTeams || !is_lean(F))) {
       return get;
     } else {
       decltype(get()) value;
@@ -100,16 +131,16 @@ struct DeviceKernel {
     }
   }
 
-  ROPEWALK_FUNCTION Fault write(const Work& work, Batch<Depth>& batch, std::uint32_t index,
-                                RowFactors<T, Depth>& factors) const {
+  ROPEWALK_FUNCTION bool write(const Work& work, Batch<Depth>& batch, std::uint32_t index,
+                               RowFactors<T, Depth>& factors) const {
     const Stream& stream = work.stream;
     const bool interleaved = is_interleaved<F>(work.rotation);
     const bool has_unit = !(kHasTeams && has(F, kUneven)) || index < units_in(stream, N);
     const Unit unit = unit_of<N, F>(stream, interleaved, has_unit ? index : 0);
     const auto held = load_units<T, N, F>(stream, batch, unit);
-    const auto get_gains = at_the_best_time(is_normalised<F>(stream), [&] {
+    const auto get_weights = at_the_best_time(is_normalised<F>(stream), [&] {
       if constexpr (has(F, kNorm))
-        return load_gains<T, N, F>(stream.norm, unit);
+        return load_weights<T, N, F>(stream.norm, unit);
       else
         return 0;
     });
@@ -117,24 +148,23 @@ struct DeviceKernel {
     // A bad token goes on with row 0 and stores nothing. Were it to leave here, the compiler would
     // move the loads above to after this test, which waits for the position.
     Position<F> position = as_fetched(work.rotation, work.position);
-    Fault fault;
+    bool is_good = true;
     const auto check_position = [&] {
-      if (rotates(work.rotation)) fault = resolve_position(work.rotation, batch.token, position);
-      if (fault) position = {};
+      if (rotates(work.rotation)) is_good = !resolve_position(work.rotation, batch.token, position);
+      if (!is_good) position = {};
     };
     if (!kTurnsUnchecked) check_position();
-    const auto get_turn = at_the_best_time(unit.rotates, [&] {
+    const auto get_angles = at_the_best_time(unit.rotates, [&] {
       if constexpr (has(F, kPairings))
-        return AngleReader<T, N, F>{work.rotation, position, unit}.turn();
+        return AngleReader<T, N, F>{work.rotation, position, unit}.fetch();
       else
         return 0;
     });
     if (kTurnsUnchecked) check_position();
     if (uses<F, kCache>(work.addressing.enabled)) {
-      const Fault bad_slot = resolve_slot<F>(work.addressing, batch.token, work.entry, batch.slot);
-      if (!fault) fault = bad_slot;
+      is_good &= !resolve_slot<F>(work.addressing, batch.token, work.entry, batch.slot);
     }
-    if (fault) batch.live = 0;
+    if (!is_good) batch.live = 0;
 
     const auto for_share = [&](int i, const auto& visit) {
       if constexpr (has(F, kUneven)) {
@@ -147,20 +177,21 @@ struct DeviceKernel {
     if (index == work.team.member)
       reduce_rows<T, kWidestPack, F>(stream, work.team, for_share, factors);
     if (has_unit)
-      finish_units<T, N, F>(stream, interleaved, batch, unit, held, factors, get_gains, get_turn);
-    return fault;
+      finish_units<T, N, F>(stream, interleaved, batch, unit, held, factors, get_weights,
+                            get_angles);
+    return is_good;
   }
 
-  ROPEWALK_FUNCTION Fault gather(const Work& work, Batch<Depth>& batch) const {
-    const Fault fault = resolve_slot<F>(work.addressing, batch.token, work.entry, batch.slot);
-    if (fault || batch.slot.page < 0) return fault;
+  ROPEWALK_FUNCTION bool gather(const Work& work, Batch<Depth>& batch) const {
+    if (resolve_slot<F>(work.addressing, batch.token, work.entry, batch.slot)) return false;
+    if (batch.slot.page < 0) return true;
     for (auto index = work.team.member; index < units_in(work.stream, N); index += work.team.size) {
       const Unit unit = unit_of<N, F>(work.stream, false, index);
       repeat<Depth>([&](int i) {
         if (i < batch.live) gather_unit<T, N, F>(work.stream, batch.row(i), unit);
       });
     }
-    return {};
+    return true;
   }
 };
 

@@ -29,6 +29,19 @@ std::uint32_t lanes_of(const Plan& plan, const Stream& stream, int pack, std::ui
   return std::min(std::bit_ceil(units_in(stream, 16 / size_of(plan.type))), max_team);
 }
 
+Split split_abreast(const Plan& plan, int pack, int depth) {
+  Split split;
+  std::uint32_t lanes = 0;
+  for (int i = 0; i < plan.stream_count; ++i) {
+    split.shares[i].begin = lanes;
+    lanes += plan.streams[i].width / pack;
+  }
+  const std::uint32_t groups = divide_up(plan.streams[0].heads, depth);
+  for (Share& share : split.shares) share = {share.begin, Divisor(lanes), groups};
+  split.parts = groups * lanes;
+  return split;
+}
+
 }  // namespace
 
 Features device_features(const Plan& plan, int pack, std::uint32_t max_team) {
@@ -42,7 +55,9 @@ Features device_features(const Plan& plan, int pack, std::uint32_t max_team) {
   return features;
 }
 
-Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int depth) {
+Split split_for_device(const Plan& plan, Features copy, int pack, std::uint32_t max_team,
+                       int depth) {
+  if (has(copy, kAbreast)) return split_abreast(plan, pack, depth);
   const bool has_teams = std::any_of(plan.streams, plan.streams + plan.stream_count,
                                      [&](const Stream& stream) { return reduces(plan, stream); });
   Split split;
@@ -50,8 +65,9 @@ Split split_for_device(const Plan& plan, int pack, std::uint32_t max_team, int d
     const Stream& stream = plan.streams[i];
     const std::uint32_t lanes = lanes_of(plan, stream, pack, max_team);
     const std::uint32_t groups = std::min(divide_up(stream.heads, depth), kMaxGroups);
-    split.shares[i] = {split.parts, Divisor<std::uint32_t>(lanes), groups};
-    split.parts = round_up(split.parts + groups * lanes, has_teams ? max_team : 1);
+    split.shares[i] = {split.parts, Divisor(lanes), groups};
+    split.parts =
+        round_up(split.parts + groups * lanes, has_teams || has(copy, kByWarp) ? max_team : 1);
   }
   const Rows& rows = plan.gathers ? plan.streams[0].target : plan.streams[0].source;
   split.tokens_fastest = pack == 1 && !has_teams && rows.token_stride == size_of(plan.type);

@@ -5,8 +5,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "blocks/position.hpp"
-#include "blocks/slot.hpp"
+#include "blocks/fault.hpp"
 #include "plan/refuse.hpp"
 
 namespace ropewalk::detail {
@@ -35,17 +34,10 @@ InstructionSet allowed_instruction_set() {
   refuse("ropewalk", "ROPEWALK_MAX_CPU_ISA is '", name, "'; it must be portable, avx2 or avx512");
 }
 
-Fault find_fault(const Plan& plan, std::int64_t token) {
-  Position<kAnyWrite> position;
-  if (const Fault fault = find_position(plan.rotation, token, position)) return fault;
-  Slot slot;
-  return find_slot(plan.addressing, token, slot);
-}
-
 void throw_at_bad_index(const std::string& label, const Plan& plan) {
   if (!plan.rotation.enabled && !plan.addressing.enabled) return;
   for (std::int64_t token = 0; token < plan.tokens; ++token) {
-    if (const Fault fault = find_fault(plan, token)) {
+    if (const Fault fault = find_fault<kAnyWrite>(plan.rotation, plan.addressing, token)) {
       refuse<IndexError>(label, "token ", token, " has ", name_of(fault.kind), " ", fault.value,
                          "; it must be from ", fault.lowest, " to ", fault.highest);
     }

@@ -20,9 +20,10 @@ constexpr int kVectorBytes =
 constexpr std::uint32_t kKeptPairs = 2048;
 
 // Rows are looped over in a lean copy for each common kind of stream, or else in a general one.
-using LeanCopies =
-    FeatureSets<0, kCache | kRagged, kNorm, kHalfSplit, kInterleaved, kHalfSplit | kCache | kRagged,
-                kHalfSplit | kNorm, kHalfSplit | kNorm | kCache | kRagged, kAnyWrite, kAnyGather>;
+constexpr Features kAnyNorm = kNorm | kFloatGains;
+using LeanCopies = FeatureSets<0, kCache | kRagged, kAnyNorm, kHalfSplit, kInterleaved,
+                               kHalfSplit | kCache | kRagged, kHalfSplit | kAnyNorm,
+                               kHalfSplit | kAnyNorm | kCache | kRagged, kAnyWrite, kAnyGather>;
 using GeneralCopies = FeatureSets<kAnyWrite, kAnyGather>;
 using ByteCopies = FeatureSets<kAnyCopy, kAnyCopy | kGather>;
 
@@ -137,7 +138,7 @@ ROPEWALK_FUNCTION void write_heads(const Stream& stream, bool interleaved, const
     const Unit unit = unit_of<N, F>(stream, interleaved, index);
     finish_units<T, N, F>(
         stream, interleaved, batch, unit, load_units<T, N, F>(stream, batch, unit), factors,
-        [&](auto...) { return load_gains<T, N, F>(stream.norm, unit); },
+        [&](auto...) { return load_weights<T, N, F>(stream.norm, unit); },
         [&](auto...) { return token.angles.template turn<F>(index); });
   }
 }

@@ -18,21 +18,28 @@ class Whole {
   Value value_;
 };
 
-/// Lays fields end to end in words, and calls move(field, its first word) for each.
+/// Lays fields end to end, and calls move(field, its first byte) for each.
 template <class Move>
-struct WordWalk {
+struct FieldWalk {
   Move move;
-  int at = 0;
+  unsigned at = 0;
 
   template <class Field, class... Rest>
   ROPEWALK_FUNCTION constexpr void operator()(Field& field, Rest&... rest) {
-    if (alignof(Field) == 8) at += at % 2;
+    at += (0 - at) % alignof(Field);
     move(field, at);
-    at += (sizeof(Field) + 3) / 4;
+    at += sizeof(Field);
     if constexpr (sizeof...(rest) > 0) (*this)(rest...);
   }
 
-  /// For strides that are known to have 32 bits.
+  /// For a count of which it only matters whether it is 0.
+  ROPEWALK_FUNCTION constexpr void flag(std::uint32_t& count) {
+    bool is_set = count != 0;
+    (*this)(is_set);
+    count = is_set ? 1 : 0;
+  }
+
+  /// For values that are known to have 32 bits.
   template <class... Rest>
   ROPEWALK_FUNCTION constexpr void near(std::int64_t& stride, Rest&... rest) {
     auto word = static_cast<std::uint32_t>(stride);
@@ -47,13 +54,13 @@ template <class Value, class Fields>
 class Packed {
  public:
   void set(Value value) {
-    WordWalk<Store> walk{{words_}};
+    FieldWalk<Store> walk{{words_}};
     Fields::of(value, walk);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Value get() const {
     Value value;
-    WordWalk<Load> walk{{words_}};
+    FieldWalk<Load> walk{{words_}};
     Fields::of(value, walk);
     return value;
   }
@@ -62,11 +69,11 @@ class Packed {
   struct Store {
     std::uint32_t* words;
     template <class Field>
-    ROPEWALK_FUNCTION void operator()(const Field& field, int at) const {
-      if constexpr (sizeof(Field) < 4) {
-        words[at] = static_cast<std::uint32_t>(field);
+    ROPEWALK_FUNCTION void operator()(const Field& field, unsigned at) const {
+      if constexpr (sizeof(Field) == 1) {
+        words[at / 4] |= static_cast<std::uint32_t>(field) << (at % 4 * 8);
       } else {
-        memcpy(words + at, &field, sizeof(Field));
+        memcpy(words + at / 4, &field, sizeof(Field));
       }
     }
   };
@@ -74,26 +81,26 @@ class Packed {
   struct Load {
     const std::uint32_t* words;
     template <class Field>
-    ROPEWALK_FUNCTION void operator()(Field& field, int at) const {
-      if constexpr (sizeof(Field) < 4) {
-        field = static_cast<Field>(words[at]);
+    ROPEWALK_FUNCTION void operator()(Field& field, unsigned at) const {
+      if constexpr (sizeof(Field) == 1) {
+        field = static_cast<Field>(words[at / 4] >> (at % 4 * 8) & 0xff);
       } else {
         field = bit_cast<Field>(
-            generate<std::uint32_t, sizeof(Field) / 4>([&](int i) { return words[at + i]; }));
+            generate<std::uint32_t, sizeof(Field) / 4>([&](int i) { return words[at / 4 + i]; }));
       }
     }
   };
 
   struct Skip {
     template <class Field>
-    ROPEWALK_FUNCTION constexpr void operator()(const Field& /*field*/, int /*at*/) const {}
+    ROPEWALK_FUNCTION constexpr void operator()(const Field& /*field*/, unsigned /*at*/) const {}
   };
 
-  static constexpr int kWords = [] {
+  static constexpr unsigned kWords = [] {
     Value value;
-    WordWalk<Skip> walk;
+    FieldWalk<Skip> walk;
     Fields::of(value, walk);
-    return walk.at;
+    return (walk.at + 3) / 4;
   }();
 
   alignas(8) std::uint32_t words_[kWords > 0 ? kWords : 1] = {};

@@ -139,6 +139,10 @@ void StreamSteps::require_shape_of_operand(Argument argument, std::int64_t heads
 }
 
 void StreamSteps::use_encoding(Argument stored, const Array& scale) {
+  if (stored.array.type == Type::bits8 && is_activation(operand_.array.type)) {
+    check_.refuse(stored.name, " holds plain bytes; to quantise ", operand_.name,
+                  ", view them as float8_e4m3 or float8_e5m2");
+  }
   if (!is_fp8(stored.array.type) || !is_activation(operand_.array.type)) {
     check_.require_type(stored, operand_.array.type, operand_.name);
     if (!scale.is_given()) return;
@@ -172,7 +176,7 @@ void StreamSteps::use_pages(Argument pages, const PageLayout& layout) {
            byte_stride(array, 2),
            byte_stride(array, 3),
            byte_stride(array, 4),
-           Divisor<std::uint32_t>(static_cast<std::uint32_t>(array.extent[4]))};
+           Divisor(static_cast<std::uint32_t>(array.extent[4]))};
   if (!layout.group_scales.is_given()) return;
 
   // Each group of channels with a scale of its own is treated as a head.

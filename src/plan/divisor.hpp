@@ -2,56 +2,38 @@
 
 #include <bit>
 #include <cstdint>
-#include <limits>
-#include <type_traits>
 
 #include "ropewalk/detail/portability.hpp"
 
 namespace ropewalk::detail {
 
-template <class Word>
 struct Division {
-  Word quotient;
-  Word remainder;
+  std::uint32_t quotient;
+  std::uint32_t remainder;
 };
 
-/// Divides by multiplying, which a GPU does some twenty times faster.
-/// Exact for every numerator whose top bit is clear.
-template <class Word>
+/// Divides by multiplying: three instructions on a GPU. Exact for every numerator below 2^31.
 class Divisor {
  public:
   Divisor() = default;
 
-  explicit Divisor(Word value)
-      : value_(value), shift_(static_cast<int>(std::bit_width(static_cast<Word>(value - 1)))) {
-    if (std::has_single_bit(value)) return;
-    using Wide = std::conditional_t<kBits == 32, std::uint64_t, __uint128_t>;
-    multiplier_ = static_cast<Word>((Wide{1} << (kBits - 1 + shift_)) / value + 1);
-  }
+  explicit Divisor(std::uint32_t value)
+      : negated_(0 - value),
+        shift_(31 + static_cast<std::uint32_t>(std::bit_width(value - 1))),
+        multiplier_(static_cast<std::uint32_t>(((std::uint64_t{1} << shift_) - 1) / value + 1)) {}
 
-  [[nodiscard]] ROPEWALK_FUNCTION Word value() const { return value_; }
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t value() const { return 0 - negated_; }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Division<Word> divide(Word numerator) const {
-    const Word quotient = upper_product(2 * numerator, multiplier_) >> shift_;
-    return {quotient, numerator - quotient * value_};
+  [[nodiscard]] ROPEWALK_FUNCTION Division divide(std::uint32_t numerator) const {
+    const auto quotient =
+        static_cast<std::uint32_t>(std::uint64_t{numerator} * multiplier_ >> shift_);
+    return {quotient, numerator + quotient * negated_};
   }
 
  private:
-  static constexpr int kBits = std::numeric_limits<Word>::digits;
-
-  ROPEWALK_FUNCTION static Word upper_product(Word a, Word b) {
-#ifdef __CUDA_ARCH__
-    if constexpr (kBits == 32) return __umulhi(a, b);
-    return __umul64hi(a, b);
-#else
-    if constexpr (kBits == 32) return static_cast<Word>((std::uint64_t{a} * b) >> 32);
-    return static_cast<Word>((__uint128_t{a} * b) >> kBits);
-#endif
-  }
-
-  Word value_ = 1;
-  Word multiplier_ = Word{1} << (kBits - 1);
-  int shift_ = 0;
+  std::uint32_t negated_ = UINT32_MAX;
+  std::uint32_t shift_ = 31;
+  std::uint32_t multiplier_ = 1U << 31;
 };
 
 }  // namespace ropewalk::detail

@@ -73,7 +73,7 @@ Features features_of(const Rotation& rotation) {
          (rotation.steps != nullptr ? kComputed : table) |
          when(rotation.axes > 1 || !rotation.table_is_packable, kPerPair) |
          when(rotation.adapters.data != nullptr, kAdapters) | when(is_ragged, kRagged) |
-         when(rotation.positions.data == nullptr && !is_ragged, kTokenAngles);
+         (rotation.positions.data != nullptr ? kIds : when(!is_ragged, kTokenAngles));
 }
 
 Features features_of(const Addressing& addressing) {
@@ -85,11 +85,13 @@ Features features_of(const Addressing& addressing) {
 bool is_far(const Plan& plan) {
   const Rotation& rotation = plan.rotation;
   const Addressing& addressing = plan.addressing;
-  std::int64_t all = plan.tokens | rotation.positions.stride | rotation.adapters.stride |
-                     rotation.cos.row_stride | rotation.sin.row_stride | rotation.cos.pair_stride |
-                     rotation.sin.pair_stride |
-                     (rotation.enabled ? rotation.position_limit - 1 : 0) |
-                     addressing.entries.stride | addressing.slots;
+  std::int64_t all =
+      plan.tokens | rotation.positions.stride | rotation.adapters.stride | rotation.cos.row_stride |
+      rotation.sin.row_stride | rotation.cos.pair_stride | rotation.sin.pair_stride |
+      (rotation.enabled ? rotation.position_limit - 1 : 0) | addressing.entries.stride |
+      addressing.block_table.stride | addressing.block_table_row_stride;
+  // These are divided, and a Divisor takes 31 bits.
+  if ((addressing.slots | addressing.longest_sequence) >> 31 != 0) return true;
   for (int i = 0; i < plan.stream_count; ++i) {
     const Stream& stream = plan.streams[i];
     for (const Rows* rows : {&stream.source, &stream.target}) {
@@ -132,6 +134,7 @@ Features features_of(const Plan& plan, const Stream& stream, int pack) {
          when(stream.encoding.fp8 == Type::float8_e4m3, kE4m3) |
          when(stream.encoding.fp8 == Type::float8_e5m2, kE5m2) |
          when(stream.encoding.scale_per_slot, kSlotScales) | when(stream.norm.enabled, kNorm) |
+         when(stream.norm.weight_is_float32 && plan.type != Type::float32, kFloatGains) |
          when(is_partial || has_odd_packs, kUneven) | when(plan.gathers, kGather);
 }
 
@@ -139,7 +142,7 @@ Features features_of(const Plan& plan, int pack) {
   Features features =
       features_of(plan.rotation) | features_of(plan.addressing) | when(is_far(plan), kFar);
   for (int i = 0; i < plan.stream_count; ++i) features |= features_of(plan, plan.streams[i], pack);
-  return features;
+  return features | when(plan.stream_count > most_streams(features), kFourStreams);
 }
 
 }  // namespace ropewalk::detail

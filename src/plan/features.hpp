@@ -28,14 +28,19 @@ inline constexpr Features kE4m3 = 1U << 13;
 inline constexpr Features kE5m2 = 1U << 14;
 inline constexpr Features kSlotScales = 1U << 15;
 inline constexpr Features kNorm = 1U << 16;
-inline constexpr Features kUneven = 1U << 17;     ///< Rows that are not simply two equal halves.
-inline constexpr Features kFar = 1U << 18;        ///< Strides or counts that 32 bits cannot hold.
-inline constexpr Features kUnrotated = 1U << 19;  ///< Some streams rotate, but not all.
-inline constexpr Features kGather = 1U << 20;     ///< A copy with this one does nothing but gather.
+inline constexpr Features kUneven = 1U << 17;      ///< Rows that are not simply two equal halves.
+inline constexpr Features kFar = 1U << 18;         ///< Strides or counts that 32 bits cannot hold.
+inline constexpr Features kUnrotated = 1U << 19;   ///< Some streams rotate, but not all.
+inline constexpr Features kIds = 1U << 20;         ///< Positions are listed, one for each token.
+inline constexpr Features kFloatGains = 1U << 21;  ///< Norm weights in float32, unlike the heads.
+inline constexpr Features kFourStreams = 1U << 22;
+inline constexpr Features kGather = 1U << 23;  ///< A copy with this one does nothing but gather.
 
-// No call needs these; they change how a copy uses the caches.
-inline constexpr Features kCached = 1U << 21;   ///< A GPU's caches may keep the activations.
-inline constexpr Features kStreams = 1U << 22;  ///< A CPU heeds is_streamed.
+// No call needs these hints; they change how a copy uses the machine.
+inline constexpr Features kCached = 1U << 24;   ///< A GPU's caches may keep the activations.
+inline constexpr Features kAbreast = 1U << 25;  ///< A GPU's threads cross a head of every stream.
+inline constexpr Features kByWarp = 1U << 26;   ///< No warp serves two streams.
+inline constexpr Features kStreams = 1U << 27;  ///< A CPU heeds is_streamed.
 
 inline constexpr Features kPairings = kHalfSplit | kInterleaved;
 inline constexpr Features kTables = kFloatTable | kNativeTable;
@@ -49,6 +54,11 @@ ROPEWALK_FUNCTION constexpr bool has(Features set, Features any) { return (set &
 
 /// A lean copy takes it for granted that a call rotates if it can, and has a cache if it can.
 ROPEWALK_FUNCTION constexpr bool is_lean(Features set) { return !has(set, kUneven); }
+
+constexpr int most_streams(Features set) {
+  if (has(set, kFourStreams)) return 4;
+  return has(set, kCache) && has(set, kPairings) ? 3 : 2;
+}
 
 constexpr bool covers(Features compiled, Features needed) {
   const auto agree_on = [=](Features any) { return has(compiled, any) == has(needed, any); };

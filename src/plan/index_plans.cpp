@@ -190,7 +190,9 @@ void plan_addressing(Checker& check, Argument first, const CacheLayout& cache,
   addressing.enabled = true;
   addressing.pages = keys.extent[0];
   addressing.slots = keys.extent[0] * keys.extent[1];
-  addressing.page_size = Divisor<std::uint64_t>(static_cast<std::uint64_t>(keys.extent[1]));
+  addressing.page_size = keys.extent[1];
+  addressing.near_page_size =
+      Divisor(static_cast<std::uint32_t>(std::min<std::int64_t>(keys.extent[1], INT32_MAX)));
 
   addressing.by_block_table = slots.block_table.is_given();
   const Argument entries = addressing.by_block_table ? Argument{"lengths", slots.lengths}

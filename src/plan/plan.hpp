@@ -28,7 +28,7 @@ struct CacheRows {
   std::int64_t head_stride = 0;
   std::int64_t chunk_stride = 0;
   std::int64_t channel_stride = 0;
-  Divisor<std::uint32_t> x;
+  Divisor x;
   bool is_streamed = false;
 };
 
@@ -119,7 +119,8 @@ struct Addressing {
   std::int64_t entry_count = 0;
   std::int64_t pages = 0;
   std::int64_t slots = 0;
-  Divisor<std::uint64_t> page_size;
+  std::int64_t page_size = 0;
+  Divisor near_page_size;  ///< For a call that is not kFar.
 
   Indices block_table;  ///< Strided by column.
   std::int64_t block_table_row_stride = 0;

@@ -81,9 +81,14 @@ ROPEWALK_FUNCTION Two<Bits<T, N>> narrow_to(T type, const Two<Pack<E, N>>& x) {
   return {narrow_to(type, x.first), narrow_to(type, x.second)};
 }
 
-template <class T, class P>
-ROPEWALK_FUNCTION auto widen(const P& bits) {
-  return widen_from(T{}, bits);
+/// Leaves a pack as it is if it holds reals already.
+template <class T, class Word, int Words>
+ROPEWALK_FUNCTION auto widen(const Pack<Word, Words>& bits) {
+  if constexpr (std::is_floating_point_v<Word>) {
+    return bits;
+  } else {
+    return widen_from(T{}, bits);
+  }
 }
 
 template <class T, class P>

@@ -63,6 +63,16 @@ inline constexpr unsigned kMaxTeam = 32;
 inline constexpr unsigned kMaxTeam = 1;
 #endif
 
+/// For a condition on which all kMaxTeam threads around the caller agree. Told so, a compiler keeps
+/// what follows from it once for them all, and not in each one's registers.
+ROPEWALK_FUNCTION bool agreed(bool condition) {
+#ifdef __CUDA_ARCH__
+  return __any_sync(~0U, condition) != 0;
+#else
+  return condition;
+#endif
+}
+
 /// Combines each of `values` over an aligned team of `size` threads, a power of two, and gives the
 /// results to all. All kMaxTeam threads around the caller must get here together.
 template <class E, int Count, class Combine>
