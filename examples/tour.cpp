@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
   const RmsNorm norm{.weight = weight, .epsilon = 1e-6};
   const auto cache = paged_cache(nhd_pages(scaled(keys, scale)), nhd_pages(scaled(values, scale)));
   rope_and_cache(exec, q, k, v, computed_angles(steps, positions), cache, slot_mapping(slots),
-                 {.q_norm = norm, .k_norm = norm});
+                 {.pairing = config.pairing, .q_norm = norm, .k_norm = norm});
 
   Kokkos::deep_copy(exec, slots, 64);
   Status status;

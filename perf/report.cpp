@@ -49,7 +49,9 @@ bool Report::ReportContext(const Context& machine) {
   for (const auto& [key, value] : facts_)
     std::cout << std::left << std::setw(17) << key << value << "\n";
   std::cout << "\nEach arm is checked before it is timed. * marks inputs of less than four times "
-               "the cache.\n\n"
+               "the cache.\nT is tokens, H heads, D head size and R rotary width. Stream is the "
+               "memory's best rate, and\ntouch moves a case's bytes with no arithmetic: see "
+               "docs/performance.md.\n\n"
             << std::setw(18) << "" << std::right;
   for (const Column& column : kColumns) {
     std::cout << std::setw(11) << column.heading;

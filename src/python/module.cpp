@@ -134,6 +134,7 @@ auto make_table(const std::vector<double>& radians, double magnitude, std::int64
 void bind_models(nb::module_& module) {
   nb::class_<RopeConfig>(module, "RopeConfig")
       .def_ro("head_size", &RopeConfig::head_size)
+      .def_ro("max_positions", &RopeConfig::max_positions)
       .def_ro("softmax_factor", &RopeConfig::softmax_factor)
       .def_prop_ro("interleaved",
                    [](const RopeConfig& c) { return c.pairing == Pairing::interleaved; })

@@ -41,6 +41,14 @@ def ones(*shape, **options):
             "latent_width is 40",
         ),
         (lambda p: rw.Rope.from_config({"model_type": "novel"}), rw.Error, "pairing is not known"),
+        (lambda p: rw.Rope(128), TypeError, "make_frequencies"),
+        (lambda p: rw.Rope.from_config(LLAMA, 4096), TypeError, "layer_type is a"),
+        (lambda p: rw.Rope.from_config(LLAMA, seq_len="long"), TypeError, "seq_len is a str"),
+        (
+            lambda p: rw.apply_rope(ones(), None, ROPE.angles(p), q_out=ones(dtype=torch.uint8)),
+            rw.Error,
+            "view them as float8_e4m3",
+        ),
         (lambda p: rw.Rope.from_config("no/such/file"), rw.Error, "cannot read the file"),
     ],
 )

@@ -41,6 +41,12 @@ def test_a_config_may_be_a_file_a_folder_or_a_dict(tmp_path):
         assert rw.Rope.from_config(source).frequencies == tuple(rw.make_frequencies(32, 100))
 
 
+def test_a_config_gives_its_length_and_takes_adapters():
+    rope = rw.Rope.from_config({**LLAMA, "max_position_embeddings": 10}, linear_factors=[2, 1])
+    assert rope.max_positions == 10
+    assert rope.row_offsets(10) == [0, 20]
+
+
 def test_a_rope_can_be_copied_and_pickled():
     rope = rw.Rope([0.5, 0.25], magnitude=2, pairing="interleaved")
     for clone in (copy.deepcopy(rope), pickle.loads(pickle.dumps(rope))):

@@ -11,6 +11,7 @@ class Error(ValueError): ...
 
 class RopeConfig:
     head_size: int
+    max_positions: int | None
     softmax_factor: float
     interleaved: bool
     radians: list[float]

@@ -7,7 +7,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from . import _native
 from ._angles import Angles, Pairing, RaggedPositions, flat_positions, is_interleaved
@@ -48,12 +48,15 @@ class Rope:
         axis_map: Iterable[int] | None = None,
         linear_factors: Iterable[float] = (1.0,),
     ) -> None:
+        if not isinstance(frequencies, Iterable):
+            raise wrong_kind("frequencies", frequencies, "a list, such as make_frequencies(128)")
         self._frequencies = tuple(map(float, frequencies))
         self._magnitude = magnitude
         self._interleaved = is_interleaved(pairing)
         self._axis_map = None if axis_map is None else tuple(axis_map)
         self._factors = tuple(linear_factors)
         self._head_size: int | None = None
+        self._max_positions: int | None = None
         self._softmax_factor = 1.0
         self._keep_steps()
 
@@ -65,12 +68,17 @@ class Rope:
         seq_len: int | None = None,
         *,
         pairing: Pairing | None = None,
+        linear_factors: Iterable[float] = (1.0,),
     ) -> Rope:
         """Reads a config.json, its folder, or its contents as a dict.
 
         layer_type is needed if layers differ, and pairing if the model type is unknown.
         seq_len, the largest position + 1, picks the regime of dynamic NTK and LongRoPE.
         """
+        if not isinstance(layer_type, str | None):
+            raise wrong_kind("layer_type", layer_type, "a name, such as 'full_attention'")
+        if seq_len is not None and not isinstance(seq_len, SupportsIndex):
+            raise wrong_kind("seq_len", seq_len, "an integer")
         options = _native.ConfigOptions(
             layer_type, seq_len, None if pairing is None else is_interleaved(pairing)
         )
@@ -89,7 +97,9 @@ class Rope:
             magnitude=config.magnitude,
             axis_map=config.axis_map,
             pairing="interleaved" if config.interleaved else "half_split",
+            linear_factors=linear_factors,
         )
+        rope._max_positions = config.max_positions
         rope._head_size = config.head_size
         rope._softmax_factor = config.softmax_factor
         return rope
@@ -118,6 +128,11 @@ class Rope:
     def head_size(self) -> int | None:
         """From the config, if there was one. For MLA models, the width of the rope part."""
         return self._head_size
+
+    @property
+    def max_positions(self) -> int | None:
+        """The config's max_position_embeddings, if it states one."""
+        return self._max_positions
 
     @property
     def softmax_factor(self) -> float:
@@ -159,7 +174,10 @@ class Rope:
         )
 
     def table(self, rows: int) -> NDArray[np.float32]:
-        """[rows, rotary_dim] for table_angles. Adapter j gets ceil(rows * factor j) rows."""
+        """[rows, rotary_dim] for table_angles, which also needs pairing=self.pairing.
+
+        Adapter j gets ceil(rows * factor j) rows.
+        """
         return _native.make_table(self._frequencies, self._magnitude, rows, self._factors)
 
     def row_offsets(self, rows: int) -> list[int]:
