@@ -15,12 +15,14 @@ struct Tactic {
   Features hints = 0;
 };
 
-/// More heads spread the cost of a thread's indices and angles, but take registers.
+/// More heads spread the cost of a thread's indices and angles, but take registers. MLA's large
+/// separate outputs are written faster if they may stay in the cache.
 constexpr Tactic tactic_for_many_waves(Features copy, int pack) {
   if (!is_lean(copy)) return {.depth = pack == 1 ? 4 : 2};
   if (has(copy, kNorm)) return {.depth = 2, .hints = kByWarp};
   if (has(copy, kPerPair) || (has(copy, kAdapters) && pack == 4)) return {.depth = 4};
   if (has(copy, kFp8)) return {.depth = 2};
+  if (has(copy, kFourStreams) && !has(copy, kScatter)) return {.hints = kCached};
   if (has(copy, kComputed) && has(copy, kCache)) return {.depth = 1};
   return {.depth = has(copy, kUnrotated) ? 2 : 1};
 }
@@ -54,7 +56,7 @@ void visit_tactic(const Plan& plan, int concurrency, const Launch& launch) {
       // A concat is fastest if neighbouring threads write neighbouring bytes of its result.
       if (plan.streams[0].heads == plan.streams[plan.stream_count - 1].heads) {
         if (is_medium) return launch.template operator()<Tactic{.depth = 4, .hints = kAbreast}>();
-        return launch.template operator()<Tactic{.depth = 2, .hints = kAbreast}>();
+        return launch.template operator()<Tactic{.depth = 2, .hints = kAbreast | kCached}>();
       }
     } else if constexpr (large.depth == 1) {
       if (is_medium) return launch.template operator()<Tactic{.depth = 2}>();
