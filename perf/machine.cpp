@@ -122,6 +122,7 @@ class CudaMachine : public KokkosMachine<Kokkos::Cuda> {
   CudaMachine() : KokkosMachine(Kokkos::Experimental::partition_space(Kokkos::Cuda(), 1)[0]) {
     card = exec().cuda_device_prop().name;
     cache_bytes = exec().cuda_device_prop().l2CacheSize;
+    other_data_ = decltype(other_data_)("perf::other_data", 4 * cache_bytes / sizeof(int));
     std::size_t free = 0;
     std::size_t total = 0;
     require_success(cudaMemGetInfo(&free, &total));
@@ -132,11 +133,15 @@ class CudaMachine : public KokkosMachine<Kokkos::Cuda> {
   }
 
   std::vector<double> time(const std::vector<Work>& calls, int samples) override {
+    // A model's earlier kernels fill the cache too. Without this, the order of the arms would
+    // count.
+    Kokkos::deep_copy(exec(), other_data_, 1);
     return uses_graphs_ ? time_graph(exec().cuda_stream(), calls, samples)
                         : KokkosMachine::time(calls, samples);
   }
 
  private:
+  Kokkos::View<int*, Kokkos::Cuda> other_data_;
   bool uses_graphs_;
 };
 #endif

@@ -116,6 +116,8 @@ def main() -> None:
         if case.bytes_touched > room:
             print("  skipped: too large for this device", file=sys.stderr)
             continue
+        if options.device == "cuda" and not results.rows:
+            run_case(case, options, cache_bytes, results)  # A process's first timing runs fast.
         results.rows.append(run_case(case, options, cache_bytes, results))
         results.save(options.save_path)
         torch.cuda.empty_cache()

@@ -56,6 +56,12 @@ def _side_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
 
+def _fill_the_cache() -> None:
+    """With other data, as a model's earlier kernels do. Else the order of providers would count."""
+    size = torch.cuda.get_device_properties(None).L2_cache_size
+    torch.ones(4 * size, dtype=torch.uint8, device="cuda")
+
+
 def _replay(calls: Sequence[Call], samples: int) -> list[float]:
     graph = torch.cuda.CUDAGraph()
     events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]  # type: ignore[no-untyped-call]
@@ -69,6 +75,7 @@ def _replay(calls: Sequence[Call], samples: int) -> list[float]:
                 call()
         finally:
             graph.capture_end()
+        _fill_the_cache()
         graph.replay()
         for event in events:
             graph.replay()
