@@ -120,7 +120,7 @@ struct Addressing {
   std::int64_t pages = 0;
   std::int64_t slots = 0;
   std::int64_t page_size = 0;
-  Divisor near_page_size;  ///< For a call that is not kFar.
+  Divisor near_page_size;  ///< Valid if page_size has 31 bits.
 
   Indices block_table;  ///< Strided by column.
   std::int64_t block_table_row_stride = 0;
