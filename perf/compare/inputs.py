@@ -1,153 +1,129 @@
-"""The tensors of a case: several sets, so that a run does not stay in cache."""
+"""The tensors of a case, on PyTorch's default device: several sets, so that none stays in cache."""
 
-import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .cases import BASE, FACTORS, POSITIONS, Case
+from .angles import linear_factors, make_table
+from .cache import FP8_SCALE, make_cache
+from .cases import POSITIONS, Case
+from .places import Sequences, make_places, make_sequences
 
-FP8_SCALE = 2.0**-5
+# The order in memory of [sets, tokens, heads, width].
+_AXES = {"left": (0, 3, 2, 1), "head_major": (0, 2, 1, 3)}
 
 
 @dataclass
 class Tokens:
-    """One set. For MLA, q and k are the rope parts and v is the latent."""
+    """One set. For MLA, q and k are the rope parts, v is the latent, and whole is the concat."""
 
-    qkv: Tensor
+    packed: Tensor  # The buffer that k and v, and q unless it is MLA's, are slices of.
     q: Tensor
     k: Tensor
     v: Tensor
+    q_out: Tensor
+    k_out: Tensor
     nope: Tensor
     whole: Tensor
+
     positions: Tensor
     adapters: Tensor
     row_offsets: Tensor
+    table_rows: Tensor  # positions + row_offsets, in int64
     cos: Tensor
     sin: Tensor
-    slots: Tensor
+
+    slots: Tensor  # In int64, whatever the case's index type.
     block_table: Tensor
+    bounds: Tensor
+    pasts: Tensor
     lengths: Tensor
 
 
-def exact_angles(case: Case, positions: Tensor, factors: Tensor | float = 1.0) -> Tensor:
-    pairs = torch.arange(case.rotary_dim // 2, dtype=torch.float64, device=positions.device)
-    return (positions.double() / factors)[:, None] * BASE ** (-2 * pairs / case.rotary_dim)
-
-
 class Inputs:
-    def __init__(self, case: Case, sets: int, device: torch.device) -> None:
-        self.case, self.device = case, device
-        self._rows = sets * case.tokens
-        self.weight = 1 + self._noise(case.head_size) / 4
-        self.scale = torch.full((1,), FP8_SCALE, device=device)
-        tables = [self._table(factor) for factor in (FACTORS if case.has_adapters else (1.0,))]
-        self.table = torch.cat(tables)
+    """A tensor that the case does not use is empty."""
 
-        positions = torch.randint(POSITIONS, (self._rows,), device=device)
-        adapters = torch.randint(len(tables), (self._rows,), device=device)
-        starts = torch.tensor([0] + [len(table) for table in tables], device=device).cumsum(0)
-        looked_up = self.table[positions] if case.decode_length else self._noise(self._rows, 0)
-        cos, sin = (half.to(case.dtype).contiguous() for half in looked_up.tensor_split(2, dim=1))
-        everything = Tokens(
-            *self._activations(),
-            positions,
-            adapters,
-            starts[adapters],
-            cos,
-            sin,
-            *self._places(sets),
-        )
-        parts = (getattr(everything, field.name).split(case.tokens) for field in fields(Tokens))
-        self.sets = [Tokens(*part) for part in zip(*parts, strict=True)]
+    def __init__(self, case: Case, sets: int) -> None:
+        self.case, self._sets = case, sets
+        self.weight, self.weight_minus_one = torch.empty(2, case.head_size, dtype=case.element)
+        self.scale = torch.full((1,), FP8_SCALE)
+        exact_table = make_table(case)
+        self.table, self.native_table = exact_table.float(), exact_table.to(case.element)
+        self.case_table = self.native_table if case.angle_dtype == "native" else self.table
 
-    def _noise(self, *shape: int) -> Tensor:
-        return torch.empty(shape, dtype=self.case.dtype, device=self.device).uniform_(-1, 1)
-
-    def _table(self, factor: float) -> Tensor:
-        angles = exact_angles(
-            self.case, torch.arange(int(POSITIONS * factor), device=self.device), factor
-        )
-        return torch.cat([angles.cos(), angles.sin()], dim=1).float()
-
-    def _activations(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
-        case, rows = self.case, self._rows
-        none, heads, size = self._noise(rows, 0, 0), case.q_heads, case.head_size
-        if case.job == "gqa":
-            counts = [heads, case.kv_heads, case.kv_heads]
-            qkv = self._noise(rows, sum(counts), size) if case.packed_qkv else none
-            q, k, v = (
-                torch.split(qkv, counts, dim=1)
-                if case.packed_qkv
-                else (self._noise(rows, n, size) for n in counts)
-            )
-            return qkv, q, k, v, none, none
-        whole, one_head = (
-            self._noise(rows, heads, size + case.rotary_dim),
-            self._noise(rows, 1, size + case.rotary_dim),
-        )
-        if case.job == "concat":
-            return (
-                none,
-                one_head[..., size:],
-                none,
-                none,
-                self._noise(rows, heads, 2 * size)[..., :size],
-                whole,
-            )
-        q = self._noise(rows, heads, case.rotary_dim)
-        return (
-            one_head,
-            q,
-            one_head[..., size:],
-            one_head[..., :size],
-            self._noise(rows, heads, size),
-            whole,
-        )
-
-    def _places(self, sets: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Allocates the cache too. At decode a token writes one page, so sets share the others."""
-        case, rows = self.case, self._rows
-        pages = (
-            case.tokens * max(sets, 8) if case.decode_length else math.ceil(rows / case.page_size)
-        )
-        self._allocate_cache(pages if case.cache else 0)
-        columns = torch.arange(8, device=self.device) * case.tokens
-        table = torch.randperm(pages, device=self.device)[
-            (torch.arange(rows, device=self.device)[:, None] + columns) % pages
+        sequences = make_sequences(case, sets)
+        places = make_places(case, sets, sequences)
+        if case.has_cache:
+            self.cache = make_cache(case, places.pages)
+        if case.operation == "gather_kv_cache":
+            self.cache.fill_with_noise()
+        tensors = {
+            **self._activations(),
+            **self._angles(sequences),
+            "slots": places.slots,
+            "block_table": places.block_table.int(),
+            "bounds": sequences.bounds.int(),
+            "pasts": sequences.pasts.int(),
+            "lengths": sequences.lengths.int(),
+        }
+        self.sets = [
+            Tokens(**dict(zip(tensors, one_set, strict=True)))
+            for one_set in zip(*(x.unbind() for x in tensors.values()), strict=True)
         ]
-        column, offset = divmod(case.decode_length - 1, case.page_size)
-        slots = table[:, column] * case.page_size + offset
-        if not case.decode_length:
-            slots = torch.randperm(pages * case.page_size, device=self.device)[:rows]
-        return (
-            slots,
-            table.int(),
-            torch.full((rows,), case.decode_length, dtype=torch.int32, device=self.device),
-        )
 
-    def _allocate_cache(self, pages: int) -> None:
-        case = self.case
-        heads, size, page = case.kv_heads, case.head_size, case.page_size
-        dtype = torch.float8_e4m3fn if case.fp8 else case.dtype
-        if case.job == "mla":
-            self.entries = torch.empty(
-                pages, page, size + case.rotary_dim, dtype=dtype, device=self.device
-            )
-            self.keys, self.values = (
-                self.entries[:, :, None, size:],
-                self.entries[:, :, None, :size],
-            )
-            return
-        shape = (pages, page, heads, size) if case.cache == "nhd" else (pages, heads, page, size)
-        self.values = torch.empty(shape, dtype=dtype, device=self.device)
-        key_shape = (pages, heads, size // 8, page, 8) if case.cache == "x-packed" else shape
-        self.keys = torch.empty(key_shape, dtype=dtype, device=self.device)
+    def set_weight(self, weight: Tensor) -> None:
+        self.weight.copy_(weight)
+        self.weight_minus_one.copy_(weight - 1)
 
+    def _noise(self, heads: int, width: int) -> Tensor:
+        shape = (self._sets, self.case.tokens, heads, width)
+        axes = _AXES.get(self.case.layout, (0, 1, 2, 3))
+        storage = torch.empty([shape[axis] for axis in axes], dtype=self.case.element)
+        return storage.uniform_(-1, 1).permute(axes)
 
-def by_slot(case: Case, pages: Tensor) -> Tensor:
-    """Keys or values as [pages, page_size, heads, ...]."""
-    if pages.dim() == 5:
-        return pages.movedim(3, 1)
-    return pages if case.cache == "nhd" else pages.transpose(1, 2)
+    def _activations(self) -> dict[str, Tensor]:
+        case, size = self.case, self.case.head_size
+        names = ("packed", "q", "k", "v", "q_out", "k_out", "nope", "whole")
+        x = dict.fromkeys(names, self._noise(0, 0))
+        sliced = self._packed() if case.layout == "packed" else {}
+        x |= {name: self._noise(*case.shapes[name]) for name in case.operands if name not in sliced}
+        x |= sliced
+        for name in "qk":
+            x[f"{name}_out"] = x[name] if case.in_place else self._noise(*x[name].shape[2:])
+        if case.has_concat:
+            is_beside_v = case.layout == "packed" and case.operation == "concat_mla_k"
+            x["nope"] = self._noise(case.q_heads, 2 * size if is_beside_v else size)[..., :size]
+            whole = self._noise(case.q_heads, size + case.rotary_dim)
+            x["whole"] = whole.to(torch.float8_e4m3fn) if case.fp8_result else whole
+        return x
+
+    def _packed(self) -> dict[str, Tensor]:
+        shapes = {name: self.case.shapes[name] for name in ("vk" if self.case.is_mla else "qkv")}
+        widths = [heads * width for heads, width in shapes.values()]
+        packed = self._noise(1, sum(widths))[:, :, 0]
+        slices = zip(shapes, packed.split_with_sizes(widths, dim=2), strict=True)
+        return {"packed": packed} | {
+            name: torch.unflatten(x, 2, shapes[name]) for name, x in slices
+        }
+
+    def _angles(self, sequences: Sequences) -> dict[str, Tensor]:
+        case, factors = self.case, linear_factors(self.case)
+        axes = (len(case.sections),) if case.sections else ()
+        positions = torch.randint(POSITIONS, (self._sets, *axes, case.tokens))
+        if case.positions == "ragged":
+            positions = sequences.places
+        adapters = torch.randint(len(factors), (self._sets, case.tokens))
+        row_offsets = POSITIONS * torch.tensor([0, *factors]).cumsum(0)[adapters]
+        table_rows = positions + row_offsets if case.adapters else positions
+        own_rows = table_rows if case.angles == "per_token" else table_rows[:, :0]
+        cos, sin = (half[own_rows] for half in self.case_table.chunk(2, dim=1))
+        index_type = torch.int32 if case.index_dtype == "int32" else torch.int64
+        return {
+            "positions": positions.to(index_type),
+            "adapters": adapters.to(index_type),
+            "row_offsets": row_offsets.to(index_type),
+            "table_rows": table_rows,
+            "cos": cos,
+            "sin": sin,
+        }

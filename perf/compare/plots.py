@@ -12,7 +12,7 @@ from .results import Results, Row
 
 def plot(results: Results, path: Path) -> None:
     by_family: dict[str, list[Row]] = defaultdict(list)
-    for row in results.rows:
+    for row in [row for row in results.rows if not row.group] or results.rows:
         by_family[row.family].append(row)
     families = {name: rows for name, rows in by_family.items() if len(rows) > 1} or by_family
     lines = math.ceil(len(families) / 4)
@@ -20,6 +20,7 @@ def plot(results: Results, path: Path) -> None:
     handles = {}
     for number, (family, rows) in enumerate(families.items()):
         axes = figure.add_subplot(lines, 4, number + 1, title=family, xscale="log", xlabel="tokens")
+        axes.title.set_fontsize(8)
         axes.set_yscale("log", base=2)
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
         axes.xaxis.set_minor_formatter(NullFormatter())

@@ -1,12 +1,15 @@
 """Checks a provider's result against float64, on a sample of the first set's tokens."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
-from .cases import EPSILON, FACTORS
-from .inputs import FP8_SCALE, Inputs, by_slot, exact_angles
+from .angles import axis_map, radians
+from .cache import FP8_SCALE, as_bits
+from .cases import EPSILON
+from .inputs import Inputs
+from .providers import Elsewhere, Form
+
+SAMPLED_TOKENS = 48
 
 
 class WrongResult(Exception):
@@ -16,81 +19,88 @@ class WrongResult(Exception):
 class Reference:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs, self._case, self._set = inputs, inputs.case, inputs.sets[0]
-        count = min(self._case.tokens, 48)
-        self._sample = torch.linspace(0, self._case.tokens - 1, count, device=inputs.device).long()
-        self._q, self._k, self._v = (
-            x[self._sample] for x in (self._set.q, self._set.k, self._set.v)
-        )
-        self._weight = inputs.weight.clone()
-        slots = self._set.slots[self._sample]
-        self._place = (slots // self._case.page_size, slots % self._case.page_size)
+        tokens = self._case.tokens
+        self._sample = torch.linspace(0, tokens - 1, min(tokens, SAMPLED_TOKENS)).long()
+        self._slots = self._set.slots[self._sample]
+        self._tensors = {"q": self._set.q, "k": self._set.k, "v": self._set.v}
+        self._given = {name: x[self._sample] for name, x in self._tensors.items()}
+        self._weight = (0.75 + torch.rand(self._case.head_size) / 2).to(self._case.element)
+        self._exact = {name: self._expected(name) for name in self._case.operands}
 
-    def check(self, call: Callable[[], object]) -> None:
-        """A call that does not leave q in place returns it, or both q and k."""
+    def check(self, form: Form) -> None:
         self._reset()
-        self._inputs.weight.copy_(self._weight)
-        returned = call()
+        returned = form(self._set)()
         # Timed with other weights, calls in place would end in subnormals, which slow a CPU.
-        self._inputs.weight.fill_(1)
+        self._inputs.set_weight(torch.ones_like(self._weight))
+        moved = returned if isinstance(returned, Elsewhere) else Elsewhere()
         case, first = self._case, self._set
-        if case.job == "concat":
-            parts = torch.split(first.whole, [case.head_size, case.rotary_dim], dim=2)
-            if not (
-                torch.equal(parts[0], first.nope)
-                and torch.equal(parts[1], first.q.expand_as(parts[1]))
-            ):
-                raise WrongResult("k is not an exact copy")
+        if case.operation == "gather_kv_cache":
+            self._expect_sample("k", first.k, self._exact["k"])
+            self._expect_sample("v", first.v, self._exact["v"])
             return
-        q, k = self._rotated(self._q), self._rotated(self._k)
-        q_out, k_out = returned if isinstance(returned, tuple) else (returned, first.k)
-        if case.job == "mla":
-            q_out, q = first.whole, torch.cat([first.nope[self._sample].double(), q], dim=2)
-        self._expect("q", _rows(q_out if isinstance(q_out, Tensor) else first.q, self._sample), q)
-        if case.cache is None:
-            self._expect("k", k_out[self._sample], k)
-            return
-        for name, pages, exact in (
-            ("keys", self._inputs.keys, k),
-            ("values", self._inputs.values, self._v.double()),
-        ):
-            self._expect(name, _rows(by_slot(case, pages), self._place).flatten(2), exact)
+        if case.has_concat:
+            self._check_concat(first.whole if moved.q is None else moved.q)
+        elif "q" in case.operands:
+            self._expect_sample("q", first.q_out if moved.q is None else moved.q, self._exact["q"])
+        if case.operands in ("qk", "qkv") and case.store_k:
+            self._expect_sample("k", first.k_out if moved.k is None else moved.k, self._exact["k"])
+        if case.has_cache:
+            cache = moved.cache or self._inputs.cache
+            keys, values = cache.keys.rows(self._slots), cache.value_rows(self._slots)
+            self._expect("the cache's keys", keys, self._exact["k"], cache.keys.storage.dtype)
+            self._expect("the cache's values", values, self._exact["v"], cache.values.storage.dtype)
 
     def _reset(self) -> None:
-        first = self._set
-        for target, values in ((first.q, self._q), (first.k, self._k), (first.v, self._v)):
-            target[self._sample] = values
-        first.whole[self._sample] = 9
-        for pages in (self._inputs.keys, self._inputs.values) if self._case.cache else ():
-            _as_bits(by_slot(self._case, pages))[self._place] = 0x70
+        """Restores the inputs, and spoils the outputs, so that no earlier result can pass."""
+        case, first = self._case, self._set
+        for output in (first.q_out, first.k_out, first.whole):
+            as_bits(output)[self._sample] = 0x70
+        for name, values in self._given.items():
+            self._tensors[name][self._sample] = values
+        if case.has_cache and case.operation != "gather_kv_cache":
+            self._inputs.cache.keys.spoil(self._slots)
+            self._inputs.cache.values.spoil(self._slots)
+        self._inputs.set_weight(self._weight)
 
-    def _rotated(self, x: Tensor) -> Tensor:
-        case, x = self._case, x.to(torch.float64, copy=True)
-        if case.norm:
+    def _expected(self, name: str) -> Tensor:
+        case, x = self._case, self._given[name].to(torch.float64, copy=True)
+        if case.operation == "gather_kv_cache":
+            cache = self._inputs.cache
+            return cache.keys.rows(self._slots) if name == "k" else cache.value_rows(self._slots)
+        if name != "v" and case.norm:
             x *= self._weight / (x.square().mean(2, keepdim=True) + EPSILON).sqrt()
-        factors = torch.tensor(FACTORS, device=x.device)[self._set.adapters[self._sample]]
-        angles = exact_angles(case, self._set.positions[self._sample], factors)[:, None]
-        pairs = case.rotary_dim // 2
-        a, b = (
-            (x[..., 0::2], x[..., 1::2])
-            if case.job == "mla"
-            else (x[..., :pairs], x[..., pairs : 2 * pairs])
-        )
-        a[:], b[:] = a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()
+        if name != "v" and case.rotates:
+            self._rotate(x[..., case.rotary_offset : case.rotary_offset + case.rotary_dim])
         return x
 
-    def _expect(self, name: str, found: Tensor, exact: Tensor) -> None:
+    def _rotate(self, x: Tensor) -> None:
+        case, positions = self._case, self._set.positions[..., self._sample].double()
+        by_pair = positions[axis_map(case)].T if case.sections else positions[:, None]
+        factors = 2 ** self._set.adapters[self._sample, None]
+        angles = radians(case, by_pair / factors)[:, None] * (-1 if case.inverse else 1)
+        a, b = x.tensor_split(2, dim=2) if case.is_half_split else (x[..., 0::2], x[..., 1::2])
+        a[:], b[:] = a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()
+
+    def _check_concat(self, whole: Tensor) -> None:
+        case, nope, name = self._case, self._set.nope, self._case.operands[0]
+        rope = self._exact[name].expand(-1, case.q_heads, -1)
+        self._expect_sample(name, whole, torch.cat([nope[self._sample].double(), rope], dim=2))
+        if not case.rotates and not case.fp8_result:
+            front, back = whole.split_with_sizes([case.head_size, case.rotary_dim], dim=2)
+            source = self._tensors[name].expand_as(back)
+            if not (torch.equal(front, nope) and torch.equal(back, source)):
+                raise WrongResult(f"{name} is not an exact copy")
+
+    def _expect_sample(self, name: str, result: Tensor, exact: Tensor) -> None:
+        rows = as_bits(result)[self._sample].view(result.dtype).double().view_as(exact)
+        scale = FP8_SCALE if result.dtype.itemsize == 1 else 1
+        self._expect(name, rows * scale, exact, result.dtype)
+
+    def _expect(self, name: str, found: Tensor, exact: Tensor, stored_as: torch.dtype) -> None:
         # Wide enough for the peers that form angles in float32 or compute in 16 bits.
-        allowed = (4 * torch.finfo(self._case.dtype).eps + 3e-3) * exact.abs().amax(2, keepdim=True)
-        is_fp8 = found.dtype.itemsize == 1
-        error = (found.double() * (FP8_SCALE if is_fp8 else 1) - exact).abs()
-        if not bool((error <= allowed + (exact.abs() / 16 if is_fp8 else 0)).all()):
-            raise WrongResult(f"{name} is off by {error.max():.3g}")
-
-
-def _as_bits(x: Tensor) -> Tensor:
-    """PyTorch cannot index fp8 on every device."""
-    return x.view(torch.uint8) if x.dtype.itemsize == 1 else x
-
-
-def _rows(x: Tensor, index: Tensor | tuple[Tensor, Tensor]) -> Tensor:
-    return _as_bits(x)[index].view(x.dtype)
+        largest = exact.abs().amax(2, keepdim=True)
+        allowed = (4 * torch.finfo(self._case.element).eps + 3e-3) * largest
+        rounding = torch.finfo(stored_as).eps / 2 * exact.abs()
+        error = (found - exact).abs()
+        if not bool((error <= allowed + rounding).all()):
+            raise WrongResult(f"an error of {error.max():.3g} in {name}")

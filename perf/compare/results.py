@@ -1,10 +1,11 @@
-"""What was measured, and its table."""
+"""What was measured, and its JSON form."""
 
 import json
-from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from .providers import NAMES
 from .timing import Timing
 
 
@@ -13,13 +14,31 @@ class Row:
     family: str
     tokens: int
     fits_in_cache: bool
+    plain_copy: Timing
+    group: str = ""  # If set, the rows that it is summarised with, against the plain copy.
     timings: dict[str, dict[str, Timing]] = field(default_factory=dict)  # By provider and form.
-    absences: dict[str, str] = field(default_factory=dict)
+    absences: dict[str, str] = field(default_factory=dict)  # By provider; failures are here too.
+    failed: list[str] = field(default_factory=list)  # Providers with an error or a wrong result.
+
+    @property
+    def title(self) -> str:
+        return f"{self.family}/T{self.tokens}"
+
+    def add_failure(self, provider: str, reason: str) -> None:
+        if provider in self.failed:
+            self.absences[provider] += f"; {reason}"
+        else:
+            self.failed.append(provider)
+            self.absences[provider] = reason
 
     def best(self, provider: str) -> float | None:
         return min(
             (timing.median for timing in self.timings.get(provider, {}).values()), default=None
         )
+
+    def percent_of_copy(self) -> float | None:
+        ours = self.best("ropewalk")
+        return 100 * self.plain_copy.median / ours if ours else None
 
     def lead(self, *, over_own_triton: bool) -> float | None:
         """The fastest other provider's time over ropewalk's."""
@@ -36,51 +55,30 @@ class Results:
     context: dict[str, str]
     rows: list[Row] = field(default_factory=list)
     host_us: dict[str, Timing] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)  # The reason, by case.
+    faults: dict[str, str] = field(default_factory=dict)  # The forms that made CUDA unusable.
 
     @property
     def providers(self) -> list[str]:
-        from .providers import NAMES
-
         return [name for name in NAMES if any(row.best(name) for row in self.rows)]
 
-    def save(self, folder: Path) -> None:
-        (folder / "results.json").write_text(json.dumps(asdict(self)))
-        (folder / "results.md").write_text(self.as_markdown())
+    def save(self, path: Path) -> None:
+        """In one step, so that a run that is stopped leaves a whole file."""
+        draft = path.with_suffix(".draft")
+        draft.write_text(json.dumps(asdict(self)))
+        draft.replace(path)
 
-    def as_markdown(self) -> str:
-        def cell(value: float | None) -> str:
-            return "" if value is None else f"{value:.2f}" if value < 100 else f"{value:.0f}"
 
-        lines = [f"- {key}: {value}" for key, value in self.context.items()]
-        lines += [
-            "",
-            "Median microseconds of each provider's best form.",
-            "A * marks inputs of less than four times the cache.",
-            "",
-        ]
-        headings = ["case", "tokens", *self.providers, "lead over published", "lead over all"]
-        lines += ["| " + " | ".join(headings) + " |", "|---" + "|--:" * (len(headings) - 1) + "|"]
-        for row in self.rows:
-            values = [
-                *map(row.best, self.providers),
-                row.lead(over_own_triton=False),
-                row.lead(over_own_triton=True),
-            ]
-            tokens = f"{row.tokens}{'*' if row.fits_in_cache else ''}"
-            lines.append("| " + " | ".join([row.family, tokens, *map(cell, values)]) + " |")
-        lines += ["", *self._absences()]
-        lines += [
-            f"- host cost of {name}: {timing.median:.1f} us"
-            for name, timing in self.host_us.items()
-        ]
-        return "\n".join(lines) + "\n"
+def load(path: Path) -> Results:
+    saved = json.loads(path.read_text())
+    rows = [_row(row) for row in saved["rows"]]
+    return replace(Results(**saved), rows=rows, host_us=_timings(saved["host_us"]))
 
-    def _absences(self) -> list[str]:
-        workloads: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for row in self.rows:
-            for provider, reason in row.absences.items():
-                workloads[provider, reason].add(row.family.split("/")[0])
-        return [
-            f"- {provider} ({', '.join(sorted(where))}): {reason}"
-            for (provider, reason), where in sorted(workloads.items())
-        ]
+
+def _row(saved: dict[str, Any]) -> Row:
+    timings = {provider: _timings(forms) for provider, forms in saved["timings"].items()}
+    return replace(Row(**saved), plain_copy=Timing(*saved["plain_copy"]), timings=timings)
+
+
+def _timings(saved: dict[str, list[float]]) -> dict[str, Timing]:
+    return {name: Timing(*values) for name, values in saved.items()}

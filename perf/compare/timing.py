@@ -19,14 +19,17 @@ class Timing(NamedTuple):
 
 
 def measure(
-    one_per_set: Sequence[Call], device: torch.device, bytes_touched: int, samples: int
+    one_per_set: Sequence[Call], device: torch.device, bytes_in_use: int, samples: int
 ) -> Timing:
     on_gpu = device.type == "cuda"
     # A sample of about a millisecond hides the cost of starting it.
-    guess = 4e-6 + bytes_touched / (2e12 if on_gpu else 2e10)
-    calls = list(one_per_set) * math.ceil(1e-3 / guess / len(one_per_set))
-    seconds = _replay(calls, samples) if on_gpu else [_clock(calls) for _ in range(samples + 1)][1:]
-    return _summary(seconds, len(calls))
+    guess = 4e-6 + bytes_in_use / (2e12 if on_gpu else 2e10)
+    rounds = math.ceil(1e-3 / guess / len(one_per_set))
+    if on_gpu:
+        seconds = _replay(one_per_set, rounds, samples)
+    else:
+        seconds = [_clock(list(one_per_set) * rounds) for _ in range(samples + 1)][1:]
+    return _summary(seconds, rounds * len(one_per_set))
 
 
 def measure_host(call: Call, samples: int) -> Timing:
@@ -62,7 +65,7 @@ def _fill_the_cache() -> None:
     torch.ones(4 * size, dtype=torch.uint8, device="cuda")
 
 
-def _replay(calls: Sequence[Call], samples: int) -> list[float]:
+def _replay(calls: Sequence[Call], rounds: int, samples: int) -> list[float]:
     graph = torch.cuda.CUDAGraph()
     events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]  # type: ignore[no-untyped-call]
     torch.cuda.synchronize()
@@ -71,8 +74,11 @@ def _replay(calls: Sequence[Call], samples: int) -> list[float]:
             call()
         graph.capture_begin()
         try:
-            for call in calls:
-                call()
+            # Else a call that allocates its result would reuse one buffer, which stays in cache.
+            results: list[object] = [None] * len(calls)
+            for number, call in list(enumerate(calls)) * rounds:
+                results[number] = None
+                results[number] = call()
         finally:
             graph.capture_end()
         _fill_the_cache()

@@ -22,7 +22,7 @@ def _prepared(argument: object) -> object:
     if isinstance(argument, list):
         return [_prepared(item) for item in argument]
     if isinstance(argument, Case):
-        return replace(argument, tokens=0, decode_length=min(argument.decode_length, 1))
+        return replace(argument, batch=0, seq_len=0)
     if not isinstance(argument, torch.Tensor):
         return argument
     alias = argument.detach()  # Hides that it is a view, whose base would be traced too.

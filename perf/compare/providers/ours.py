@@ -1,60 +1,127 @@
-"""ropewalk, with a table and with computed angles."""
+"""ropewalk, with the case's angles, and with computed ones where the case lists that method."""
 
-from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
 
 import ropewalk as rw
+from torch import Tensor
 
-from ..cases import BASE, EPSILON, FACTORS
+from ..angles import axis_map, linear_factors
+from ..cases import BASE, EPSILON, Case
 from ..inputs import Inputs, Tokens
-from . import Form, Forms, as_it_is
+from . import Call, Forms
+
+_PAGES = {
+    "nhd": rw.nhd_pages,
+    "hnd": rw.hnd_pages,
+    "x_packed": rw.x_packed_pages,
+    "transposed": rw.transposed_pages,
+}
 
 
 def forms(inputs: Inputs) -> Forms:
     case = inputs.case
-    if case.job == "concat":
-        return {"concat": as_it_is(lambda t: rw.concat_mla_k(t.whole, t.nope, t.q))}
+    if not case.rotates:
+        return {"concat" if case.has_concat else "plain": partial(_unrotated, inputs)}
     rope = rw.Rope(
         rw.make_frequencies(case.rotary_dim, BASE),
-        pairing="interleaved" if case.job == "mla" else "half_split",
-        linear_factors=FACTORS if case.has_adapters else (1,),
+        pairing=_pairing(case),
+        axis_map=axis_map(case),
+        linear_factors=linear_factors(case),
     )
-    pairing = rope.pairing
-
-    def table(t: Tokens) -> rw.Angles:
-        offsets = t.row_offsets if case.has_adapters else None
-        return rw.table_angles(inputs.table, t.positions, pairing=pairing, row_offsets=offsets)
-
-    def computed(t: Tokens) -> rw.Angles:
-        return rope.angles(t.positions, adapters=t.adapters if case.has_adapters else None)
-
-    if case.decode_length:
-        return {"per token": _form(inputs, lambda t: rw.token_angles(t.cos, t.sin))}
-    return {"table": _form(inputs, table), "computed": _form(inputs, computed)}
+    sources = [case.angles, *(["computed"] if "computed" in case.methods else [])]
+    return {name.replace("_", " "): partial(_rotating, inputs, rope, name) for name in sources}
 
 
-def _form(inputs: Inputs, angles: Callable[[Tokens], rw.Angles]) -> Form:
+def _unrotated(inputs: Inputs, t: Tokens) -> Call:
     case = inputs.case
-    if case.job == "mla":
-        entries = rw.mla_cache(inputs.entries, case.head_size)
-        return as_it_is(
-            lambda t: rw.rope_and_cache_mla(
-                t.whole, t.nope, t.q, t.k, t.v, angles(t), entries, t.slots
-            )
+    if case.has_concat:
+        return _concat(inputs, t, None)
+    if case.only_copies:
+        copy = rw.write_kv_cache if case.operation == "write_kv_cache" else rw.gather_kv_cache
+        return partial(copy, t.k, t.v, _cache(inputs), _slots(case, t))
+    k, norm = t.k if case.kv_heads else None, _norm(inputs)
+    k_norm = norm if case.kv_heads else None
+    return partial(rw.apply_rms_norm, t.q, k, norm, k_norm, **_outputs(case, t))
+
+
+def _rotating(inputs: Inputs, rope: rw.Rope, source: str, t: Tokens) -> Call:
+    case, angles = inputs.case, _angles(inputs, rope, source, t)
+    if case.operation == "rope_and_cache_mla":
+        return partial(
+            rw.rope_and_cache_mla,
+            *(t.whole, t.nope, t.q, t.k, t.v, angles, _cache(inputs), _slots(case, t)),
+            store_k=case.store_k,
+            k_rope_out=None if case.in_place or not case.store_k else t.k_out,
+            q_scale=inputs.scale if case.fp8_result else None,
         )
-    if case.cache is None:
-        return as_it_is(lambda t: rw.apply_rope(t.q, t.k, angles(t)))
+    if case.has_concat:
+        return _concat(inputs, t, angles)
+    if case.has_cache:
+        cache, slots = _cache(inputs), _slots(case, t)
+        call = partial(rw.rope_and_cache, t.q, t.k, t.v, angles, cache, slots, store_k=case.store_k)
+    else:
+        call = partial(rw.apply_rope, t.q, t.k if case.kv_heads else None, angles)
+    norm = _norm(inputs) if case.norm else None
+    return partial(call, q_norm=norm, k_norm=norm if case.kv_heads else None, **_outputs(case, t))
 
-    scale = inputs.scale if case.fp8 else None
-    pages = rw.nhd_pages if case.cache == "nhd" else rw.hnd_pages
-    key_pages = rw.x_packed_pages if case.cache == "x-packed" else pages
-    cache = rw.paged_cache(key_pages(inputs.keys, scale), pages(inputs.values, scale))
-    norm = rw.RmsNorm(inputs.weight, EPSILON) if case.norm else None
 
-    def fused(t: Tokens) -> None:
-        slots = rw.BlockTable(t.block_table, t.lengths) if case.decode_length else t.slots
-        # As in the peers' fused kernels, the rotated k goes to the cache only.
-        rw.rope_and_cache(
-            t.q, t.k, t.v, angles(t), cache, slots, q_norm=norm, k_norm=norm, store_k=False
+def _concat(inputs: Inputs, t: Tokens, angles: rw.Angles | None) -> Call:
+    scale = inputs.scale if inputs.case.fp8_result else None
+    if inputs.case.operation == "concat_mla_k":
+        return partial(rw.concat_mla_k, t.whole, t.nope, t.k, angles, k_scale=scale)
+    return partial(rw.concat_mla_q, t.whole, t.nope, t.q, angles, q_scale=scale)
+
+
+def _angles(inputs: Inputs, rope: rw.Rope, source: str, t: Tokens) -> rw.Angles:
+    case = inputs.case
+    offset, inverse = case.rotary_offset, case.inverse
+    positions = rw.RaggedPositions(t.bounds, t.pasts) if case.positions == "ragged" else t.positions
+    if source == "computed":
+        adapters = t.adapters if case.adapters else None
+        return rope.angles(positions, adapters=adapters, rotary_offset=offset, inverse=inverse)
+    if source == "per_token":
+        return rw.token_angles(
+            t.cos, t.sin, pairing=rope.pairing, rotary_offset=offset, inverse=inverse
         )
+    return rw.table_angles(
+        inputs.case_table,
+        positions,
+        pairing=rope.pairing,
+        rotary_offset=offset,
+        inverse=inverse,
+        row_offsets=t.row_offsets if case.adapters else None,
+        axis_map=rope.axis_map,
+    )
 
-    return as_it_is(fused)
+
+def _pairing(case: Case) -> Literal["half_split", "interleaved"]:
+    return "half_split" if case.is_half_split else "interleaved"
+
+
+def _norm(inputs: Inputs) -> rw.RmsNorm:
+    unit_offset = inputs.case.unit_offset
+    weight = inputs.weight_minus_one if unit_offset else inputs.weight
+    return rw.RmsNorm(weight, EPSILON, unit_offset)
+
+
+def _outputs(case: Case, t: Tokens) -> dict[str, Any]:
+    if case.in_place:
+        return {}
+    return {"q_out": t.q_out, "k_out": t.k_out if case.kv_heads and case.store_k else None}
+
+
+def _cache(inputs: Inputs) -> rw.PagedCache:
+    cache = inputs.cache
+    if cache.entries is None:
+        keys, values = (_PAGES[x.layout](x.storage, x.scale) for x in (cache.keys, cache.values))
+        return rw.paged_cache(keys, values)
+    if inputs.case.cache == "deepseek_fp8":
+        return rw.deepseek_fp8_cache(cache.entries)
+    return rw.mla_cache(cache.entries, inputs.case.head_size, cache.keys.scale)
+
+
+def _slots(case: Case, t: Tokens) -> Tensor | rw.BlockTable:
+    if not case.has_block_table:
+        return t.slots.to(t.positions.dtype)
+    return rw.BlockTable(t.block_table, t.lengths, t.bounds if case.slots == "prefill" else None)

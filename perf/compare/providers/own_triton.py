@@ -1,17 +1,21 @@
 """The Triton kernels, in a few block shapes each."""
 
-from collections.abc import Callable
 from functools import partial
 
 from torch import Tensor
 
 from ..inputs import Inputs, Tokens
-from . import Forms, as_it_is, triton_kernels
+from . import Call, Forms, Unsupported, as_it_is, require, triton_kernels
 
 
-def _prologue(inputs: Inputs, heads: int, warps: int, t: Tokens) -> Callable[[], object]:
+def _prologue(inputs: Inputs, heads: int, warps: int, t: Tokens) -> Call:
     case, pairs = inputs.case, inputs.case.rotary_dim // 2
-    cos, sin = (t.cos, t.sin) if case.decode_length else (inputs.table, inputs.table[:, pairs:])
+    decodes = case.slots == "lockstep_decode"
+    cos, sin = (t.cos, t.sin) if decodes else (inputs.table, inputs.table[:, pairs:])
+    # Without a cache, the kernel only needs some pointers in its place.
+    cache = (
+        (inputs.cache.keys.storage, inputs.cache.values.storage) if case.has_cache else (t.k, t.k)
+    )
     return partial(
         triton_kernels.prologue[(case.tokens * (case.q_heads + case.kv_heads) // heads,)],
         t.q,
@@ -22,8 +26,7 @@ def _prologue(inputs: Inputs, heads: int, warps: int, t: Tokens) -> Callable[[],
         t.positions,
         t.row_offsets,
         inputs.weight,
-        inputs.keys,
-        inputs.values,
+        *cache,
         inputs.scale,
         t.slots,
         t.block_table,
@@ -36,11 +39,12 @@ def _prologue(inputs: Inputs, heads: int, warps: int, t: Tokens) -> Callable[[],
         case.head_size,
         pairs,
         case.page_size,
-        case.cache or "",
-        bool(case.decode_length),
-        case.has_adapters,
+        case.cache,
+        decodes,
+        case.adapters > 0,
         case.norm,
-        case.fp8,
+        case.cache_dtype == "e4m3",
+        case.store_k,
         heads,
         num_warps=warps,
     )
@@ -66,19 +70,25 @@ def _concat(inputs: Inputs, heads: int, warps: int, t: Tokens) -> None:
             case.rotary_dim,
             case.rotates,
             by_slot,
+            by_slot and case.store_k,
             block,
             num_warps=1 if by_slot else warps,
         )
 
-    launch(t.whole, t.nope, t.q, heads, False)
-    if case.job == "mla":
-        launch(inputs.entries, t.v, t.k, 1, True)
+    launch(t.whole, t.nope, t.q if case.has_cache else t.k, heads, False)
+    if case.has_cache:
+        assert inputs.cache.entries is not None
+        launch(inputs.cache.entries, t.v, t.k, 1, True)
 
 
 def forms(inputs: Inputs) -> Forms:
     case = inputs.case
-    if case.job != "gqa":
-        shapes = [(16, 4), (16, 8), (8, 2)] if case.job == "concat" else [(4, 4), (8, 4), (16, 8)]
+    if case.yardstick == "plain_copy" or case.only_copies:
+        raise Unsupported("it was written for the engines' benchmarks of RoPE and the concat")
+    if case.rotary_dim < case.head_size and not case.is_mla:
+        require(case, norm=(False,), cache=("none",))
+    if case.is_mla:
+        shapes = [(4, 4), (8, 4), (16, 8)] if case.has_cache else [(16, 4), (16, 8), (8, 2)]
         return {
             f"{h} heads, {w} warps": as_it_is(partial(_concat, inputs, h, w)) for h, w in shapes
         }

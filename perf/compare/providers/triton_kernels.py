@@ -52,6 +52,7 @@ def prologue(
     ADAPTERS: tl.constexpr,
     NORM: tl.constexpr,
     FP8: tl.constexpr,
+    STORE_K: tl.constexpr,
     HEADS: tl.constexpr,
 ) -> None:
     """A program takes HEADS heads of one token's q, or of its k and v."""
@@ -71,10 +72,10 @@ def prologue(
     else:
         start = k + token * KV_STRIDE
     a, b = _turned(start + head * SIZE, cos, sin, weight, PAIRS, NORM)
-    if is_q | (CACHE == ""):
+    if is_q | STORE_K:
         tl.store(start + head * SIZE + pair, a)
         tl.store(start + head * SIZE + PAIRS + pair, b)
-    elif CACHE != "":
+    if CACHE != "none" and not is_q:
         channel = tl.arange(0, SIZE)[None, :]
         value = tl.load(v + token * KV_STRIDE + head * SIZE + channel)
         if DECODES:
@@ -84,7 +85,7 @@ def prologue(
             entry = in_page + last % PAGE * SIZE
         else:
             entry = (tl.load(slots + token) * KV_HEADS + head) * SIZE
-        if CACHE == "x-packed":
+        if CACHE == "x_packed":
             key = keys + in_page + (pair // 8 * PAGE + last % PAGE) * 8 + pair % 8
             tl.store(key, a)
             tl.store(key + PAIRS * PAGE, b)
@@ -115,6 +116,7 @@ def concat(
     ROPE: tl.constexpr,
     ROTATES: tl.constexpr,
     BY_SLOT: tl.constexpr,
+    STORE_ROPE: tl.constexpr,
     HEADS: tl.constexpr,
 ) -> None:
     """A program takes HEADS heads of one token. Pairs are interleaved."""
@@ -128,6 +130,8 @@ def concat(
         cos, sin = tl.load(angles), tl.load(angles + ROPE // 2)
         a, b = tl.split(tl.reshape(y.to(tl.float32), (HEADS, ROPE // 2, 2)))
         y = tl.interleave(a * cos - b * sin, b * cos + a * sin).to(x.dtype)
+    if STORE_ROPE:
+        tl.store(rope + token * ROPE_STRIDE + head * ROPE_HEAD_STRIDE + back, y)
     row = tl.load(slots + token) if BY_SLOT else token
     target = whole + (row * ALL_HEADS + head) * (NOPE + ROPE)
     tl.store(target + front, x)

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..inputs import Inputs, Tokens
-from . import Forms, Unsupported, as_it_is
+from . import Forms, Unsupported, as_it_is, require_store_k, require_usual
 
 
 @functools.cache
@@ -26,14 +26,24 @@ def _load(pattern: str) -> ModuleType | None:
 
 def forms(inputs: Inputs) -> Forms:
     case = inputs.case
-    if not case.decode_length:
-        raise Unsupported("it takes per-token angles and block tables only")
+    require_usual(
+        case,
+        operation=("rope_and_cache",),
+        angles=("per_token",),
+        slots=("decode", "lockstep_decode"),
+        cache=("hnd", "x_packed"),
+        cache_dtype=("native",),
+        norm=(False,),
+        pairing=("half_split",),
+        rotary_dim=(case.head_size,),
+    )
+    require_store_k(case, False)
     triton = _load("kernel/triton/no_pad_rotary_embedding.py")
     cuda = _load("_C/inference_ops_cuda*.so")
-    is_packed, ways = case.cache == "x-packed", {}
+    is_packed, ways = case.cache == "x_packed", {}
 
     def arguments(t: Tokens) -> tuple[object, ...]:
-        return t.q, t.k, t.v, t.cos, t.sin, inputs.keys, inputs.values
+        return t.q, t.k, t.v, t.cos, t.sin, inputs.cache.keys.storage, inputs.cache.values.storage
 
     if triton is not None:
         ways["Triton"] = as_it_is(

@@ -1,16 +1,23 @@
 """FlashInfer's kernels, chained where it has no fused one."""
 
-from collections.abc import Callable
 from functools import partial
 
-import flashinfer
 import torch
-from flashinfer import concat_ops, rope
-from torch import Tensor
+from flashinfer import concat_ops, norm, page, rope
 
+from ..cache import FP8_SCALE
 from ..cases import BASE, EPSILON
-from ..inputs import FP8_SCALE, Inputs, Tokens
-from . import Forms, Unsupported, as_it_is
+from ..inputs import Inputs, Tokens
+from . import (
+    SIXTEEN_BITS,
+    Call,
+    Elsewhere,
+    Forms,
+    chain,
+    require,
+    require_store_k,
+    require_usual,
+)
 
 # The public wrappers call this with contiguous outputs only.
 _rope_into = rope._apply_rope_pos_ids_cos_sin_cache
@@ -20,73 +27,116 @@ class _PageList:
     """A slot mapping as one long sequence that owns every page."""
 
     def __init__(self, inputs: Inputs) -> None:
-        pages = len(inputs.values)
-        integers = partial(torch.tensor, dtype=torch.int32, device=inputs.device)
-        self.indices = torch.arange(pages, dtype=torch.int32, device=inputs.device)
+        pages = len(inputs.cache.values.storage)
+        integers = partial(torch.tensor, dtype=torch.int32)
+        self.indices = torch.arange(pages, dtype=torch.int32)
         self.indptr, self.last_length = integers([0, pages]), integers([inputs.case.page_size])
-        self.sequences = torch.zeros(inputs.case.tokens, dtype=torch.int32, device=inputs.device)
+        self.sequences = torch.zeros(inputs.case.tokens, dtype=torch.int32)
 
 
-def _gqa(inputs: Inputs, pages: _PageList, computes: bool, t: Tokens) -> Callable[[], object]:
-    case, positions, slots = inputs.case, t.positions.int(), t.slots.int()
-    offsets, cache = t.row_offsets.int(), (inputs.keys, inputs.values)
-
-    def call() -> Tensor | None:
-        for x in (t.q, t.k) if case.norm else ():
-            flashinfer.rmsnorm(x, inputs.weight, EPSILON, out=x)
-        if case.fp8:
-            # Its one fused kernel, which turns q into fp8 as well.
-            q: Tensor = rope.rope_quantize_fp8_append_paged_kv_cache(
-                t.q,
-                t.k,
-                None,
-                None,
-                t.v,
-                inputs.table,
-                positions,
-                cache,
-                pages.indices,
-                pages.indptr,
-                pages.sequences,
-                slots,
-                quant_scale_q=1 / FP8_SCALE,
-                quant_scale_kv=1 / FP8_SCALE,
-                page_size=case.page_size,
-            )[0]
-            return q
-        if computes:
-            flashinfer.apply_rope_pos_ids_inplace(
-                t.q, t.k, positions, case.rotary_dim, rope_theta=BASE
-            )
-        else:
-            _rope_into(
-                t.q,
-                t.k,
-                t.q,
-                t.k,
-                inputs.table,
-                positions + offsets if case.has_adapters else positions,
-                False,
-            )
-        if case.cache is not None:
-            flashinfer.append_paged_kv_cache(
-                t.k,
-                t.v,
-                pages.sequences,
-                slots,
-                cache,
-                pages.indices,
-                pages.indptr,
-                pages.last_length,
-                case.cache.upper(),
-            )
-        return None
-
-    return call
+def forms(inputs: Inputs) -> Forms:
+    case = inputs.case
+    require_usual(
+        case,
+        dtype=SIXTEEN_BITS,
+        cache=("none", "nhd", "hnd", "mla"),
+        head_size=(64, 128, 256, 512),
+    )
+    if case.is_mla:
+        return _mla_forms(inputs)
+    if case.cache_dtype == "e4m3":
+        # Its one fused kernel. It turns q into fp8 as well, and so writes fewer bytes.
+        require(case, operation=("rope_and_cache",), rotary_dim=(case.head_size,))
+        require_store_k(case, False)
+        fused = partial(_rope_and_write_fp8, inputs, _PageList(inputs))
+        ways: Forms = {"fp8 q": partial(fused, False), "fp8 q, overlapped": partial(fused, True)}
+    elif case.only_copies:
+        return {"write": partial(_write, inputs, _PageList(inputs))}
+    else:
+        require_store_k(case, True)
+        ways = {"table": partial(_table_rope, inputs)}
+        if not case.adapters:
+            ways["computed"] = partial(_computed_rope, inputs)
+        if case.has_cache:
+            write = partial(_write, inputs, _PageList(inputs))
+            ways = {name: chain(rotate, write) for name, rotate in ways.items()}
+    if case.norm:
+        return {name: chain(partial(_norms, inputs), rest) for name, rest in ways.items()}
+    return ways
 
 
-def _mla(inputs: Inputs, pages: _PageList, concatenates: bool, t: Tokens) -> Callable[[], object]:
-    positions, slots, size = t.positions.int(), t.slots.int(), inputs.case.head_size
+def _norms(inputs: Inputs, t: Tokens) -> Call:
+    return lambda: [norm.rmsnorm(x, inputs.weight, EPSILON, out=x) for x in (t.q, t.k)]
+
+
+def _table_rope(inputs: Inputs, t: Tokens) -> Call:
+    is_interleaved = not inputs.case.is_half_split
+    return partial(_rope_into, t.q, t.k, t.q, t.k, inputs.table, t.table_rows.int(), is_interleaved)
+
+
+def _computed_rope(inputs: Inputs, t: Tokens) -> Call:
+    return partial(
+        rope.apply_rope_pos_ids_inplace,
+        *(t.q, t.k, t.positions.int(), inputs.case.rotary_dim),
+        interleave=not inputs.case.is_half_split,
+        rope_theta=BASE,
+    )
+
+
+def _write(inputs: Inputs, pages: _PageList, t: Tokens) -> Call:
+    return partial(
+        page.append_paged_kv_cache,
+        append_key=t.k,
+        append_value=t.v,
+        batch_indices=pages.sequences,
+        positions=t.slots.int(),
+        paged_kv_cache=(inputs.cache.keys.storage, inputs.cache.values.storage),
+        kv_indices=pages.indices,
+        kv_indptr=pages.indptr,
+        kv_last_page_len=pages.last_length,
+        kv_layout=inputs.case.cache.upper(),
+    )
+
+
+def _rope_and_write_fp8(inputs: Inputs, pages: _PageList, overlaps: bool, t: Tokens) -> Call:
+    call = partial(
+        rope.rope_quantize_fp8_append_paged_kv_cache,
+        q_rope=t.q,
+        k_rope=t.k,
+        q_nope=None,
+        k_nope=None,
+        v=t.v,
+        cos_sin_cache=inputs.table,
+        pos_ids=t.table_rows.int(),
+        paged_kv_cache=(inputs.cache.keys.storage, inputs.cache.values.storage),
+        kv_indices=pages.indices,
+        kv_indptr=pages.indptr,
+        batch_indices=pages.sequences,
+        positions=t.slots.int(),
+        is_neox=inputs.case.is_half_split,
+        quant_scale_q=1 / FP8_SCALE,
+        quant_scale_kv=1 / FP8_SCALE,
+        page_size=inputs.case.page_size,
+        kv_layout=inputs.case.cache.upper(),
+        enable_pdl=overlaps,
+    )
+    return lambda: Elsewhere(q=call()[0])
+
+
+def _mla_forms(inputs: Inputs) -> Forms:
+    case = inputs.case
+    require(case, rotary_dim=(64,), cache_dtype=("native",))
+    if case.operation == "concat_mla_k":
+        require(case, q_heads=(128,), head_size=(128,), angles=("none",))
+        return {"concat": lambda t: partial(concat_ops.concat_mla_k, t.whole, t.nope, t.k)}
+    require(case, operation=("rope_and_cache_mla",), head_size=(512,), pairing=("interleaved",))
+    require_store_k(case, True)
+    mla = partial(_mla, inputs, _PageList(inputs))
+    return {"then cat": partial(mla, True), "into q": partial(mla, False)}
+
+
+def _mla(inputs: Inputs, pages: _PageList, concatenates: bool, t: Tokens) -> Call:
+    positions, slots, size = t.table_rows.int(), t.slots.int(), inputs.case.head_size
     q_out = t.q if concatenates else t.whole[..., size:]
 
     def call() -> None:
@@ -95,37 +145,16 @@ def _mla(inputs: Inputs, pages: _PageList, concatenates: bool, t: Tokens) -> Cal
             torch.cat([t.nope, t.q], dim=2, out=t.whole)
         else:
             t.whole[..., :size] = t.nope
-        flashinfer.append_paged_mla_kv_cache(
+        page.append_paged_mla_kv_cache(
             t.v[:, 0],
             t.k[:, 0],
             pages.sequences,
             slots,
-            inputs.values[:, :, 0],
-            inputs.keys[:, :, 0],
+            inputs.cache.values.storage[:, :, 0],
+            inputs.cache.keys.storage[:, :, 0],
             pages.indices,
             pages.indptr,
             pages.last_length,
         )
 
     return call
-
-
-def forms(inputs: Inputs) -> Forms:
-    case, pages = inputs.case, _PageList(inputs)
-    if case.dtype == torch.float32:
-        raise Unsupported("it has no float32 kernels")
-    if case.job == "concat":
-        if case.q_heads != 128:
-            raise Unsupported("its concat takes 128 heads only")
-        return {"concat": as_it_is(lambda t: concat_ops.concat_mla_k(t.whole, t.nope, t.q))}
-    if case.job == "mla":
-        return {
-            "then cat": partial(_mla, inputs, pages, True),
-            "into q": partial(_mla, inputs, pages, False),
-        }
-    if case.cache == "x-packed" or (case.cache and case.head_size > 512):
-        raise Unsupported("its caches have no x-packed layout and no head over 512")
-    ways: Forms = {"table": partial(_gqa, inputs, pages, False)}
-    if not case.has_adapters and not case.fp8:
-        ways["computed"] = partial(_gqa, inputs, pages, True)
-    return ways

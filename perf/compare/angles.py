@@ -1,0 +1,33 @@
+"""A case's angles in float64, which both the tables and the reference come from."""
+
+import torch
+from torch import Tensor
+
+from .cases import BASE, POSITIONS, Case
+
+
+def linear_factors(case: Case) -> list[int]:
+    return [2**adapter for adapter in range(max(case.adapters, 1))]
+
+
+def axis_map(case: Case) -> list[int] | None:
+    """For M-RoPE, the axis of each pair."""
+    sections, axes = case.sections, len(case.sections)
+    if not sections:
+        return None
+    if case.interleaved_sections:
+        return [i % axes if i < axes * sections[i % axes] else 0 for i in range(sum(sections))]
+    return [axis for axis, pairs in enumerate(sections) for _ in range(pairs)]
+
+
+def radians(case: Case, positions: Tensor) -> Tensor:
+    """[..., pairs], from positions of [..., 1] or, with one for each pair, [..., pairs]."""
+    pairs = torch.arange(case.rotary_dim // 2, dtype=torch.float64)
+    return positions.double() * BASE ** (-2 * pairs / case.rotary_dim)
+
+
+def make_table(case: Case) -> Tensor:
+    """Cosines then sines. Each adapter has its own rows, after those of the one before."""
+    positions = [torch.arange(POSITIONS * f).double() / f for f in linear_factors(case)]
+    angles = radians(case, torch.cat(positions)[:, None])
+    return torch.cat([angles.cos(), angles.sin()], dim=1)

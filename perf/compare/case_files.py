@@ -1,0 +1,97 @@
+"""Reads the cases that the C++ suite times, and chooses among them."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from .cases import Case
+
+_HERE = Path(__file__).parent
+FILES = [*sorted(_HERE.parent.glob("cases/*.json")), _HERE / "rival_cases.json"]
+
+# Release 1.0's names, which --filter and --workloads still take.
+_OLD_NAMES = {
+    "multi_lora": "W1",
+    "decode_write": "W2",
+    "partial_rope": "W3",
+    "mla_concat": "W4",
+    "gqa_layer": "W5",
+    "mla_layer": "W6",
+}
+_ONLY_IN_CPP = {
+    "times_the_host": "it times the host's cost of a call from C++",
+    "with_blas": "it needs Kokkos Kernels",
+}
+_UNUSED = {"quick_batch", "quick_seq_len", *_ONLY_IN_CPP}
+
+
+@dataclass
+class Selection:
+    cases: list[Case] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # The reason, by name.
+
+
+def select(files: Iterable[Path], workloads: list[str], tokens: list[int], regex: str) -> Selection:
+    """An empty list of workloads or token counts takes them all."""
+    pattern, cases, skipped = re.compile(regex), dict[str, Case](), {}
+    for entry in _entries(files, workloads):
+        if reason := _why_not(entry):
+            name = f"{entry['workload']}/{entry.get('name', '')}"
+            if pattern.search(name):
+                skipped[name] = reason
+            continue
+        for case in _rows(entry):
+            is_named = pattern.search(case.title) or pattern.search(_old_title(case))
+            if is_named and case.tokens in (tokens or [case.tokens]):
+                cases.setdefault(case.title, case)  # Tokens are flat, so 4 x 64 repeats 1 x 256.
+    order = list(dict.fromkeys(case.family for case in cases.values()))
+    ordered = sorted(cases.values(), key=lambda c: (c.workload, order.index(c.family), c.tokens))
+    return Selection(ordered, skipped)
+
+
+def _entries(files: Iterable[Path], workloads: list[str]) -> Iterator[dict[str, Any]]:
+    unknown = set(workloads)
+    for path in files:
+        content = json.loads(path.read_text())
+        workload = content["workload"]
+        names = {workload, _OLD_NAMES.get(workload, workload)}
+        unknown -= names
+        if not workloads or names & set(workloads):
+            for entry in content["cases"]:
+                yield {"workload": workload, **content.get("defaults", {}), **entry}
+    if unknown:
+        raise ValueError(f"no workload is named {', '.join(sorted(unknown))}")
+
+
+def _why_not(entry: dict[str, Any]) -> str:
+    unknown = set(entry) - _UNUSED - {known.name for known in fields(Case)}
+    reasons = [reason for key, reason in _ONLY_IN_CPP.items() if entry.get(key)]
+    return "; ".join(reasons + [f"the field {key} is not known here" for key in sorted(unknown)])
+
+
+def _rows(entry: dict[str, Any]) -> Iterator[Case]:
+    given: dict[str, Any] = {
+        "batch": (1,),
+        "kv_heads": entry["q_heads"],
+        "value_size": entry["head_size"],
+        "rotary_dim": entry["head_size"],
+    } | {
+        key: tuple(value) if isinstance(value, list) else value
+        for key, value in entry.items()
+        if key not in _UNUSED
+    }
+    for batch, seq_len in itertools.product(given.pop("batch"), given.pop("seq_len")):
+        case = Case(batch=batch, seq_len=seq_len, **given)
+        yield case
+        # Some fused kernels store k and some do not. Each needs a row of equal work.
+        if case.is_fused and case.yardstick != "plain_copy":
+            yield replace(case, store_k=not case.store_k)
+
+
+def _old_title(case: Case) -> str:
+    old_name = _OLD_NAMES.get(case.workload, case.workload)
+    return replace(case, workload=old_name, store_k=True).title
