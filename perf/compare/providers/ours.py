@@ -52,7 +52,6 @@ def _rotating(inputs: Inputs, rope: rw.Rope, source: str, t: Tokens) -> Call:
             rw.rope_and_cache_mla,
             *(t.whole, t.nope, t.q, t.k, t.v, angles, _cache(inputs), _slots(case, t)),
             store_k=case.store_k,
-            k_rope_out=None if case.in_place or not case.store_k else t.k_out,
             q_scale=inputs.scale if case.fp8_result else None,
         )
     if case.has_concat:
