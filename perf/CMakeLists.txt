@@ -6,24 +6,38 @@ add_custom_target(ropewalk_build_facts BYPRODUCTS build_facts.hpp VERBATIM
   COMMAND ${CMAKE_COMMAND} "-DROPEWALK_KOKKOS=${ROPEWALK_KOKKOS}"
           -P ${CMAKE_CURRENT_SOURCE_DIR}/BuildFacts.cmake)
 
-add_library(ropewalk_perf_driver OBJECT case.cpp options.cpp report.cpp runner.cpp suite.cpp
-                                        touch_host.cpp workloads.cpp)
+# The cases are compiled in, so that the installed program needs no files.
+set(built_in_cases "")
+foreach(workload multi_lora decode_write partial_rope mla_concat gqa_layer mla_layer layer host
+                 models)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cases/${workload}.json)
+  file(READ cases/${workload}.json text)
+  string(APPEND built_in_cases "{\"${workload}.json\", R\"json(${text})json\"},\n")
+endforeach()
+configure_file(built_in_cases.hpp.in built_in_cases.hpp @ONLY)
+
+# All that needs no Kokkos.
+add_library(ropewalk_perf_driver OBJECT
+  driver/options.cpp driver/report.cpp driver/runner.cpp driver/selection.cpp driver/suite.cpp
+  driver/summary.cpp
+  workloads/case.cpp workloads/case_file.cpp workloads/operands.cpp workloads/rules.cpp
+  workloads/sweep.cpp workloads/token_indices.cpp
+  yardsticks/ceiling_host.cpp)
 add_dependencies(ropewalk_perf_driver ropewalk_build_facts)
-target_include_directories(ropewalk_perf_driver PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
-                           ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(ropewalk_perf_driver PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_features(ropewalk_perf_driver PRIVATE cxx_std_20)
-target_link_libraries(ropewalk_perf_driver PUBLIC benchmark::benchmark PRIVATE CLI11::CLI11)
+target_link_libraries(ropewalk_perf_driver PUBLIC benchmark::benchmark
+                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 ropewalk_skip_device_compiler(ropewalk_perf_driver)
 
-add_executable(ropewalk_perf machine.cpp main.cpp profiler.cpp touch.cpp)
-target_include_directories(ropewalk_perf PRIVATE ${PROJECT_SOURCE_DIR}/src)
+add_executable(ropewalk_perf driver/machine.cpp driver/profiler.cpp main.cpp yardsticks/ceiling.cpp)
 target_link_libraries(ropewalk_perf PRIVATE ropewalk::ropewalk ropewalk_perf_driver)
 install(TARGETS ropewalk_perf)
 
 ropewalk_find_kokkos_kernels(kernels)
 if(kernels)
   target_compile_definitions(ropewalk_perf_driver PUBLIC ROPEWALK_PERF_HAS_BLAS)
-  set(layer_source layer_fixture.cpp)
+  set(layer_source fixtures/layer_fixture.cpp)
 else()
   message(STATUS "ropewalk skips the layer benchmark: there is no matching Kokkos Kernels")
 endif()
@@ -33,18 +47,13 @@ if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
   list(APPEND spaces Device)
 endif()
 foreach(space IN LISTS spaces)
-  add_library(ropewalk_perf_${space} OBJECT gqa_fixture.cpp mla_fixture.cpp ${layer_source})
+  add_library(ropewalk_perf_${space} OBJECT fixtures/call_fixture.cpp ${layer_source})
+  target_include_directories(ropewalk_perf_${space} PRIVATE .)
   target_compile_definitions(ropewalk_perf_${space} PRIVATE ROPEWALK_PERF_SPACE=${space})
   target_link_libraries(ropewalk_perf_${space} PRIVATE ropewalk::ropewalk ${kernels})
   target_link_libraries(ropewalk_perf PRIVATE ropewalk_perf_${space})
 endforeach()
 
 if(ROPEWALK_ENABLE_TESTS)
-  add_test(NAME perf_checks_every_arm
-           COMMAND ropewalk_perf --workload W1,W2,W3,W4,W5,W6,layer --quick --batch-size 2
-                   --seq-len 3 --num-heads 4 --head-size 64 --samples 1 --max-sets 2 --profile
-                   --save-path ${CMAKE_CURRENT_BINARY_DIR}/results)
-  add_test(NAME perf_names_a_bad_option COMMAND ropewalk_perf --head-size 16 --rotary-dim 32)
-  set_tests_properties(perf_names_a_bad_option PROPERTIES
-                       PASS_REGULAR_EXPRESSION "--rotary-dim needs to be at most --head-size")
+  add_subdirectory(tests)
 endif()

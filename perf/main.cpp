@@ -3,9 +3,9 @@
 #include <iostream>
 #include <string>
 
-#include "fixtures.hpp"
-#include "suite.hpp"
-#include "workloads.hpp"
+#include "driver/selection.hpp"
+#include "driver/suite.hpp"
+#include "spaces.hpp"
 
 int main(int argc, char** argv) {
   using namespace ropewalk::perf;

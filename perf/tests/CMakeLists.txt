@@ -1,0 +1,47 @@
+set(briefly --samples 1 --max-sets 2)
+set(with_yardsticks --methods ropewalk,plain-copy,ceiling)
+
+# A wrong result fails the run.
+add_test(NAME perf_checks_every_method
+         COMMAND ropewalk_perf ${briefly} --quick --batch-size 2 --seq-len 3 --num-heads 4
+                 --head-size 64 --profile --save-path ${CMAKE_CURRENT_BINARY_DIR}/results --workload
+                 multi_lora,decode_write,partial_rope,mla_concat,gqa_layer,mla_layer,layer)
+add_test(NAME perf_checks_the_models
+         COMMAND ropewalk_perf ${briefly} ${with_yardsticks} --workload models --seq-len 19)
+add_test(NAME perf_checks_a_sweep
+         COMMAND ropewalk_perf ${briefly} ${with_yardsticks} --workload sweep --sweep-count 80
+                 --seq-len 19)
+
+# expect_output(NAME REGEX ARGUMENT...)
+function(expect_output name regex)
+  add_test(NAME perf_${name} COMMAND ropewalk_perf ${ARGN})
+  set_tests_properties(perf_${name} PROPERTIES PASS_REGULAR_EXPRESSION "${regex}")
+endfunction()
+
+# expect_from_cases(NAME REGEX JSON)
+function(expect_from_cases name regex json)
+  set(file ${CMAKE_CURRENT_BINARY_DIR}/${name}.json)
+  file(WRITE ${file} "${json}")
+  expect_output(${name} "${regex}" ${briefly} ${with_yardsticks} --cases ${file})
+endfunction()
+
+expect_output(names_a_bad_option "--rotary-dim needs to be at most --head-size"
+              --head-size 16 --rotary-dim 32)
+expect_output(names_a_bad_workload "'modles' is not one of multi_lora" --workload modles)
+expect_output(names_a_missing_file "absent.json: it cannot be read" --cases absent.json)
+expect_output(takes_released_names "partial_rope/T2/.*ceiling.*none failed"
+              ${briefly} ${with_yardsticks} --quick --batch-size 1 --seq-len 2 --workload w3
+              --benchmark_filter=W3.*/touch)
+
+set(start [=[{"workload": "mine", "defaults": {"seq_len": [5], "q_heads": 2, "head_size": 64},
+              "cases": []=])
+expect_from_cases(summarises_a_case_file
+  "mine, 5 tokens: 1 call\n.*a plain copy: geometric mean.*1 call that cannot.*2 results matched"
+  "${start}{\"operation\": \"apply_rope\", \"yardstick\": \"plain_copy\"},
+           {\"operation\": \"apply_rope\", \"yardstick\": \"plain_copy\", \"rotary_dim\": 16}]}")
+expect_from_cases(names_bad_json "bad_json.json: .*parse error at line 2" "${start}")
+expect_from_cases(names_an_unknown_key "case 1: unknown key 'heads'" "${start}{\"heads\": 2}]}")
+expect_from_cases(names_a_bad_value "case 1: dtype is \"int8\". it needs to be one of bf16"
+                  "${start}{\"dtype\": \"int8\"}]}")
+expect_from_cases(names_an_illegal_shape "case 1: rope_and_cache needs a cache"
+                  "${start}{\"operation\": \"rope_and_cache\"}]}")

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// What is measured, without any memory. cases/README.md defines each field and value.
+namespace ropewalk::perf {
+
+enum class Dtype { bfloat16, float16, float32, float64, e4m3, e5m2 };
+
+enum class Operation {
+  apply_rope,
+  apply_rms_norm,
+  write_kv_cache,
+  gather_kv_cache,
+  rope_and_cache,
+  concat_mla_k,
+  concat_mla_q,
+  rope_and_cache_mla,
+};
+
+enum class Layout { right, left, head_major, packed };
+enum class AngleKind { none, table, computed, per_token };
+enum class CacheKind { none, nhd, hnd, x_packed, x_packed_transposed, mla, deepseek_fp8 };
+enum class CacheDtype { native, e4m3, e5m2 };
+enum class SlotKind { scattered, in_order, decode, lockstep_decode, prefill };
+enum class Yardstick { ceiling, plain_copy };
+
+/// One way to do a case's work, or with the last two, to move as many bytes.
+enum class Method {
+  ropewalk,
+  computed,
+  mrope,
+  mrope_computed,
+  separate,
+  batched,
+  non_batched,
+  single_table,
+  rotating,
+  plain_kokkos,
+  kokkos_blas,
+  empty_launch,
+  ceiling,
+  plain_copy,
+};
+
+inline constexpr std::int64_t kPositions = 8192;
+inline constexpr double kBase = 10000;
+inline constexpr std::int64_t kMaxCount = std::int64_t{1} << 24;  ///< Of batch and of seq_len.
+inline constexpr std::int64_t kMaxHeads = 4096;
+inline constexpr std::int64_t kMaxWidth = 1 << 16;
+inline constexpr std::int64_t kMaxMropeWidth = 1024;
+
+/// DeepSeek's cache entry: the latent in e4m3, a float scale for each group of it, then k_rope.
+namespace deepseek {
+inline constexpr int kLatent = 512;
+inline constexpr int kGroup = 128;
+inline constexpr int kRope = 64;
+inline constexpr int kRopeStart = kLatent + kLatent / kGroup * 4;
+inline constexpr int kEntryBytes = kRopeStart + kRope * 2;
+}  // namespace deepseek
+
+struct Case {
+  std::string workload;
+  std::string variant;
+  Operation operation = Operation::apply_rope;
+  Dtype dtype = Dtype::bfloat16;
+  std::int64_t batch = 1;
+  std::int64_t seq_len = 1;
+  std::int64_t q_heads = 0;
+  std::int64_t kv_heads = 0;
+  std::int64_t head_size = 0;  ///< For MLA, of the part that does not rotate.
+  std::int64_t value_size = 0;
+  Layout layout = Layout::right;
+  bool in_place = true;
+  bool norm = false;
+  bool unit_offset = false;
+  bool fp8_result = false;
+
+  AngleKind angles = AngleKind::table;
+  bool native_angles = false;
+  std::int64_t rotary_dim = 0;
+  std::int64_t rotary_offset = 0;
+  bool interleaved = false;
+  bool inverse = false;
+  bool ragged_positions = false;
+  std::vector<int> sections;
+  bool interleaved_sections = false;
+  std::int64_t adapters = 0;
+  bool int32_indices = false;
+
+  CacheKind cache = CacheKind::none;
+  CacheDtype cache_dtype = CacheDtype::native;
+  bool scale_per_head = false;
+  std::int64_t page_size = 16;
+  bool store_k = true;
+  SlotKind slots = SlotKind::scattered;
+
+  std::vector<Method> methods{Method::ropewalk};
+  Yardstick yardstick = Yardstick::ceiling;
+  bool times_the_host = false;
+  bool with_blas = false;
+
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] std::int64_t tokens() const {
+    return slots == SlotKind::lockstep_decode ? batch : batch * seq_len;
+  }
+
+  [[nodiscard]] bool rotates() const { return angles != AngleKind::none; }
+  [[nodiscard]] bool has_cache() const { return cache != CacheKind::none; }
+  [[nodiscard]] bool has_concat() const;
+  [[nodiscard]] bool is_mla() const;
+  [[nodiscard]] Dtype angle_dtype() const { return native_angles ? dtype : Dtype::float32; }
+
+  /// Whether the time is that of the memory traffic, and not of a projection or of the host.
+  [[nodiscard]] bool has_yardstick() const { return !times_the_host && !with_blas; }
+
+  /// Whether no kernel could reach a plain copy, because the call uses only parts of the memory's
+  /// sectors or lines. It is then held against its own ceiling.
+  [[nodiscard]] bool is_held_apart() const;
+
+  /// The rows that the methods are compared with: the plain copy, the ceiling, or both.
+  [[nodiscard]] std::vector<Method> yardsticks() const;
+};
+
+template <class Value, class... Choices>
+bool is_one_of(Value value, Choices... choices) {
+  return ((value == choices) || ...);
+}
+
+/// Whether the operation can rotate at all.
+inline bool takes_angles(Operation operation) {
+  return !is_one_of(operation, Operation::apply_rms_norm, Operation::write_kv_cache,
+                    Operation::gather_kv_cache);
+}
+
+inline bool takes_cache(Operation operation) {
+  return is_one_of(operation, Operation::write_kv_cache, Operation::gather_kv_cache,
+                   Operation::rope_and_cache, Operation::rope_and_cache_mla);
+}
+
+/// Whether the method is the library's one call for the case as it is described.
+inline bool is_main(Method method) { return is_one_of(method, Method::ropewalk, Method::batched); }
+
+inline std::int64_t size_of(Dtype dtype) {
+  if (dtype == Dtype::float64) return 8;
+  if (dtype == Dtype::float32) return 4;
+  return is_one_of(dtype, Dtype::e4m3, Dtype::e5m2) ? 1 : 2;
+}
+
+}  // namespace ropewalk::perf

@@ -1,0 +1,108 @@
+#include "workloads/operands.hpp"
+
+#include "workloads/token_indices.hpp"
+
+namespace ropewalk::perf {
+namespace {
+
+/// The bytes of one token.
+struct Traffic {
+  std::int64_t rewritten = 0;  ///< Written where they were read.
+  std::int64_t others = 0;
+};
+
+std::int64_t cached_bytes(const Case& c, const Operand& x) {
+  if (!x.is_cached && !x.is_gathered) return 0;
+  if (c.cache == CacheKind::deepseek_fp8 && x.role == Role::v) return deepseek::kRopeStart;
+  return x.heads * x.width * size_of(cached_dtype(c, x.role));
+}
+
+/// Of a result that has memory of its own.
+std::int64_t result_bytes(const Case& c, const Operand& x) {
+  if (x.target == Target::own_tensor) return x.heads * x.width * size_of(c.dtype);
+  if (x.target == Target::concat)
+    return c.q_heads * x.width * (c.fp8_result ? 1 : size_of(c.dtype));
+  return 0;
+}
+
+std::int64_t angle_bytes(const Case& c) {
+  return c.angles == AngleKind::per_token ? c.rotary_dim * size_of(c.angle_dtype()) : 0;
+}
+
+Traffic traffic_of(const Case& c) {
+  Traffic traffic;
+  for (const Operand& x : operands_of(c)) {
+    const std::int64_t per_channel = x.heads * size_of(c.dtype);
+    if (x.target == Target::in_place)
+      traffic.rewritten += per_channel * (x.is_normalised ? x.width : c.rotary_dim);
+    if (!x.is_gathered)
+      traffic.others += per_channel * (needs_only_rotated(x) ? c.rotary_dim : x.width);
+    traffic.others += result_bytes(c, x) + cached_bytes(c, x);
+  }
+  return traffic;
+}
+
+/// The channels of a token that a packed buffer has and the call does not use.
+std::int64_t unused_channels(const Case& c) {
+  if (c.layout != Layout::packed) return 0;
+  if (c.operation == Operation::concat_mla_k) return (c.q_heads + 1) * c.head_size;
+  if (c.is_mla() || c.operation == Operation::rope_and_cache) return 0;
+  return c.has_cache() ? c.q_heads * c.head_size : c.kv_heads * c.value_size;
+}
+
+}  // namespace
+
+std::vector<Operand> operands_of(const Case& c) {
+  const Target changed = c.in_place ? Target::in_place : Target::own_tensor;
+  const std::int64_t qk_width = c.is_mla() ? c.rotary_dim : c.head_size;
+  const std::int64_t kv_heads = c.is_mla() ? 1 : c.kv_heads;
+  const Operand nope{Role::nope, c.q_heads, c.head_size, Target::concat};
+  Operand q{Role::q, c.q_heads,  qk_width, c.has_concat() ? Target::concat : changed,
+            c.norm,  c.rotates()};
+  Operand k{Role::k, kv_heads, qk_width, c.store_k ? changed : Target::none, c.norm, c.rotates()};
+  Operand v{Role::v, kv_heads, c.is_mla() ? c.head_size : c.value_size};
+  k.is_gathered = v.is_gathered = c.operation == Operation::gather_kv_cache;
+  k.is_cached = v.is_cached = c.has_cache() && !k.is_gathered;
+
+  switch (c.operation) {
+    case Operation::apply_rope:
+    case Operation::apply_rms_norm: return kv_heads == 0 ? std::vector{q} : std::vector{q, k};
+    case Operation::write_kv_cache: k.target = Target::none; return {k, v};
+    case Operation::gather_kv_cache: k.target = v.target = Target::own_tensor; return {k, v};
+    case Operation::rope_and_cache: return {q, k, v};
+    case Operation::concat_mla_k: q.heads = 1; return {nope, q};
+    case Operation::concat_mla_q: return {nope, q};
+    case Operation::rope_and_cache_mla: return {nope, q, v, k};
+  }
+  return {};
+}
+
+bool needs_only_rotated(const Operand& x) {
+  return x.target == Target::in_place && !x.is_normalised && !x.is_cached;
+}
+
+Dtype cached_dtype(const Case& c, Role role) {
+  if (c.cache == CacheKind::deepseek_fp8) return role == Role::v ? Dtype::e4m3 : c.dtype;
+  if (c.cache_dtype == CacheDtype::native) return c.dtype;
+  return c.cache_dtype == CacheDtype::e4m3 ? Dtype::e4m3 : Dtype::e5m2;
+}
+
+std::int64_t bytes_moved(const Case& c) {
+  const Traffic traffic = traffic_of(c);
+  return c.tokens() * (traffic.rewritten + traffic.others + angle_bytes(c));
+}
+
+std::int64_t bytes_in_use(const Case& c) { return c.tokens() * traffic_of(c).others; }
+
+double bytes_allocated(const Case& c, std::int64_t sets) {
+  std::int64_t per_token = unused_channels(c) * size_of(c.dtype) + angle_bytes(c);
+  std::int64_t per_slot = 0;
+  for (const Operand& x : operands_of(c)) {
+    per_token += result_bytes(c, x) + (x.is_gathered ? 0 : x.heads * x.width * size_of(c.dtype));
+    per_slot += cached_bytes(c, x);
+  }
+  return static_cast<double>(sets * c.tokens()) * static_cast<double>(per_token) +
+         static_cast<double>(page_count(c, sets)) * static_cast<double>(c.page_size * per_slot);
+}
+
+}  // namespace ropewalk::perf
