@@ -126,7 +126,7 @@ void say_lead(std::ostream& out, const std::vector<Result>& own_rows, const Resu
     return found == results.rows.end() ? 0 : microseconds(*found) / microseconds(own);
   });
   if (leads.empty()) return;
-  out << "  In " << counted(leads.entries.size(), "case") << ", it averaged "
+  out << "  In " << counted(leads.entries.size(), "case") << ", ropewalk averaged "
       << fixed(leads.geometric_mean(), 1) << " times the speed of " << other_name << ".\n";
 }
 
@@ -150,7 +150,7 @@ void print_summary(std::ostream& out, const Results& results) {
   say_lead(out, own_rows, results, Method::plain_kokkos, "the same work in plain Kokkos loops");
   say_lead(out, own_rows, results, Method::separate, "its own separate calls");
   if (own_rows.empty()) return;
-  out << "  Its shortest call took "
+  out << "  The shortest call took "
       << fixed(Ranking(own_rows, microseconds).entries.front().value, 2)
       << " us, and an empty launch takes " << fixed(results.empty_launch_seconds * 1e6, 2)
       << " us.\n";

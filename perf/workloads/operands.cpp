@@ -52,19 +52,20 @@ std::int64_t unused_channels(const Case& c) {
 
 }  // namespace
 
-std::vector<Operand> operands_of(const Case& c) {
-  const Target changed = c.in_place ? Target::in_place : Target::own_tensor;
-  const std::int64_t qk_width = c.is_mla() ? c.rotary_dim : c.head_size;
-  const std::int64_t kv_heads = c.is_mla() ? 1 : c.kv_heads;
-  const Operand nope{Role::nope, c.q_heads, c.head_size, Target::concat};
-  Operand q{Role::q, c.q_heads,  qk_width, c.has_concat() ? Target::concat : changed,
-            c.norm,  c.rotates()};
-  Operand k{Role::k, kv_heads, qk_width, c.store_k ? changed : Target::none, c.norm, c.rotates()};
-  Operand v{Role::v, kv_heads, c.is_mla() ? c.head_size : c.value_size};
-  k.is_gathered = v.is_gathered = c.operation == Operation::gather_kv_cache;
-  k.is_cached = v.is_cached = c.has_cache() && !k.is_gathered;
+std::vector<Operand> operands_of(const Case& shape) {
+  const Target changed = shape.in_place ? Target::in_place : Target::own_tensor;
+  const std::int64_t qk_width = shape.is_mla() ? shape.rotary_dim : shape.head_size;
+  const std::int64_t kv_heads = shape.is_mla() ? 1 : shape.kv_heads;
+  const Operand nope{Role::nope, shape.q_heads, shape.head_size, Target::concat};
+  Operand q{Role::q,    shape.q_heads,  qk_width, shape.has_concat() ? Target::concat : changed,
+            shape.norm, shape.rotates()};
+  Operand k{Role::k,    kv_heads,       qk_width, shape.store_k ? changed : Target::none,
+            shape.norm, shape.rotates()};
+  Operand v{Role::v, kv_heads, shape.is_mla() ? shape.head_size : shape.value_size};
+  k.is_gathered = v.is_gathered = shape.operation == Operation::gather_kv_cache;
+  k.is_cached = v.is_cached = shape.has_cache() && !k.is_gathered;
 
-  switch (c.operation) {
+  switch (shape.operation) {
     case Operation::apply_rope:
     case Operation::apply_rms_norm: return kv_heads == 0 ? std::vector{q} : std::vector{q, k};
     case Operation::write_kv_cache: k.target = Target::none; return {k, v};
@@ -77,32 +78,34 @@ std::vector<Operand> operands_of(const Case& c) {
   return {};
 }
 
-bool needs_only_rotated(const Operand& x) {
-  return x.target == Target::in_place && !x.is_normalised && !x.is_cached;
+bool needs_only_rotated(const Operand& operand) {
+  return operand.target == Target::in_place && !operand.is_normalised && !operand.is_cached;
 }
 
-Dtype cached_dtype(const Case& c, Role role) {
-  if (c.cache == CacheKind::deepseek_fp8) return role == Role::v ? Dtype::e4m3 : c.dtype;
-  if (c.cache_dtype == CacheDtype::native) return c.dtype;
-  return c.cache_dtype == CacheDtype::e4m3 ? Dtype::e4m3 : Dtype::e5m2;
+Dtype cached_dtype(const Case& shape, Role role) {
+  if (shape.cache == CacheKind::deepseek_fp8) return role == Role::v ? Dtype::e4m3 : shape.dtype;
+  if (shape.cache_dtype == CacheDtype::native) return shape.dtype;
+  return shape.cache_dtype == CacheDtype::e4m3 ? Dtype::e4m3 : Dtype::e5m2;
 }
 
-std::int64_t bytes_moved(const Case& c) {
-  const Traffic traffic = traffic_of(c);
-  return c.tokens() * (traffic.rewritten + traffic.others + angle_bytes(c));
+std::int64_t bytes_moved(const Case& shape) {
+  const Traffic traffic = traffic_of(shape);
+  return shape.tokens() * (traffic.rewritten + traffic.others + angle_bytes(shape));
 }
 
-std::int64_t bytes_in_use(const Case& c) { return c.tokens() * traffic_of(c).others; }
+std::int64_t bytes_in_use(const Case& shape) { return shape.tokens() * traffic_of(shape).others; }
 
-double bytes_allocated(const Case& c, std::int64_t sets) {
-  std::int64_t per_token = unused_channels(c) * size_of(c.dtype) + angle_bytes(c);
+double bytes_allocated(const Case& shape, std::int64_t sets) {
+  std::int64_t per_token = unused_channels(shape) * size_of(shape.dtype) + angle_bytes(shape);
   std::int64_t per_slot = 0;
-  for (const Operand& x : operands_of(c)) {
-    per_token += result_bytes(c, x) + (x.is_gathered ? 0 : x.heads * x.width * size_of(c.dtype));
-    per_slot += cached_bytes(c, x);
+  for (const Operand& x : operands_of(shape)) {
+    per_token +=
+        result_bytes(shape, x) + (x.is_gathered ? 0 : x.heads * x.width * size_of(shape.dtype));
+    per_slot += cached_bytes(shape, x);
   }
-  return static_cast<double>(sets * c.tokens()) * static_cast<double>(per_token) +
-         static_cast<double>(page_count(c, sets)) * static_cast<double>(c.page_size * per_slot);
+  return static_cast<double>(sets * shape.tokens()) * static_cast<double>(per_token) +
+         static_cast<double>(page_count(shape, sets)) *
+             static_cast<double>(shape.page_size * per_slot);
 }
 
 }  // namespace ropewalk::perf

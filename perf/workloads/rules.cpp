@@ -78,7 +78,8 @@ void check_cache(const Case& c, Verdict& verdict) {
 bool is_plain(const Case& c) {
   return c.operation != Operation::gather_kv_cache && c.in_place && !c.unit_offset &&
          !c.fp8_result && c.rotary_offset == 0 && !c.inverse && c.sections.empty() &&
-         c.cache != CacheKind::deepseek_fp8 && c.cache_dtype != CacheDtype::e5m2;
+         c.cache != CacheKind::deepseek_fp8 && c.cache_dtype != CacheDtype::e5m2 &&
+         !c.scale_per_head;
 }
 
 bool is_blas_layer(const Case& c) {

@@ -160,15 +160,16 @@ TokenIndices::TokenIndices(const Case& shape, std::int64_t sets, std::uint64_t s
   }
 }
 
-std::int64_t page_count(const Case& c, std::int64_t sets) {
-  if (!c.has_cache()) return 0;
-  if (c.slots == SlotKind::in_order) return sets * divide_up(c.tokens(), c.page_size);
+std::int64_t page_count(const Case& shape, std::int64_t sets) {
+  if (!shape.has_cache()) return 0;
+  if (shape.slots == SlotKind::in_order) return sets * divide_up(shape.tokens(), shape.page_size);
   // A token writes to one page of its sequence, so sets can share the others.
-  if (c.slots == SlotKind::lockstep_decode) return c.batch * std::max(sets, lockstep_columns(c));
+  if (shape.slots == SlotKind::lockstep_decode)
+    return shape.batch * std::max(sets, lockstep_columns(shape));
   // A sequence may use only part of its first page and of its last.
-  if (c.slots == SlotKind::prefill)
-    return sets * (c.tokens() / c.page_size + 2 * ragged_sequences(c));
-  return divide_up(sets * c.tokens(), c.page_size);
+  if (shape.slots == SlotKind::prefill)
+    return sets * (shape.tokens() / shape.page_size + 2 * ragged_sequences(shape));
+  return divide_up(sets * shape.tokens(), shape.page_size);
 }
 
 }  // namespace ropewalk::perf
