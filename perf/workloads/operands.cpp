@@ -1,0 +1,111 @@
+#include "workloads/operands.hpp"
+
+#include "workloads/token_indices.hpp"
+
+namespace ropewalk::perf {
+namespace {
+
+/// The bytes of one token.
+struct Traffic {
+  std::int64_t rewritten = 0;  ///< Written where they were read.
+  std::int64_t others = 0;
+};
+
+std::int64_t cached_bytes(const Case& c, const Operand& x) {
+  if (!x.is_cached && !x.is_gathered) return 0;
+  if (c.cache == CacheKind::deepseek_fp8 && x.role == Role::v) return deepseek::kRopeStart;
+  return x.heads * x.width * size_of(cached_dtype(c, x.role));
+}
+
+/// Of a result that has memory of its own.
+std::int64_t result_bytes(const Case& c, const Operand& x) {
+  if (x.target == Target::own_tensor) return x.heads * x.width * size_of(c.dtype);
+  if (x.target == Target::concat)
+    return c.q_heads * x.width * (c.fp8_result ? 1 : size_of(c.dtype));
+  return 0;
+}
+
+std::int64_t angle_bytes(const Case& c) {
+  return c.angles == AngleKind::per_token ? c.rotary_dim * size_of(c.angle_dtype()) : 0;
+}
+
+Traffic traffic_of(const Case& c) {
+  Traffic traffic;
+  for (const Operand& x : operands_of(c)) {
+    const std::int64_t per_channel = x.heads * size_of(c.dtype);
+    if (x.target == Target::in_place)
+      traffic.rewritten += per_channel * (x.is_normalised ? x.width : c.rotary_dim);
+    if (!x.is_gathered)
+      traffic.others += per_channel * (needs_only_rotated(x) ? c.rotary_dim : x.width);
+    traffic.others += result_bytes(c, x) + cached_bytes(c, x);
+  }
+  return traffic;
+}
+
+/// The channels of a token that a packed buffer has and the call does not use.
+std::int64_t unused_channels(const Case& c) {
+  if (c.layout != Layout::packed) return 0;
+  if (c.operation == Operation::concat_mla_k) return (c.q_heads + 1) * c.head_size;
+  if (c.is_mla() || c.operation == Operation::rope_and_cache) return 0;
+  return c.has_cache() ? c.q_heads * c.head_size : c.kv_heads * c.value_size;
+}
+
+}  // namespace
+
+std::vector<Operand> operands_of(const Case& shape) {
+  const Target changed = shape.in_place ? Target::in_place : Target::own_tensor;
+  const std::int64_t qk_width = shape.is_mla() ? shape.rotary_dim : shape.head_size;
+  const std::int64_t kv_heads = shape.is_mla() ? 1 : shape.kv_heads;
+  const Operand nope{Role::nope, shape.q_heads, shape.head_size, Target::concat};
+  Operand q{Role::q,    shape.q_heads,  qk_width, shape.has_concat() ? Target::concat : changed,
+            shape.norm, shape.rotates()};
+  Operand k{Role::k,    kv_heads,       qk_width, shape.store_k ? changed : Target::none,
+            shape.norm, shape.rotates()};
+  Operand v{Role::v, kv_heads, shape.is_mla() ? shape.head_size : shape.value_size};
+  k.is_gathered = v.is_gathered = shape.operation == Operation::gather_kv_cache;
+  k.is_cached = v.is_cached = shape.has_cache() && !k.is_gathered;
+
+  switch (shape.operation) {
+    case Operation::apply_rope:
+    case Operation::apply_rms_norm: return kv_heads == 0 ? std::vector{q} : std::vector{q, k};
+    case Operation::write_kv_cache: k.target = Target::none; return {k, v};
+    case Operation::gather_kv_cache: k.target = v.target = Target::own_tensor; return {k, v};
+    case Operation::rope_and_cache: return {q, k, v};
+    case Operation::concat_mla_k: q.heads = 1; return {nope, q};
+    case Operation::concat_mla_q: return {nope, q};
+    case Operation::rope_and_cache_mla: return {nope, q, v, k};
+  }
+  return {};
+}
+
+bool needs_only_rotated(const Operand& operand) {
+  return operand.target == Target::in_place && !operand.is_normalised && !operand.is_cached;
+}
+
+Dtype cached_dtype(const Case& shape, Role role) {
+  if (shape.cache == CacheKind::deepseek_fp8) return role == Role::v ? Dtype::e4m3 : shape.dtype;
+  if (shape.cache_dtype == CacheDtype::native) return shape.dtype;
+  return shape.cache_dtype == CacheDtype::e4m3 ? Dtype::e4m3 : Dtype::e5m2;
+}
+
+std::int64_t bytes_moved(const Case& shape) {
+  const Traffic traffic = traffic_of(shape);
+  return shape.tokens() * (traffic.rewritten + traffic.others + angle_bytes(shape));
+}
+
+std::int64_t bytes_in_use(const Case& shape) { return shape.tokens() * traffic_of(shape).others; }
+
+double bytes_allocated(const Case& shape, std::int64_t sets) {
+  std::int64_t per_token = unused_channels(shape) * size_of(shape.dtype) + angle_bytes(shape);
+  std::int64_t per_slot = 0;
+  for (const Operand& x : operands_of(shape)) {
+    per_token +=
+        result_bytes(shape, x) + (x.is_gathered ? 0 : x.heads * x.width * size_of(shape.dtype));
+    per_slot += cached_bytes(shape, x);
+  }
+  return static_cast<double>(sets * shape.tokens()) * static_cast<double>(per_token) +
+         static_cast<double>(page_count(shape, sets)) *
+             static_cast<double>(shape.page_size * per_slot);
+}
+
+}  // namespace ropewalk::perf
