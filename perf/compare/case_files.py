@@ -10,8 +10,7 @@ from typing import Any
 
 from .cases import Case
 
-_HERE = Path(__file__).parent
-FILES = [*sorted(_HERE.parent.glob("cases/*.json")), _HERE / "rival_cases.json"]
+FILES = sorted(Path(__file__).parent.parent.glob("cases/*.json"))
 
 # Release 1.0's names, which --filter and --workloads still take.
 _OLD_NAMES = {
