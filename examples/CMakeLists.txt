@@ -17,6 +17,9 @@ endfunction()
 
 add_example(rope)
 add_example(tour)
+add_example(tutorial)
+add_example(device_functions)
+add_example(decode_attention)
 
 ropewalk_find_kokkos_kernels(kernels)
 if(NOT kernels)
