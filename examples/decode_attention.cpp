@@ -280,7 +280,7 @@ auto on_host(const V& view) {
 /// A View whose elements, in memory order, are the results of next().
 template <class V, class Next, class... Extents>
 V filled(const char* label, const Next& next, Extents... extents) {
-  const V view(std::string(label), extents...);
+  V view(std::string(label), extents...);
   const auto host = Kokkos::create_mirror_view(view);
   std::generate_n(host.data(), host.size(), next);
   Kokkos::deep_copy(view, host);

@@ -10,7 +10,7 @@ using View = Kokkos::View<Data, Kokkos::LayoutRight>;
 
 /// Copies a list to where the kernels run.
 View<int*> indices(const std::vector<int>& values) {
-  const View<int*> view("indices", values.size());
+  View<int*> view("indices", values.size());
   Kokkos::deep_copy(view,
                     Kokkos::View<const int*, Kokkos::HostSpace>(values.data(), values.size()));
   return view;
@@ -38,7 +38,7 @@ int main(int argc, char** argv) {
 
   // Stands in for the model's QKV projection.
   const auto project = [&](int tokens) {
-    const View<bfloat16**> qkv("qkv", tokens, (q_heads + 2 * kv_heads) * config.head_size);
+    View<bfloat16**> qkv("qkv", tokens, (q_heads + 2 * kv_heads) * config.head_size);
     Kokkos::deep_copy(qkv, 0.5);
     return qkv;
   };
