@@ -129,7 +129,8 @@ class Attention {
     float decay[kGroup];           // By how much this tile's `largest` shrinks the earlier weights.
     float sums[kGroup][kChunkSize][kParts][kChunks];  // Of weight * value; free of bank conflicts.
   };
-  using ScratchHead = Kokkos::View<bfloat16[kHeadSize], Exec::scratch_memory_space,
+  template <class Data>
+  using ScratchView = Kokkos::View<Data, Kokkos::LayoutRight, Exec::scratch_memory_space,
                                    Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
 
   /// What rope_and_cache does, for this team's heads. No other team reads the rows that it writes.
@@ -137,13 +138,11 @@ class Attention {
                                 Scratch& scratch) const {
     const int position = step_.positions(sequence);
     const auto angles = device::angles_at(step_.phase_steps, position);
-    for (int h = 0; h < kGroup; ++h) {
-      const ScratchHead q(scratch.q[h]);
-      device::rms_norm(team, q, step_.q_weight, kEpsilon);
-      device::rotate(team, q, angles);
-    }
+    const ScratchView<bfloat16[kGroup][kHeadSize]> q(scratch.q[0]);
+    device::rms_norm(team, q, step_.q_weight, kEpsilon);
+    device::rotate(team, q, angles);
 
-    const ScratchHead k(scratch.k);
+    const ScratchView<bfloat16[kHeadSize]> k(scratch.k);
     const auto v = Kokkos::subview(step_.v, sequence, kv_head, Kokkos::ALL);
     const device::Slot slot = device::slot_at(key_rows_, step_.block_table, sequence, position);
     device::rms_norm(team, k, step_.k_weight, kEpsilon);

@@ -1,4 +1,4 @@
-add_library(ropewalk launch/launch.cpp launch/status.cpp models/tables.cpp)
+add_library(ropewalk angles/tables.cpp checks/devices.cpp runtime/launch.cpp runtime/status.cpp)
 add_library(ropewalk::ropewalk ALIAS ropewalk)
 target_include_directories(ropewalk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
@@ -24,11 +24,13 @@ function(ropewalk_add_host_part name)
 endfunction()
 
 ropewalk_add_host_part(ropewalk_planning
-  launch/device_split.cpp launch/host_job.cpp launch/host_streaming.cpp
-  models/axis_map.cpp models/frequencies.cpp
-  operations/cache_layouts.cpp operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp
-  operations/rope.cpp
-  plan/call.cpp plan/checker.cpp plan/features.cpp plan/index_plans.cpp plan/overlap.cpp)
+  angles/axis_map.cpp angles/frequencies.cpp
+  checks/checker.cpp checks/indices.cpp checks/overlap.cpp
+  kernels/cpu/job.cpp kernels/cpu/large_stores.cpp
+  kernels/gpu/choice.cpp kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
+  operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
+  operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp operations/rope.cpp
+  plan/packs.cpp)
 
 ropewalk_add_host_part(ropewalk_config
   config/lenient_json.cpp config/model_config.cpp config/model_types.cpp config/scaling_keys.cpp
@@ -48,16 +50,16 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(ropewalk_planning PRIVATE ROPEWALK_X86_KERNELS)
 endif()
 foreach(set IN LISTS instruction_sets)
-  ropewalk_add_host_part(ropewalk_${set} launch/host_kernel.cpp)
+  ropewalk_add_host_part(ropewalk_${set} kernels/cpu/kernel.cpp)
   target_compile_definitions(ropewalk_${set} PRIVATE ROPEWALK_INSTRUCTION_SET=${set})
-  # Optimised in every build type: the kernels rely on inlining, see host_kernel.cpp.
+  # Optimised in every build type: the kernels rely on inlining, see kernel.cpp.
   target_compile_options(ropewalk_${set} PRIVATE -O3 -ffp-contract=off -fno-trapping-math
                                                  -fno-math-errno ${${set}_flags})
 endforeach()
 
 if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
-  foreach(element uint8_t float16 bfloat16 float double)
-    ropewalk_add_part(ropewalk_device_${element} launch/device_launch.cpp)
+  foreach(element bfloat16 float16 float double uint8_t)
+    ropewalk_add_part(ropewalk_device_${element} runtime/kokkos_gpu.cpp)
     target_compile_definitions(ropewalk_device_${element} PRIVATE ROPEWALK_ELEMENT=${element})
     target_link_libraries(ropewalk_device_${element} PRIVATE Kokkos::kokkos)
   endforeach()

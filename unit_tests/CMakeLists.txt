@@ -10,21 +10,24 @@ set_source_files_properties(${support_sources} PROPERTIES COMPILE_OPTIONS -O2)
 # Most tests describe a call and leave the Kokkos headers to support/backend.cpp.
 add_library(ropewalk_scenario_tests OBJECT ${support_sources}
   frequencies_test.cpp kv_cache_test.cpp mla_test.cpp model_config_test.cpp property_test.cpp
-  rope_test.cpp)
+  mapping_test.cpp rope_test.cpp)
 target_include_directories(ropewalk_scenario_tests PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(ropewalk_scenario_tests PUBLIC cxx_std_20)
 target_link_libraries(ropewalk_scenario_tests PUBLIC GTest::gmock)
 ropewalk_skip_device_compiler(ropewalk_scenario_tests)
 
+add_library(ropewalk_test_backends OBJECT support/backend.cpp support/main.cpp)
+target_link_libraries(ropewalk_test_backends PUBLIC ropewalk::ropewalk ropewalk_scenario_tests)
+
 add_library(ropewalk_view_tests OBJECT
-  support/backend.cpp support/main.cpp
-  accuracy_test.cpp conversion_test.cpp cuda_test.cpp known_values_test.cpp large_test.cpp
-  launch_test.cpp many_tokens_test.cpp real_models_test.cpp refusal_test.cpp)
+  accuracy_test.cpp conversion_test.cpp cuda_test.cpp device_functions_test.cpp
+  known_values_test.cpp large_test.cpp launch_test.cpp many_tokens_test.cpp real_models_test.cpp refusal_test.cpp)
 target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
                                           PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(ropewalk_tests)
-target_link_libraries(ropewalk_tests PRIVATE ropewalk_scenario_tests ropewalk_view_tests)
+target_link_libraries(ropewalk_tests PRIVATE ropewalk_scenario_tests ropewalk_test_backends
+                                             ropewalk_view_tests)
 
 add_test(NAME unit COMMAND ropewalk_tests --gtest_filter=-Property*)
 add_test(NAME unit_properties COMMAND ropewalk_tests --gtest_filter=Property*)
@@ -37,8 +40,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # The linker could pick a shared function's AVX-512 copy for a CPU that lacks it.
   add_test(NAME vector_code_stays_private COMMAND ${CMAKE_NM} --defined-only --extern-only
            $<TARGET_OBJECTS:ropewalk_avx2> $<TARGET_OBJECTS:ropewalk_avx512>)
-  set_tests_properties(vector_code_stays_private PROPERTIES PASS_REGULAR_EXPRESSION make_host_job
+  set_tests_properties(vector_code_stays_private PROPERTIES PASS_REGULAR_EXPRESSION choose_token_kernel
                        FAIL_REGULAR_EXPRESSION " W _Z")
+endif()
+
+# With a GPU, the tests above run its kernels for real.
+if(NOT ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL" AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(emulated_gpu)
 endif()
 
 add_library(ropewalk_misuse OBJECT EXCLUDE_FROM_ALL misuse.cpp)
@@ -48,7 +56,7 @@ add_test(NAME misuse_does_not_compile
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/ExpectErrors.cmake)
 
 file(GLOB headers RELATIVE ${PROJECT_SOURCE_DIR}/include
-     ${PROJECT_SOURCE_DIR}/include/ropewalk/*.hpp)
+     ${PROJECT_SOURCE_DIR}/include/ropewalk/*.hpp ${PROJECT_SOURCE_DIR}/include/ropewalk/device/*.hpp)
 add_library(ropewalk_header_check OBJECT EXCLUDE_FROM_ALL)
 target_link_libraries(ropewalk_header_check PRIVATE ropewalk::ropewalk)
 foreach(header IN LISTS headers)
@@ -64,7 +72,7 @@ endif()
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   get_target_property(config_sources ropewalk_config SOURCES)
-  list(APPEND config_sources models/axis_map.cpp models/frequencies.cpp)
+  list(APPEND config_sources angles/axis_map.cpp angles/frequencies.cpp)
   list(TRANSFORM config_sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
   add_executable(ropewalk_config_fuzzer EXCLUDE_FROM_ALL config_fuzzer.cpp ${config_sources})
   target_include_directories(ropewalk_config_fuzzer PRIVATE ../include ../src)

@@ -8,11 +8,11 @@
 #include <system_error>
 #include <vector>
 
+#include "angles/limits.hpp"
 #include "config/lenient_json.hpp"
 #include "config/model_types.hpp"
 #include "config/scaling_keys.hpp"
 #include "config/section.hpp"
-#include "models/limits.hpp"
 
 namespace ropewalk {
 namespace detail {

@@ -1,6 +1,6 @@
 #include <string>
 
-#include "plan/call.hpp"
+#include "operations/call.hpp"
 #include "ropewalk/detail/entry_points.hpp"
 
 namespace ropewalk::detail {

@@ -1,8 +1,8 @@
 #include <cstdint>
 #include <string>
 
-#include "plan/arrays.hpp"
-#include "plan/call.hpp"
+#include "checks/arrays.hpp"
+#include "operations/call.hpp"
 #include "ropewalk/detail/entry_points.hpp"
 
 namespace ropewalk::detail {
@@ -18,19 +18,19 @@ struct ConcatNames {
 constexpr ConcatNames kKey{"k", "k_nope", "k_rope", true};
 constexpr ConcatNames kQuery{"q", "q_nope", "q_rope", false};
 
-/// A concat is two streams, each into its own channels of the result.
-class ConcatStreams {
+/// A concat moves two tensors, each into its own channels of the result.
+class ConcatParts {
  public:
-  ConcatStreams(Call& call, const ConcatNames& names, const Concat& concat,
-                const RopeOptions& options) {
+  ConcatParts(Call& call, const ConcatNames& names, const Concat& concat,
+              const RopeOptions& options) {
     const Checker& check = call.check();
     if (options.q_norm || options.k_norm) {
       check.refuse("q_norm or k_norm is set; an MLA head comes in parts, so it needs neither");
     }
     const Array& whole = concat.whole.array;
     check.require_rank({names.whole, whole}, 3, "[tokens, heads, nope + rope]");
-    StreamSteps nope = call.read({names.nope, concat.nope});
-    StreamSteps rope = call.read({names.rope, concat.rope});
+    TensorBuilder nope = call.read({names.nope, concat.nope});
+    TensorBuilder rope = call.read({names.rope, concat.rope});
     const std::int64_t nope_width = concat.nope.extent[2];
     const std::int64_t rope_width = concat.rope.extent[2];
     check.require_extent({names.whole, whole}, 1, "heads", concat.nope.extent[1], names.nope);
@@ -54,7 +54,7 @@ void concat(const std::string& label, const Instance& on, const ConcatNames& nam
   Call call(label, on, {names.nope, parts.nope});
   if (!options.store_k) call.check().refuse("store_k is false, which needs a cache for k to go to");
   if (angles != nullptr) call.use_angles(*angles, options);
-  const ConcatStreams streams(call, names, parts, options);
+  const ConcatParts planned(call, names, parts, options);
   call.launch(options.status);
 }
 
@@ -79,7 +79,7 @@ void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
   Call call(label, on, {kQuery.nope, q.nope});
   call.use_angles(angles, options);
   call.use_slots(cache, slots);
-  const ConcatStreams streams(call, kQuery, q, options);
+  const ConcatParts planned(call, kQuery, q, options);
   call.read({"latent", latent}).cache("the cache's latent part", cache.values);
   call.read({"k_rope", k_rope.source})
       .rotate(options.rotary_offset)

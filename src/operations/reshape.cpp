@@ -1,7 +1,7 @@
 #include <array>
 #include <cstdint>
 
-#include "plan/arrays.hpp"
+#include "checks/arrays.hpp"
 #include "plan/refuse.hpp"
 #include "ropewalk/detail/entry_points.hpp"
 

@@ -18,5 +18,6 @@ def test_snippets_are_from_the_examples_and_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-def test_the_python_example_runs():
-    assert subprocess.run([sys.executable, "tour.py"], cwd=ROOT / "examples").returncode == 0
+@pytest.mark.parametrize("example", ["tour.py", "tutorial.py"])
+def test_a_python_example_runs(example):
+    assert subprocess.run([sys.executable, example], cwd=ROOT / "examples").returncode == 0

@@ -40,9 +40,6 @@ struct AdapterSource {
   bool are_row_offsets = false;
 };
 
-/// A row of phase steps ends with its magnitude, as a double and then as a float.
-inline constexpr std::int64_t kMagnitudeWords = 2;
-
 /// One of: a table; cos and sin by token; phase steps.
 struct AngleSource {
   Array table;

@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 
+#include "ropewalk/detail/arch/compiler.hpp"
+
 namespace ropewalk::detail {
 
 /// The `bits` types are copied but never interpreted.
@@ -54,7 +56,7 @@ struct ViewAdapter;
 /// Reaches the private parts of the public types.
 struct Access {
   template <class Public>
-  static const auto& description(const Public& object) {
+  ROPEWALK_FUNCTION static const auto& description(const Public& object) {
     return object.description_;
   }
 

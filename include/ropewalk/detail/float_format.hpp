@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "ropewalk/detail/portability.hpp"
+#include "ropewalk/detail/arch/compiler.hpp"
 
 namespace ropewalk::detail {
 

@@ -9,12 +9,6 @@
 #define ROPEWALK_HAS_DEVICE
 #endif
 
-// In these versions a RangePolicy of less than 2^31 items gives each a CUDA thread of its own.
-#if defined(KOKKOS_ENABLE_CUDA) && KOKKOS_VERSION >= 40700 && KOKKOS_VERSION < 50300 && \
-    !defined(KOKKOS_IMPL_DEBUG_CUDA_SERIAL_EXECUTION)
-#define ROPEWALK_ONE_ITEM_PER_THREAD
-#endif
-
 #ifdef KOKKOS_ENABLE_CUDA
 struct __half;
 struct __nv_bfloat16;

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstring>
+
+// Marks code for host and device without including Kokkos, which the CPU kernels do not need.
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define ROPEWALK_FUNCTION __host__ __device__ __attribute__((always_inline)) inline
+#elif defined(ROPEWALK_NO_FORCED_INLINING)
+// The tests compile the GPU's kernels for a CPU, which is many times faster this way.
+#define ROPEWALK_FUNCTION inline
+#else
+#define ROPEWALK_FUNCTION __attribute__((always_inline)) inline
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)
+#define ROPEWALK_ON_GPU 1
+#define ROPEWALK_UNROLL _Pragma("unroll")
+#define ROPEWALK_NO_UNROLL _Pragma("unroll 1")
+#else
+#define ROPEWALK_ON_GPU 0
+#define ROPEWALK_UNROLL
+#define ROPEWALK_NO_UNROLL
+#endif
+
+#if defined(__CUDACC__) || defined(__HIPCC__) || defined(SYCL_LANGUAGE_VERSION)
+#define ROPEWALK_HAS_VECTOR_TYPES 0
+#else
+#define ROPEWALK_HAS_VECTOR_TYPES 1
+#endif
+
+#define ROPEWALK_RARELY(condition) __builtin_expect(static_cast<bool>(condition), 0)
+
+namespace ropewalk::detail {
+
+/// std::bit_cast, which device code cannot call.
+template <class To, class From>
+ROPEWALK_FUNCTION To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+#ifdef __CUDACC__
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+#else
+  return __builtin_bit_cast(To, from);
+#endif
+}
+
+}  // namespace ropewalk::detail

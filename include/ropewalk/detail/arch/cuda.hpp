@@ -1,0 +1,150 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "ropewalk/detail/arch/portable.hpp"
+#include "ropewalk/scalars.hpp"
+
+// portable.hpp in CUDA device code. Loads are volatile, so that they start where they are written
+// and not after the first test that waits for an index.
+namespace ropewalk::detail::cuda {
+
+template <class Byte>
+ROPEWALK_FUNCTION Byte* advance(Byte* start, std::uint32_t index, std::uint32_t stride) {
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(start) : "r"(index), "r"(stride));
+  return start;
+}
+
+// One of two instructions by a predicate, since a branch would cost more than it skips.
+#define ROPEWALK_EITHER(condition, yes, no, operands) \
+  "{ .reg .pred p; setp.ne.u32 p, " condition ", 0; @p " yes operands "; @!p " no operands "; }"
+
+template <class Value>
+ROPEWALK_FUNCTION Value load(const void* address, bool evict_first) {
+  if constexpr (sizeof(Value) == 16) {
+    uint4 v;
+    asm volatile(ROPEWALK_EITHER("%5", "ld.global.cs", "ld.global", ".v4.u32 {%0,%1,%2,%3}, [%4]")
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(address), "r"(unsigned{evict_first}));
+    return bit_cast<Value>(v);
+  } else if constexpr (sizeof(Value) == 8) {
+    uint2 v;
+    asm volatile(ROPEWALK_EITHER("%3", "ld.global.cs", "ld.global", ".v2.u32 {%0,%1}, [%2]")
+                 : "=r"(v.x), "=r"(v.y)
+                 : "l"(address), "r"(unsigned{evict_first}));
+    return bit_cast<Value>(v);
+  } else {
+    __builtin_assume(__isGlobal(address));
+    return *static_cast<const Value*>(address);
+  }
+}
+
+template <class Value>
+ROPEWALK_FUNCTION void store(void* address, const Value& value, bool evict_first) {
+  if constexpr (sizeof(Value) == 16) {
+    const auto v = bit_cast<uint4>(value);
+    asm volatile(ROPEWALK_EITHER("%5", "st.global.cs", "st.global", ".v4.u32 [%4], {%0,%1,%2,%3}")
+                 :
+                 : "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "l"(address), "r"(unsigned{evict_first})
+                 : "memory");
+  } else if constexpr (sizeof(Value) == 8) {
+    const auto v = bit_cast<uint2>(value);
+    asm volatile(ROPEWALK_EITHER("%3", "st.global.cs", "st.global", ".v2.u32 [%2], {%0,%1}")
+                 :
+                 : "r"(v.x), "r"(v.y), "l"(address), "r"(unsigned{evict_first})
+                 : "memory");
+  } else {
+    __builtin_assume(__isGlobal(address));
+    *static_cast<Value*>(address) = value;
+  }
+}
+
+#undef ROPEWALK_EITHER
+
+template <class Value>
+ROPEWALK_FUNCTION Value load_read_only(const void* address) {
+  if constexpr (sizeof(Value) >= 16) {
+    Elements<uint4, sizeof(Value) / 16> parts;
+    ROPEWALK_UNROLL
+    for (unsigned i = 0; i < sizeof(Value) / 16; ++i) {
+      auto& [x, y, z, w] = parts.at[i];
+      asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                   : "l"(static_cast<const uint4*>(address) + i));
+    }
+    return bit_cast<Value>(parts);
+  } else if constexpr (sizeof(Value) == 8) {
+    std::uint64_t bits;
+    asm volatile("ld.global.nc.u64 %0, [%1];" : "=l"(bits) : "l"(address));
+    return bit_cast<Value>(bits);
+  } else if constexpr (sizeof(Value) == 4) {
+    std::uint32_t bits;
+    asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(bits) : "l"(address));
+    return bit_cast<Value>(bits);
+  } else {
+    return bit_cast<Value>(__ldg(static_cast<const std::uint16_t*>(address)));
+  }
+}
+
+template <class T>
+ROPEWALK_FUNCTION Real<T> widen_one(T element) {
+  if constexpr (std::is_same_v<T, float16>) return __half2float(bit_cast<__half>(element));
+  if constexpr (std::is_same_v<T, float8_e4m3>) return float(bit_cast<__nv_fp8_e4m3>(element));
+  if constexpr (std::is_same_v<T, float8_e5m2>) return float(bit_cast<__nv_fp8_e5m2>(element));
+  return element;
+}
+
+template <class T>
+ROPEWALK_FUNCTION Bits<T, 2> narrow_two(float low, float high) {
+  if constexpr (std::is_same_v<T, float16>) {
+    return bit_cast<Bits<T, 2>>(__floats2half2_rn(low, high));
+  } else if constexpr (std::is_same_v<T, bfloat16>) {
+    return bit_cast<Bits<T, 2>>(__floats2bfloat162_rn(low, high));
+  } else {
+    constexpr auto format = std::is_same_v<T, float8_e4m3> ? __NV_E4M3 : __NV_E5M2;
+    return {{__nv_cvt_float2_to_fp8x2({low, high}, __NV_SATFINITE, format)}};
+  }
+}
+
+template <class E>
+ROPEWALK_FUNCTION E inverse_square_root(E x) {
+  return rsqrt(x);
+}
+
+/// CUDA's own division branches for each element. A reciprocal and one correction give the same
+/// quotient wherever fp8 can tell, once a power of two has brought an extreme divisor into range.
+struct Divider {
+  float factor;
+  float divisor;
+  float reciprocal;
+
+  ROPEWALK_FUNCTION explicit Divider(float by) {
+    const float size = fabsf(by);
+    const float shift = size < 0x1p-40F ? 0x1p80F : (size > 0x1p40F ? 0x1p-80F : 1.0F);
+    factor = copysignf(shift, by);
+    divisor = size * shift;
+    reciprocal = __frcp_rn(divisor);
+  }
+
+  ROPEWALK_FUNCTION float operator()(float x) const {
+    const float numerator = x * factor;
+    const float estimate = numerator * reciprocal;
+    const float corrected = fmaf(-fmaf(estimate, divisor, -numerator), reciprocal, estimate);
+    return isnan(corrected) ? estimate : corrected;
+  }
+};
+
+template <int N>
+ROPEWALK_FUNCTION Two<Pack<float, N>> cos_and_sin(const Pack<std::uint32_t, N>& phases) {
+  const auto angle = generate<float, N>(
+      [&](int i) { return float(std::int32_t(phases.at[i])) * float(kPi * 0x1p-31); });
+  return {generate<float, N>([&](int i) { return __cosf(angle.at[i]); }),
+          generate<float, N>([&](int i) { return __sinf(angle.at[i]); })};
+}
+
+}  // namespace ropewalk::detail::cuda

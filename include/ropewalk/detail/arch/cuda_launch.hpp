@@ -1,0 +1,115 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+
+#include "ropewalk/detail/arch/portable_launch.hpp"
+
+// portable_launch.hpp on CUDA. All that ropewalk assumes of Kokkos's internals is here.
+
+// In these versions a RangePolicy of less than 2^31 items gives each a thread of its own, and
+// neighbouring items are the lanes of a warp. That is up to 0.3 us faster than a TeamPolicy. The
+// test CudaLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if it stops being true.
+#if KOKKOS_VERSION >= 40700 && KOKKOS_VERSION < 50300 && \
+    !defined(KOKKOS_IMPL_DEBUG_CUDA_SERIAL_EXECUTION) && !defined(ROPEWALK_PORTABLE_LAUNCH)
+#define ROPEWALK_RANGE_IS_WARPS
+#endif
+
+namespace ropewalk::detail::cuda {
+
+using portable::Device;
+using portable::kWarpSize;
+
+inline bool has_several_gpus() {
+  static const bool has_several = [] {
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess && count > 1;
+  }();
+  return has_several;
+}
+
+inline bool is_on_another_device(const Device& exec, const void* pointer) {
+  cudaPointerAttributes attributes{};
+  return has_several_gpus() && cudaPointerGetAttributes(&attributes, pointer) == cudaSuccess &&
+         attributes.type == cudaMemoryTypeDevice && attributes.device != exec.cuda_device();
+}
+
+/// Kokkos adds to a table, without a lock, when it first launches a kernel on a GPU. So that launch
+/// runs alone. Later ones wait for nothing, except for a first launch on another GPU.
+template <class Launch>
+void guard_first_launch(const Device& exec, const Launch& launch) {
+  static std::atomic<std::uint64_t> launched_on = 0;
+  static std::shared_mutex table;
+  const std::uint64_t gpu = exec.cuda_device() < 64 ? std::uint64_t{1} << exec.cuda_device() : 0;
+  if ((launched_on.load(std::memory_order_acquire) & gpu) == 0) {
+    const std::unique_lock writing(table);
+    launch();
+    launched_on |= gpu;
+  } else if (has_several_gpus()) {
+    const std::shared_lock reading(table);
+    launch();
+  } else {
+    launch();
+  }
+}
+
+template <std::uint32_t Threads, class Scratch, class Functor>
+void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
+                   const Functor& functor) {
+  guard_first_launch(
+      exec, [&] { portable::for_each_team<Threads, Scratch>(exec, label, teams, functor); });
+}
+
+#ifdef ROPEWALK_RANGE_IS_WARPS
+struct Warp {
+  std::uint32_t thread;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return thread % kWarpSize; }
+
+  template <class E>
+  KOKKOS_FUNCTION E shuffle(E value, [[maybe_unused]] std::uint32_t from) const {
+    KOKKOS_IF_ON_DEVICE((value = __shfl_sync(~0U, value, from);))
+    return value;
+  }
+
+  [[nodiscard]] KOKKOS_FUNCTION bool agreed(bool condition) const {
+    KOKKOS_IF_ON_DEVICE((condition = __any_sync(~0U, condition) != 0;))
+    return condition;
+  }
+};
+
+template <class Functor>
+struct AsWarps {
+  Functor functor;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::uint32_t thread) const {
+    functor(thread, Warp{thread});
+    // Kokkos loops over a thread's items, and the compiler would keep registers for a next turn.
+#ifdef __CUDA_ARCH__
+    asm volatile("exit;");
+    __builtin_unreachable();
+#endif
+  }
+};
+#endif
+
+template <bool HasSmallBlocks, class Functor>
+void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
+                     const Functor& functor) {
+  guard_first_launch(exec, [&] {
+#ifdef ROPEWALK_RANGE_IS_WARPS
+    using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
+                                       Kokkos::LaunchBounds<HasSmallBlocks ? kWarpSize : 128>,
+                                       portable::LightWeight>;
+    Kokkos::parallel_for(label, Policy(exec, 0, threads), AsWarps<Functor>{functor});
+#else
+    portable::for_each_thread<HasSmallBlocks>(exec, label, threads, functor);
+#endif
+  });
+}
+
+}  // namespace ropewalk::detail::cuda

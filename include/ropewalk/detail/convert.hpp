@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "ropewalk/detail/arch/arch.hpp"
+#include "ropewalk/scalars.hpp"
+
+// Between stored bits and the type of the arithmetic. Every form rounds to nearest even.
+namespace ropewalk::detail {
+
+template <class T, class Word, int Words>
+ROPEWALK_FUNCTION auto widen_from(T /*type*/, const Pack<Word, Words>& bits) {
+  constexpr int n = sizeof(bits) / sizeof(T);
+  if constexpr (std::is_floating_point_v<T>) {
+    return bit_cast<Reals<T, n>>(bits);
+  } else if constexpr (std::is_same_v<T, bfloat16> && n > 1) {
+    return generate<float, n>([&](int i) {
+      return bit_cast<float>(i % 2 == 0 ? bits.at[i / 2] << 16 : bits.at[i / 2] & 0xffff0000U);
+    });
+  } else {
+    const auto elements = bit_cast<Elements<T, n>>(bits);
+    return generate<float, n>([&](int i) { return arch::widen_one(elements.at[i]); });
+  }
+}
+
+template <class T, class E, int N>
+ROPEWALK_FUNCTION Bits<T, N> narrow_to(T /*type*/, const Pack<E, N>& x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return bit_cast<Bits<T, N>>(x);
+  } else if constexpr (N == 1) {
+    return bit_cast<Bits<T, 1>>(bit_cast<Elements<T, 2>>(arch::narrow_two<T>(x.at[0], 0)).at[0]);
+  } else if constexpr (kIsVector<N>) {
+    // Whole words first: a compiler vectorises loops of one element size best.
+    const auto codes =
+        generate<std::uint32_t, N>([&](int i) { return bit_cast<Bits<T, 1>>(T(x.at[i])).at[0]; });
+    using Code = std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>;
+    return bit_cast<Bits<T, N>>(generate<Code, N>([&](int i) { return Code(codes.at[i]); }));
+  } else {
+    Elements<Bits<T, 2>, N / 2> pairs;
+    ROPEWALK_UNROLL
+    for (int i = 0; i < N / 2; ++i) pairs.at[i] = arch::narrow_two<T>(x.at[2 * i], x.at[2 * i + 1]);
+    return bit_cast<Bits<T, N>>(pairs);
+  }
+}
+
+template <class T, class E, int N>
+ROPEWALK_FUNCTION Two<Bits<T, N>> narrow_to(T type, const Two<Pack<E, N>>& x) {
+  return {narrow_to(type, x.first), narrow_to(type, x.second)};
+}
+
+template <class T, class Word, int Words>
+ROPEWALK_FUNCTION auto widen(const Pack<Word, Words>& bits) {
+  return widen_from(T{}, bits);
+}
+
+template <class T, class P>
+ROPEWALK_FUNCTION auto widen(const Two<P>& bits) {
+  return Two<decltype(widen<T>(bits.first))>{widen<T>(bits.first), widen<T>(bits.second)};
+}
+
+/// Rounds one pack or two.
+template <class T, class P>
+ROPEWALK_FUNCTION auto narrow(const P& reals) {
+  return narrow_to(T{}, reals);
+}
+
+/// Between float and double.
+template <class To, class From, int N>
+ROPEWALK_FUNCTION Pack<To, N> convert(const Pack<From, N>& x) {
+  if constexpr (std::is_same_v<To, From>) {
+    return x;
+  } else {
+    return generate<To, N>([&](int i) { return static_cast<To>(x.at[i]); });
+  }
+}
+
+/// Two packs of what a caller may give in float32 or as T: angles and a norm's weights. They stay
+/// as bits until they are used, since a GPU thread that converts them waits for their load.
+template <class T, int N>
+class FloatOr {
+ public:
+  /// load(E{}) gives two packs of E.
+  template <class Load>
+  ROPEWALK_FUNCTION void fill(bool is_float32, const Load& load) {
+    if (std::is_same_v<T, float> || is_float32) return keep(load(float{}));
+    keep(load(T{}));
+  }
+
+  template <class P>
+  ROPEWALK_FUNCTION void keep(const Two<P>& packs) {
+    memcpy(static_cast<void*>(&bits_.first), &packs.first, sizeof(P));
+    memcpy(static_cast<void*>(&bits_.second), &packs.second, sizeof(P));
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> reals(bool is_float32) const {
+    if (std::is_same_v<T, float> || is_float32)
+      return {as<float>(bits_.first), as<float>(bits_.second)};
+    return {as<T>(bits_.first), as<T>(bits_.second)};
+  }
+
+ private:
+  template <class E>
+  ROPEWALK_FUNCTION static Reals<T, N> as(const Bits<Real<T>, N>& room) {
+    Bits<E, N> bits;
+    memcpy(static_cast<void*>(&bits), &room, sizeof(bits));
+    return convert<Real<T>>(widen<E>(bits));
+  }
+
+  Two<Bits<Real<T>, N>> bits_;
+};
+
+}  // namespace ropewalk::detail

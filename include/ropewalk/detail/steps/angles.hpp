@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "ropewalk/detail/steps/rotate.hpp"
+
+// Computed angles. A step is the fraction of a turn that one position adds, so its wrapping product
+// with a position is the phase, exact and already reduced. 2^64 is a whole turn.
+namespace ropewalk::detail {
+
+/// A row of phase steps ends with its magnitude, as a double and then as a float.
+inline constexpr std::int64_t kMagnitudeWords = 2;
+
+/// `end` is just after a row's last step.
+template <class T>
+ROPEWALK_FUNCTION Real<T> load_magnitude(const std::uint64_t* end) {
+  return arch::load_read_only<Real<T>>(end + (std::is_same_v<T, double> ? 0 : 1));
+}
+
+/// The turn of the phases phase_of(0) to phase_of(N - 1).
+template <class T, int N, class PhaseOf>
+ROPEWALK_FUNCTION Turn<T, N> turn_of_phases(const PhaseOf& phase_of, Real<T> magnitude) {
+  Turn<T, N> turn;
+  if constexpr (std::is_same_v<T, double>) {
+    const auto angle = generate<double, N>([&](int i) {
+      return static_cast<double>(static_cast<std::int64_t>(phase_of(i))) * (kPi * 0x1p-63);
+    });
+    turn = {generate<double, N>([&](int i) { return std::cos(angle.at[i]); }),
+            generate<double, N>([&](int i) { return std::sin(angle.at[i]); })};
+  } else {
+    turn = arch::cos_and_sin(generate<std::uint32_t, N>(
+        [&](int i) { return static_cast<std::uint32_t>(phase_of(i) >> 32); }));
+  }
+  return {turn.first * broadcast<N>(magnitude), turn.second * broadcast<N>(magnitude)};
+}
+
+}  // namespace ropewalk::detail

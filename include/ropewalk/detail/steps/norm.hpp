@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "ropewalk/detail/convert.hpp"
+
+// The RMS norm. The order in which squares are added depends on the head's width alone, never on
+// the pack or on how threads share the head, so a head has the same bits in every call.
+namespace ropewalk::detail {
+
+// A GPU adds pairwise: neighbouring channels first, then neighbouring sums. It does so within each
+// block of this many channels, and adds the blocks one after another.
+inline constexpr std::uint32_t kPairwiseBlock = 512;
+
+template <class E, int N>
+ROPEWALK_FUNCTION E pairwise_squares(const Pack<E, N>& x) {
+  if constexpr (N == 2) {
+    return std::fma(x.at[1], x.at[1], x.at[0] * x.at[0]);
+  } else {
+    const auto [low, high] = Permute<E, N / 2>::split(x);
+    return pairwise_squares(low) + pairwise_squares(high);
+  }
+}
+
+/// term(first) + ... + term(end - 1), pairwise. There is at least one term, and at most `Most`.
+template <std::uint32_t Most, class Term>
+ROPEWALK_FUNCTION auto pairwise_sum(std::uint32_t first, std::uint32_t end, const Term& term) {
+  if constexpr (Most == 1) {
+    return term(first);
+  } else if constexpr (Most <= 4) {
+    const auto low = pairwise_sum<Most / 2>(first, end, term);
+    return first + Most / 2 < end ? low + pairwise_sum<Most / 2>(first + Most / 2, end, term) : low;
+  } else {
+    decltype(term(first)) sum = 0;
+    ROPEWALK_NO_UNROLL
+    for (std::uint32_t half = first; half < end && half < first + Most; half += Most / 2) {
+      sum += pairwise_sum<Most / 2>(half, end, term);
+    }
+    return sum;
+  }
+}
+
+/// For the channels from `first` up to `end` of one block. load(c) gives the N channels from c on.
+template <int N, class Load>
+ROPEWALK_FUNCTION auto pairwise_squares(std::uint32_t first, std::uint32_t end, const Load& load) {
+  if constexpr (N == 1) {
+    return pairwise_sum<kPairwiseBlock / 2>(first / 2, (end + 1) / 2, [&](std::uint32_t i) {
+      const auto x = load(2 * i).at[0];
+      return pairwise_squares(generate<std::remove_const_t<decltype(x)>, 2>(
+          [&](int j) { return j == 0 ? x : (2 * i + 1 < end ? load(2 * i + 1).at[0] : 0); }));
+    });
+  } else {
+    return pairwise_sum<kPairwiseBlock / N>(
+        first / N, end / N, [&](std::uint32_t i) { return pairwise_squares(load(i * N)); });
+  }
+}
+
+// A CPU adds down the columns of a head that is folded into lines of 64 bytes, whatever its own
+// vectors' width, and then across them.
+template <class E>
+inline constexpr int kColumns = 64 / sizeof(E);
+
+template <class E, int N>
+ROPEWALK_FUNCTION E sum_by_halves(const Pack<E, N>& x) {
+  if constexpr (N == 1) {
+    return x.at[0];
+  } else {
+    const auto [low, high] = Permute<E, N / 2>::split(x);
+    return sum_by_halves(low + high);
+  }
+}
+
+/// load(c) gives the N channels from c on. N divides the width.
+template <class E, int N, class Load>
+ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t width, const Load& load) {
+  constexpr int packs = kColumns<E> / N;
+  Elements<Pack<E, N>, packs> sums{};
+  for (std::uint32_t line = 0; line < width; line += 2 * kColumns<E>) {
+    for (int i = 0; i < packs; ++i) {
+      const std::uint32_t channel = line + i * N;
+      const auto upper = channel < width ? load(channel) : Pack<E, N>{};
+      const auto lower = channel + kColumns<E> < width ? load(channel + kColumns<E>) : Pack<E, N>{};
+      sums.at[i] = sums.at[i] + multiply_add(lower, lower, upper * upper);
+    }
+  }
+  for (int half = packs / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) sums.at[i] = sums.at[i] + sums.at[i + half];
+  }
+  return sum_by_halves(sums.at[0]);
+}
+
+/// A whole head by one thread, in the order of the processor that it runs on.
+template <class E, class Load>
+ROPEWALK_FUNCTION E sum_of_squares(std::uint32_t width, const Load& load) {
+  if constexpr (!ROPEWALK_ON_GPU) return columnwise_squares<E, 1>(width, load);
+  // A pack at a time, so that several loads are under way. Zeros beyond the head change no sum.
+  constexpr std::uint32_t pack = 16;
+  const auto load_pack = [&](std::uint32_t first) {
+    return generate<E, pack>([&](int i) { return first + i < width ? load(first + i).at[0] : 0; });
+  };
+  const std::uint32_t end = (width + pack - 1) / pack * pack;
+  E sum = 0;
+  for (std::uint32_t block = 0; block < end; block += kPairwiseBlock) {
+    sum += pairwise_squares<pack>(
+        block, end - block < kPairwiseBlock ? end : block + kPairwiseBlock, load_pack);
+  }
+  return sum;
+}
+
+template <class E>
+ROPEWALK_FUNCTION E inverse_rms(E squares, E inverse_width, E epsilon) {
+  return arch::inverse_square_root(std::fma(squares, inverse_width, epsilon));
+}
+
+template <class E, int N>
+ROPEWALK_FUNCTION Pack<E, N> gains_of(const Pack<E, N>& weights, bool unit_offset) {
+  return unit_offset ? weights + broadcast<N>(E{1}) : weights;
+}
+
+template <class E, int N>
+ROPEWALK_FUNCTION Pack<E, N> normalise(const Pack<E, N>& x, E inverse_rms,
+                                       const Pack<E, N>& gains) {
+  return x * broadcast<N>(inverse_rms) * gains;
+}
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ropewalk/detail/device_support.hpp"
+#include "ropewalk/detail/steps/angles.hpp"
+#include "ropewalk/tables.hpp"
+
+// The angles of one position, for device::rotate. They refer to their arguments' memory.
+namespace ropewalk {
+namespace detail {
+
+template <class Cos, class Sin>
+struct GivenTurn {
+  Cos cos;
+  Sin sin;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t pairs() const { return cos.extent(0); }
+
+  template <class T>
+  [[nodiscard]] KOKKOS_FUNCTION Turn<T, 1> of_pair(std::uint32_t pair) const {
+    return {as_real<T, ElementOf<Cos>>(bits_at(cos, pair)),
+            as_real<T, ElementOf<Sin>>(bits_at(sin, pair))};
+  }
+};
+
+struct ComputedTurn {
+  const std::uint64_t* steps;
+  std::uint32_t pair_count;
+  std::uint32_t position;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t pairs() const { return pair_count; }
+
+  template <class T>
+  [[nodiscard]] KOKKOS_FUNCTION Turn<T, 1> of_pair(std::uint32_t pair) const {
+    return turn_of_phases<T, 1>([&](int) { return steps[pair] * position; },
+                                load_magnitude<T>(steps + pair_count));
+  }
+};
+
+}  // namespace detail
+
+namespace device {
+
+/// Angles that the caller has looked up: `cos` and `sin` are [rotary_dim / 2].
+template <detail::IsView Cos, detail::IsView Sin>
+KOKKOS_FUNCTION auto angles_from(const Cos& cos, const Sin& sin) {
+  static_assert(detail::kIsHead<Cos> && detail::kIsHead<Sin>,
+                "ropewalk: cos and sin must be floating-point Views of rank 1");
+  detail::require(cos.extent(0) == sin.extent(0),
+                  "ropewalk::device::angles_from: cos and sin differ in length");
+  return detail::GivenTurn<Cos, Sin>{cos, sin};
+}
+
+/// From a table of [rows, rotary_dim], cosines then sines.
+template <detail::IsView TableView>
+KOKKOS_FUNCTION auto angles_at(const TableView& table, std::int64_t position) {
+  static_assert(detail::kRankOf<TableView> == 2,
+                "ropewalk: a table must have rank 2: [rows, rotary_dim]");
+  using Range = Kokkos::pair<std::size_t, std::size_t>;
+  const std::size_t pairs = table.extent(1) / 2;
+  detail::require(table.extent(1) % 2 == 0,
+                  "ropewalk::device::angles_at: the table has an odd number of columns");
+  detail::require(static_cast<std::uint64_t>(position) < table.extent(0),
+                  "ropewalk::device::angles_at: the position is outside the table");
+  return angles_from(Kokkos::subview(table, position, Range(0, pairs)),
+                     Kokkos::subview(table, position, Range(pairs, 2 * pairs)));
+}
+
+/// Computed, for positions 0 to 2^32 - 1, with the frequencies of the given adapter.
+template <class Space>
+KOKKOS_FUNCTION auto angles_at(const PhaseSteps<Space>& steps, std::int64_t position,
+                               std::int64_t adapter = 0) {
+  const auto& rows = detail::Access::description(steps);
+  detail::require(position >> 32 == 0,
+                  "ropewalk::device::angles_at: the position is not from 0 to 2^32 - 1");
+  detail::require(static_cast<std::uint64_t>(adapter) < rows.extent(0),
+                  "ropewalk::device::angles_at: the phase steps have no such adapter");
+  return detail::ComputedTurn{&rows(adapter, 0),
+                              static_cast<std::uint32_t>(rows.extent(1) - detail::kMagnitudeWords),
+                              static_cast<std::uint32_t>(position)};
+}
+
+}  // namespace device
+}  // namespace ropewalk

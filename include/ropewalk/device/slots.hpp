@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ropewalk/device/cache.hpp"
+
+// Where a token belongs. A Slot serves both the keys and the values of its cache.
+namespace ropewalk::device {
+
+/// From an entry of a slot mapping. A negative one is padding.
+template <class T>
+KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, std::int64_t number) {
+  const detail::CacheSide& side = detail::Access::description(rows);
+  detail::require(number < side.pages * side.page_size,
+                  "ropewalk::device::slot_at: the slot is outside the cache");
+  return number < 0 ? Slot{} : side.paging.slot_of(number);
+}
+
+/// Of the token at `place` in a sequence, counted from 0. `table` is [sequences, pages per
+/// sequence], and a negative page in it is padding.
+template <class T, detail::IsView BlockTable>
+KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, const BlockTable& table,
+                             std::int64_t sequence, std::int64_t place) {
+  static_assert(detail::kRankOf<BlockTable> == 2 &&
+                    std::is_signed_v<typename BlockTable::value_type> &&
+                    std::is_integral_v<typename BlockTable::value_type>,
+                "ropewalk: a block table must be signed integers of rank 2");
+  const detail::CacheSide& side = detail::Access::description(rows);
+  detail::require(
+      static_cast<std::uint64_t>(sequence) < table.extent(0) &&
+          static_cast<std::uint64_t>(place) <
+              table.extent(1) * static_cast<std::uint64_t>(side.page_size),
+      "ropewalk::device::slot_at: the sequence or the place is outside the block table");
+  const Slot logical = side.paging.slot_of(place);
+  const std::int64_t page = table(sequence, logical.page);
+  detail::require(page < side.pages, "ropewalk::device::slot_at: the page is outside the cache");
+  return {page, logical.offset};
+}
+
+}  // namespace ropewalk::device

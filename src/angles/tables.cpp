@@ -1,0 +1,105 @@
+#include <Kokkos_Core.hpp>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <numbers>
+
+#include "angles/limits.hpp"
+#include "plan/types.hpp"
+#include "ropewalk/detail/steps/angles.hpp"
+#include "ropewalk/detail/table_building.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+template <class T>
+void fill_segment(T* first_row, std::int64_t rows, const Frequencies& frequencies) {
+  using Policy =
+      Kokkos::RangePolicy<Kokkos::DefaultHostExecutionSpace, Kokkos::IndexType<std::int64_t>>;
+  const std::size_t pairs = frequencies.radians.size();
+  const auto fill_row = [&](std::int64_t position) {
+    T* row = first_row + position * 2 * pairs;
+    for (std::size_t pair = 0; pair < pairs; ++pair) {
+      const double angle = static_cast<double>(position) * frequencies.radians[pair];
+      row[pair] = static_cast<T>(frequencies.magnitude * std::cos(angle));
+      row[pairs + pair] = static_cast<T>(frequencies.magnitude * std::sin(angle));
+    }
+  };
+  // The Python package makes tables before it knows which GPU to start Kokkos on.
+  if (!Kokkos::is_initialized()) {
+    for (std::int64_t position = 0; position < rows; ++position) fill_row(position);
+    return;
+  }
+  const Policy policy(0, rows);
+  Kokkos::parallel_for("ropewalk::fill_table", policy, fill_row);
+  policy.space().fence();
+}
+
+std::uint64_t phase_step(double radians) {
+  const long double turns = std::abs(radians) / (2 * std::numbers::pi_v<long double>);
+  const auto step = static_cast<std::uint64_t>(std::ldexp(turns - std::floor(turns), 64));
+  return radians < 0 ? 0 - step : step;
+}
+
+}  // namespace
+
+TableRecipe table_recipe(const char* operation, const Frequencies& frequencies, std::int64_t rows,
+                         const std::vector<double>& factors, Type type) {
+  require_valid(operation, frequencies);
+  if (rows < 0) refuse(operation, "rows is ", rows, "; it needs to be at least 0");
+  if (factors.empty()) refuse(operation, "factors is empty; it needs one for each adapter");
+  TableRecipe recipe{{}, {0}, 2 * static_cast<std::int64_t>(frequencies.radians.size())};
+  for (const double factor : factors) {
+    if (!std::isfinite(factor) || factor <= 0) {
+      refuse(operation, "a factor is ", factor, "; it needs to be positive and finite");
+    }
+    const double end =
+        static_cast<double>(recipe.bounds.back()) + std::ceil(static_cast<double>(rows) * factor);
+    const double gib =
+        std::ldexp(end * static_cast<double>(recipe.rotary_dim * size_of(type)), -30);
+    if (gib > kMaxTableGib) {
+      refuse(operation, "the table would have ", end, " rows and take ", gib, " GiB; the limit is ",
+             kMaxTableGib, " GiB. computed_angles needs no table");
+    }
+    recipe.bounds.push_back(static_cast<std::int64_t>(end));
+    for (double& radians : recipe.segments.emplace_back(frequencies).radians) radians /= factor;
+    require_valid(operation, recipe.segments.back());
+  }
+  return recipe;
+}
+
+void fill_table(const Array& table, const TableRecipe& recipe) {
+  visit_element(table.type, [&]<class T>(T /*element*/) {
+    for (std::size_t i = 0; i < recipe.segments.size(); ++i) {
+      fill_segment(static_cast<T*>(table.data) + recipe.bounds[i] * recipe.rotary_dim,
+                   recipe.bounds[i + 1] - recipe.bounds[i], recipe.segments[i]);
+    }
+  });
+}
+
+std::vector<std::uint64_t> phase_steps(const std::vector<Frequencies>& sets) {
+  const char* operation = "ropewalk::make_phase_steps";
+  if (sets.empty()) refuse(operation, "there are no frequencies; it needs at least one set");
+  std::vector<std::uint64_t> steps;
+  for (const Frequencies& set : sets) {
+    require_valid(operation, set);
+    if (set.radians.size() != sets.front().radians.size()) {
+      refuse(operation, "a set has ", set.radians.size(), " frequencies; it needs ",
+             sets.front().radians.size(), " to match the first");
+    }
+    for (const double radians : set.radians) steps.push_back(phase_step(radians));
+    steps.push_back(bit_cast<std::uint64_t>(set.magnitude));
+    const auto rounded = static_cast<float>(set.magnitude);
+    steps.push_back(bit_cast<std::uint64_t>(std::array{rounded, rounded}));
+  }
+  return steps;
+}
+
+void require_adapter(std::int64_t adapter, std::int64_t count) {
+  if (adapter >= 0 && adapter < count) return;
+  refuse<IndexError>("ropewalk::StackedTable", "adapter is ", adapter, "; it must be from 0 to ",
+                     count - 1);
+}
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,216 @@
+#include "checks/indices.hpp"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "checks/arrays.hpp"
+#include "ropewalk/detail/steps/angles.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+// Phases are formed from 32-bit positions.
+constexpr std::int64_t kComputedPositions = std::int64_t{1} << 32;
+constexpr std::int64_t kMaxPairs = std::int64_t{1} << 29;
+
+/// Steps along the argument's last axis.
+Indices<> use_indices(Checker& check, Argument argument, int rank, const char* shape) {
+  check.require_rank(argument, rank, shape);
+  const Array& array = argument.array;
+  if (!is_index(array.type)) {
+    check.refuse(argument.name, " has type ", name_of(array.type), "; it needs int32 or int64");
+  }
+  check.reads(argument);
+  return {static_cast<const std::int32_t*>(array.data), byte_stride(array, rank - 1),
+          array.type == Type::int64 ? 1U : 0U};
+}
+
+Indices<> use_token_indices(Checker& check, Argument first, Argument argument) {
+  const Indices<> indices = use_indices(check, argument, 1, "[tokens]");
+  check.require_extent(argument, 0, "tokens", first.array.extent[0], first.name);
+  return indices;
+}
+
+Sequences<> use_sequences(Checker& check, const Array& cu_seqlens, Argument per_sequence) {
+  const Indices<> indices = use_indices(check, {"cu_seqlens", cu_seqlens}, 1, "[sequences + 1]");
+  const std::int64_t count = per_sequence.array.extent[0];
+  if (cu_seqlens.extent[0] != count + 1) {
+    check.refuse("cu_seqlens has ", cu_seqlens.extent[0], " entries; it needs ", count + 1,
+                 ", one more than ", per_sequence.name);
+  }
+  return {indices, count};
+}
+
+/// Each of these three returns the number of pairs.
+std::int64_t use_table(Checker& check, Argument first, const AngleSource& angles,
+                       Rotation& rotation) {
+  const Argument table{"the table", angles.table};
+  check.require_rank(table, 2, "[rows, rotary_dim]");
+  check.require_float32_or(table, first.array.type);
+  const std::int64_t pairs = angles.table.extent[1] / 2;
+  if (angles.table.extent[1] % 2 != 0) {
+    check.refuse("the table has ", angles.table.extent[1],
+                 " columns; it needs an even number: cosines, then sines");
+  }
+  if (angles.table.extent[0] == 0 && pairs > 0 && first.array.extent[0] > 0) {
+    check.refuse("the table has 0 rows; it needs one for each position");
+  }
+  check.reads(table);
+  rotation.table_is_float32 = angles.table.type == Type::float32;
+  rotation.position_limit = angles.table.extent[0];
+  rotation.cos = strided_view_of<const void, 2>(angles.table);
+  rotation.sin = strided_view_of<const void, 2>(slice(angles.table, 1, pairs, pairs));
+  if (angles.segment_bounds.is_given()) {
+    check.reads({"the stacked table", angles.segment_bounds});
+    rotation.segment_bounds = static_cast<const std::int64_t*>(angles.segment_bounds.data);
+    rotation.adapter_count = std::max<std::int64_t>(angles.segment_bounds.extent[0] - 1, 0);
+  }
+  return pairs;
+}
+
+std::int64_t use_token_angles(Checker& check, Argument first, const AngleSource& angles,
+                              Rotation& rotation) {
+  for (const Argument& argument : {Argument{"cos", angles.cos}, Argument{"sin", angles.sin}}) {
+    check.require_rank(argument, 2, "[tokens, rotary_dim / 2]");
+    check.require_float32_or(argument, first.array.type);
+    check.require_type(argument, angles.cos.type, "cos");
+    check.require_extent(argument, 0, "tokens", first.array.extent[0], first.name);
+    check.require_extent(argument, 1, "columns", angles.cos.extent[1], "cos");
+    check.reads(argument);
+  }
+  rotation.table_is_float32 = angles.cos.type == Type::float32;
+  rotation.position_limit = angles.cos.extent[0];
+  rotation.cos = strided_view_of<const void, 2>(angles.cos);
+  rotation.sin = strided_view_of<const void, 2>(angles.sin);
+  return angles.cos.extent[1];
+}
+
+std::int64_t use_steps(Checker& check, const AngleSource& angles, Rotation& rotation) {
+  check.reads({"the phase steps", angles.steps});
+  rotation.steps = static_cast<const std::uint64_t*>(angles.steps.data);
+  rotation.adapter_count = angles.steps.extent[0];
+  rotation.position_limit = kComputedPositions;
+  return angles.steps.extent[1] - kMagnitudeWords;
+}
+
+void use_positions(Checker& check, Argument first, const PositionSource& source,
+                   Rotation& rotation) {
+  const Argument ids{"positions", source.ids};
+  if (source.cu_seqlens.is_given()) {
+    const Argument starts{"starts", source.starts};
+    rotation.starts = use_indices(check, starts, 1, "[sequences]");
+    rotation.ragged = use_sequences(check, source.cu_seqlens, starts);
+  } else if (source.axis_map) {
+    const AxisMap& map = *source.axis_map;
+    rotation.positions = use_indices(check, ids, 2, "[axes, tokens]");
+    // A last section may be empty, so positions may have axes that no pair uses.
+    if (source.ids.extent[0] < map.axes() || source.ids.extent[0] > AxisMap::kMaxAxes) {
+      check.require_extent(ids, 0, "axes", map.axes(), "the axis map");
+    }
+    check.require_extent(ids, 1, "tokens", first.array.extent[0], first.name);
+    if (static_cast<std::uint32_t>(map.pairs()) != rotation.pairs) {
+      check.refuse("the axis map has ", map.pairs(), " pairs; it needs ", rotation.pairs,
+                   ", half the rotary width");
+    }
+    rotation.axes = map.axes();
+    rotation.axis_stride = byte_stride(source.ids, 0);
+    std::ranges::copy(Access::description(map), rotation.axis_bits);
+  } else {
+    rotation.positions = use_token_indices(check, first, ids);
+  }
+}
+
+void use_adapters(Checker& check, Argument first, const AngleSource& angles, Rotation& rotation) {
+  const AdapterSource& adapters = angles.adapters;
+  if (!adapters.indices.is_given()) {
+    if (rotation.adapter_count <= 1) return;
+    check.refuse("the angles have ", rotation.adapter_count,
+                 " adapters; they need by_adapter(indices) to say which a token uses");
+  }
+  if (adapters.are_row_offsets && angles.steps.is_given()) {
+    check.refuse("computed angles have no rows; they need by_adapter, not by_row_offset");
+  }
+  if (!adapters.are_row_offsets && !angles.steps.is_given() && !angles.segment_bounds.is_given()) {
+    check.refuse("a plain table has no adapters; it needs by_row_offset, or use a StackedTable");
+  }
+  rotation.by_row_offset = adapters.are_row_offsets;
+  rotation.adapters = use_token_indices(
+      check, first, {adapters.are_row_offsets ? "row offsets" : "adapters", adapters.indices});
+}
+
+void require_at_most_tokens(const Checker& check, Argument first, Argument entries) {
+  if (entries.array.extent[0] <= first.array.extent[0]) return;
+  check.refuse(entries.name, " has ", entries.array.extent[0], " entries; it needs at most ",
+               first.array.extent[0], ", the tokens of ", first.name);
+}
+
+}  // namespace
+
+void plan_rotation(Checker& check, Argument first, const AngleSource& angles,
+                   const RopeOptions& options, Rotation& rotation) {
+  if (!is_activation(first.array.type)) {
+    check.refuse(first.name, " has type ", name_of(first.array.type),
+                 "; to be rotated it needs float16, bfloat16, float32 or float64");
+  }
+  if (options.pairing != Pairing::half_split && options.pairing != Pairing::interleaved) {
+    check.refuse("pairing is ", static_cast<int>(options.pairing),
+                 "; it needs to be half_split or interleaved");
+  }
+  rotation.enabled = true;
+  rotation.interleaved = options.pairing == Pairing::interleaved;
+  rotation.inverse = options.inverse;
+
+  std::int64_t pairs = 0;
+  if (angles.table.is_given()) pairs = use_table(check, first, angles, rotation);
+  if (angles.cos.is_given()) pairs = use_token_angles(check, first, angles, rotation);
+  if (angles.steps.is_given()) pairs = use_steps(check, angles, rotation);
+  if (pairs < 1 || pairs > kMaxPairs) {
+    check.refuse("the angles have a rotary width of ", 2 * pairs, "; it needs to be from 2 to ",
+                 2 * kMaxPairs);
+  }
+  rotation.pairs = static_cast<std::uint32_t>(pairs);
+  if (angles.cos.is_given()) return;
+  use_positions(check, first, angles.positions, rotation);
+  use_adapters(check, first, angles, rotation);
+}
+
+void require_pages(const Checker& check, const CacheLayout& cache) {
+  const Array& keys = cache.keys.array;
+  if (!keys.is_given() || !cache.values.array.is_given()) {
+    check.refuse("the cache is default-constructed; it needs to come from paged_cache");
+  }
+  const Argument values{"the value cache", cache.values.array};
+  check.require_extent(values, 0, "pages", keys.extent[0], "the key cache");
+  check.require_extent(values, 1, "slots in a page", keys.extent[1], "the key cache");
+  if (keys.extent[1] < 1) check.refuse("the cache has a page size of 0; it needs at least 1");
+}
+
+void plan_addressing(Checker& check, Argument first, const CacheLayout& cache,
+                     const SlotSource& slots, Addressing& addressing) {
+  require_pages(check, cache);
+  const Array& keys = cache.keys.array;
+  addressing.enabled = true;
+  addressing.pages = keys.extent[0];
+  addressing.page_size = keys.extent[1];
+
+  addressing.by_block_table = slots.block_table.is_given();
+  const Argument entries = addressing.by_block_table ? Argument{"lengths", slots.lengths}
+                                                     : Argument{"slots", slots.slots};
+  addressing.entries =
+      use_indices(check, entries, 1, addressing.by_block_table ? "[sequences]" : "[tokens]");
+  addressing.entry_count = entries.array.extent[0];
+  if (slots.cu_seqlens.is_given()) {
+    addressing.ragged = use_sequences(check, slots.cu_seqlens, entries);
+  } else {
+    require_at_most_tokens(check, first, entries);
+  }
+  if (!addressing.by_block_table) return;
+
+  const Argument table{"the block table", slots.block_table};
+  addressing.block_table = use_indices(check, table, 2, "[sequences, pages]");
+  check.require_extent(table, 0, "sequences", addressing.entry_count, "lengths");
+  addressing.block_table_row_stride = byte_stride(slots.block_table, 0);
+  addressing.longest_sequence = slots.block_table.extent[1] * keys.extent[1];
+}
+
+}  // namespace ropewalk::detail

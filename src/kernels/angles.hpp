@@ -1,0 +1,188 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "kernels/unit.hpp"
+#include "kernels/variant.hpp"
+#include "ropewalk/detail/steps/angles.hpp"
+
+// From a position to the turn of one unit. Each class has fetch(), which starts the loads, and
+// turn(), which waits for them.
+namespace ropewalk::detail {
+
+/// An E for each pair of a unit, from a contiguous row of them.
+template <int N, class E>
+ROPEWALK_FUNCTION Bits<E, N> load_pairs(const E* row, const Unit& unit) {
+  using Half = Bits<E, (N + 1) / 2>;
+  const auto lower = arch::load_read_only<Half>(row + unit.lower_pair);
+  if constexpr (N == 1) {
+    return lower;
+  } else {
+    return bit_cast<Bits<E, N>>(
+        Two<Half>{lower, arch::load_read_only<Half>(row + unit.upper_pair)});
+  }
+}
+
+/// position_of(i) is the position that turns pair i.
+template <class T, int N, class PositionOf>
+ROPEWALK_FUNCTION Turn<T, N> compute_turn(const std::uint64_t* row, std::uint32_t pairs,
+                                          const Unit& unit, const PositionOf& position_of) {
+  const auto steps = bit_cast<Elements<std::uint64_t, N>>(load_pairs<N>(row, unit));
+  return turn_of_phases<T, N>(
+      [&](int i) { return steps.at[i] * static_cast<std::uint32_t>(position_of(i)); },
+      load_magnitude<T>(row + pairs));
+}
+
+struct NoAngles {
+  using Fetched = Absent;
+  static constexpr bool interleaved = false;
+
+  explicit NoAngles(const Rotation& /*rotation*/) {}
+};
+
+/// A table of E, whose cosines and sines have the same stride.
+template <class T, int N, class E>
+struct TableAngles {
+  using Fetched = Two<Bits<E, N>>;
+
+  const E* cos;
+  const E* sin;
+  std::uint32_t row_stride;
+  bool interleaved;
+
+  explicit TableAngles(const Rotation& rotation)
+      : cos(static_cast<const E*>(rotation.cos.data)),
+        sin(static_cast<const E*>(rotation.sin.data)),
+        row_stride(static_cast<std::uint32_t>(rotation.cos.byte_strides[0])),
+        interleaved(rotation.interleaved) {}
+
+  template <class Position>
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
+    using Table = StridedView<const E, 2, std::uint32_t, true>;
+    return {load_pairs<N>(Table{cos, {row_stride}}[position.on_axis[0]].data, unit),
+            load_pairs<N>(Table{sin, {row_stride}}[position.on_axis[0]].data, unit)};
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& bits) const {
+    return widen<E>(bits);
+  }
+};
+
+template <class T, int N>
+struct ComputedAngles {
+  using Fetched = Turn<T, N>;
+
+  const std::uint64_t* steps;
+  std::uint32_t pairs;
+  bool interleaved;
+
+  explicit ComputedAngles(const Rotation& rotation)
+      : steps(rotation.steps), pairs(rotation.pairs), interleaved(rotation.interleaved) {}
+
+  template <class Position>
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
+    return compute_turn<T, N>(steps, pairs, unit, [&](int) { return position.on_axis[0]; });
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& computed) const {
+    return computed;
+  }
+};
+
+/// Also several axes, adapters, strided tables and the inverse.
+template <class T, int N, class Int>
+struct AnyAngles {
+  using Fetched = FloatOr<T, N>;
+
+  std::uint32_t axis_bits[AxisMap::kMaxPairs / 16];
+  StridedView<const void, 2, Int> cos;
+  StridedView<const void, 2, Int> sin;
+  const std::uint64_t* steps;
+  std::uint32_t pairs;
+  bool interleaved;
+  bool inverse;
+  bool is_float32;
+  bool by_pair;  ///< Neighbouring pairs may not be neighbours in memory, or share a position.
+
+  ROPEWALK_FUNCTION explicit AnyAngles(const Rotation& rotation)
+      : cos(rotation.cos.as<const void, Int>()),
+        sin(rotation.sin.as<const void, Int>()),
+        steps(rotation.steps),
+        pairs(rotation.pairs),
+        interleaved(rotation.interleaved),
+        inverse(rotation.inverse),
+        is_float32(steps == nullptr ? rotation.table_is_float32 : sizeof(T) < 8),
+        by_pair(rotation.axes > 1 || !rotation.table_is_packable) {
+    memcpy(axis_bits, rotation.axis_bits, sizeof(axis_bits));
+  }
+
+  template <class Position>
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
+    Fetched angles;
+    if (N > 1 && !by_pair && steps == nullptr) {
+      look_up(angles, [&](const auto& table) {
+        return load_pairs<N>(table[position.on_axis[0]].data, unit);
+      });
+      return angles;
+    }
+    Elements<Int, N> rows;
+    repeat<N>([&](int i) { rows.at[i] = position.on_axis[0]; });
+    if (by_pair) rows = rows_by_axis(position, unit);
+    if (steps != nullptr) {
+      angles.keep(compute_turn<T, N>(steps + position.adapter * (pairs + kMagnitudeWords), pairs,
+                                     unit, [&](int i) { return rows.at[i]; }));
+      return angles;
+    }
+    look_up(angles, [&]<class Table>(const Table& table) {
+      Elements<BitsOf<1, Table>, N> values;
+      repeat<N>([&](int i) {
+        values.at[i] = load_read_only<1>(table[rows.at[i]].from(pair_of(unit, i)));
+      });
+      return bit_cast<BitsOf<N, Table>>(values);
+    });
+    return angles;
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& angles) const {
+    Turn<T, N> turn = angles.reals(is_float32);
+    if (inverse) turn.second = -turn.second;
+    return turn;
+  }
+
+ private:
+  static constexpr int kHalf = (N + 1) / 2;
+
+  ROPEWALK_FUNCTION static std::uint32_t pair_of(const Unit& unit, int i) {
+    return (i < kHalf ? unit.lower_pair : unit.upper_pair) + i % kHalf;
+  }
+
+  template <class Read>
+  ROPEWALK_FUNCTION void look_up(Fetched& angles, const Read& read) const {
+    angles.fill(is_float32, [&]<class E>(E /*type*/) {
+      return Two<Bits<E, N>>{read(cos.template as<const E>()), read(sin.template as<const E>())};
+    });
+  }
+
+  template <class Position>
+  ROPEWALK_FUNCTION Elements<Int, N> rows_by_axis(const Position& position,
+                                                  const Unit& unit) const {
+    const auto& on_axis = position.on_axis;
+    Elements<Int, N> rows;
+    repeat<N>([&](int i) {
+      const std::uint32_t pair = pair_of(unit, i / kHalf * kHalf) % AxisMap::kMaxPairs;
+      const std::uint32_t bits = axis_bits[pair / 16] >> (pair % 16 * 2) >> (i % kHalf * 2);
+      const bool is_odd = (bits & 1) != 0;
+      rows.at[i] =
+          (bits & 2) != 0 ? (is_odd ? on_axis[3] : on_axis[2]) : (is_odd ? on_axis[1] : on_axis[0]);
+    });
+    return rows;
+  }
+};
+
+template <class V, class T = typename V::Element, int N = V::kPack>
+using AnglesFor = ForAxis<V::kAngles, NoAngles, TableAngles<T, N, float>, TableAngles<T, N, T>,
+                          ComputedAngles<T, N>, AnyAngles<T, N, typename V::Int>>;
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,206 @@
+// Compiled once for each ROPEWALK_INSTRUCTION_SET. What it includes is always inlined, so the
+// linker never sees two versions of a function.
+#include "kernels/cpu/kernel.hpp"
+
+#include <cstdint>
+
+#include "kernels/angles.hpp"
+#include "kernels/tensor_steps.hpp"
+#include "plan/packs.hpp"
+#include "plan/types.hpp"
+#include "ropewalk/detail/arch/x86.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+using cpu::InstructionSet;
+using Found = Lookups<std::int64_t>::Found;
+
+constexpr InstructionSet kSet = InstructionSet::ROPEWALK_INSTRUCTION_SET;
+constexpr int kVectorBytes =
+    kSet == InstructionSet::avx512 ? 64 : (kSet == InstructionSet::avx2 ? 32 : 16);
+
+/// A token, with its indices and its angles, which are found once for all its heads.
+template <class T, int N>
+class Token {
+ public:
+  std::int64_t number;
+  Found found;
+  Found next;  ///< For prefetching.
+
+  ROPEWALK_FUNCTION void keep_angles(const Rotation& rotation) {
+    rotation_ = &rotation;
+    const AnyAngles<T, N, std::int64_t> reader(rotation);
+    for (std::uint32_t index = 0; index < kKept && index * N < rotation.pairs; ++index) {
+      kept_[index] = read(reader, index);
+    }
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(std::uint32_t index) const {
+    return ROPEWALK_RARELY(index >= kKept) ? read_again(index) : kept_[index];
+  }
+
+ private:
+  // The angles of this many units fit on the stack.
+  static constexpr std::uint32_t kKept = 2048 / N;
+
+  template <class Reader>
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> read(const Reader& reader, std::uint32_t index) const {
+    const HeadShape rotary{2 * rotation_->pairs, 2 * rotation_->pairs};
+    return reader.turn(
+        reader.fetch(found.position, Units<N>(rotary).at(index, rotation_->interleaved)));
+  }
+
+  [[nodiscard]] __attribute__((noinline, cold)) Turn<T, N> read_again(std::uint32_t index) const {
+    return read(AnyAngles<T, N, std::int64_t>(*rotation_), index);
+  }
+
+  const Rotation* rotation_;
+  Turn<T, N> kept_[kKept];
+};
+
+ROPEWALK_FUNCTION void prefetch_angles(const Rotation& rotation, const Found& next) {
+  if (rotation.steps != nullptr || !rotation.table_is_packable) return;
+  for (int axis = 0; axis < rotation.axes; ++axis) {
+    for (const auto* table : {&rotation.cos, &rotation.sin}) {
+      cpu::prefetch((*table)[next.position.on_axis[axis]].data,
+                    rotation.pairs * table->byte_strides[1]);
+    }
+  }
+}
+
+/// Asks for the memory that a head of the next token will use, unless a store will pass it by.
+template <class V>
+ROPEWALK_FUNCTION void prefetch_row(const Tensor& tensor, const Row<std::int64_t>& next) {
+  const std::int64_t bytes = tensor.head.width * std::int64_t{sizeof(typename V::Element)};
+  const std::int64_t stored =
+      V::kHasFp8 && tensor.encoding.fp8 != Type::none ? 1 : sizeof(typename V::Element);
+  const bool can_bypass = kSet != InstructionSet::portable && V::kPack * stored >= 16;
+  cpu::prefetch(tensor.source[next.token][next.head].data, bytes);
+  if (V::kHasCache && tensor.has_cache()) {
+    if (next.slot.is_padding() || (can_bypass && tensor.evict_first.cache)) return;
+    cpu::prefetch(tensor.cache.from(next.slot, next.head, 0).data,
+                  tensor.cache.chunks.x.value() * stored);
+  } else if (tensor.target.data != tensor.source.data &&
+             !(can_bypass && tensor.evict_first.target)) {
+    cpu::prefetch(tensor.target[next.token][next.head].data, bytes);
+  }
+}
+
+template <class V>
+ROPEWALK_FUNCTION auto factors_of(const TensorSteps<V>& steps, const Row<std::int64_t>& row) {
+  using T = typename V::Element;
+  RowFactors<T> factors{0, steps.load_scale(row)};
+  if constexpr (V::kNormalises) {
+    const auto peek = [&](std::uint32_t channel) { return steps.peek(row, channel); };
+    if (steps.is_normalised()) {
+      factors.norm =
+          steps.norm_factor(columnwise_squares<Real<T>, V::kPack>(steps.units().width(), peek));
+    }
+    if (steps.chooses_scales()) {
+      float largest = 0;
+      for (std::uint32_t channel = 0; channel < steps.units().width(); channel += V::kPack) {
+        largest = larger_magnitude(largest, largest_magnitude(peek(channel)));
+      }
+      factors.scale = fitting_scale(largest);
+    }
+  }
+  return factors;
+}
+
+template <class T, int N, CacheAxis C, StepAxis S>
+__attribute__((noinline, flatten)) void run_tensor(const Plan& plan, const Tensor& planned,
+                                                   const Token<T, N>& token) {
+  constexpr bool rotates = sizeof(T) > 1 && S != StepAxis::gather;
+  using V = Variant<T, N, rotates ? AngleAxis::any : AngleAxis::none, C, S, std::int64_t, (N > 1)>;
+  // Local copies cannot be changed by a store, so they stay in registers.
+  const Tensor tensor = planned;
+  const TensorSteps<V> steps(tensor);
+  const bool interleaved = plan.rotation.interleaved;
+  const bool prefetches = N > 1 && !V::kGathers && token.number + 1 < plan.tokens;
+  const auto row_of = [&](std::uint32_t head) {
+    return Row<std::int64_t>{token.number, head, token.found.slot};
+  };
+
+  auto next_factors = factors_of(steps, row_of(0));
+  for (std::uint32_t head = 0; head < tensor.heads; ++head) {
+    if (prefetches) prefetch_row<V>(tensor, {token.number + 1, head, token.next.slot});
+    // While the next head's sum waits for its square root, this one's steps can go on.
+    const auto factors = next_factors;
+    if (head + 1 < tensor.heads) next_factors = factors_of(steps, row_of(head + 1));
+    for (std::uint32_t index = 0; index < steps.units().count(); ++index) {
+      steps.run(row_of(head), steps.units().at(index, interleaved), factors, interleaved,
+                [&] { return token.turn(index); });
+    }
+  }
+}
+
+template <class T, int N, StepAxis S>
+ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& token) {
+  const auto run = [&]<CacheAxis C>() {
+    run_tensor<T, N, C, S>(job.plan, job.plan.tensors[i], token);
+  };
+  switch (job.caches[i]) {
+    case CacheAxis::none: return run.template operator()<CacheAxis::none>();
+    case CacheAxis::simple: return run.template operator()<CacheAxis::simple>();
+    case CacheAxis::any: return run.template operator()<CacheAxis::any>();
+  }
+}
+
+/// Only wide packs of the common types have variants that leave steps out.
+template <class T, int N>
+ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& token) {
+  const Tensor& tensor = job.plan.tensors[i];
+  const StepAxis steps = job.steps[i];
+  if (steps == StepAxis::gather) {
+    return run_tensor<T, N, CacheAxis::any, StepAxis::gather>(job.plan, tensor, token);
+  }
+  if constexpr (sizeof(T) > 1 && sizeof(T) < 8 && N >= (kVectorBytes > 16 ? 8 : 4)) {
+    if (steps == StepAxis::plain) return run_tensor<T, N, StepAxis::plain>(job, i, token);
+    if (steps == StepAxis::norm) return run_tensor<T, N, StepAxis::norm>(job, i, token);
+  }
+  run_tensor<T, N, CacheAxis::any, sizeof(T) == 1 ? StepAxis::plain : StepAxis::any>(job.plan,
+                                                                                     tensor, token);
+}
+
+template <class T, int N>
+Fault run_token(const CpuJob& job, std::int64_t number) {
+  const Plan& plan = job.plan;
+  Token<T, N> token;
+  token.number = number;
+  if (const Fault fault = job.lookups.find(number, token.found)) return fault;
+  if (number + 1 == plan.tokens || job.lookups.find(number + 1, token.next)) token.next = {};
+  if constexpr (sizeof(T) > 1) {
+    if (plan.rotation.enabled) {
+      token.keep_angles(plan.rotation);
+      if (N > 1) prefetch_angles(plan.rotation, token.next);
+    }
+  }
+  for (int i = 0; i < plan.tensor_count; ++i) {
+    const bool only_has_cache = plan.gathers || plan.tensors[i].target.data == nullptr;
+    if (!only_has_cache || !token.found.slot.is_padding()) run_tensor<T, N>(job, i, token);
+  }
+  return {};
+}
+
+template <class T, int N>
+TokenKernel kernel_for(Plan& plan, int widest) {
+  if constexpr (N > 1) {
+    if (widest < N) return kernel_for<T, (N > 4 ? N / 2 : 1)>(plan, widest);
+  }
+  plan.rotation.table_is_packable = table_is_packable(plan, N, Alignment::free);
+  return run_token<T, N>;
+}
+
+}  // namespace
+
+template <>
+TokenKernel choose_token_kernel<kSet>(Plan& plan) {
+  return visit_element(plan.type, [&]<class T>(T /*element*/) {
+    constexpr int widest = kVectorBytes / (sizeof(T) == 1 ? 1 : sizeof(Real<T>));
+    return kernel_for<T, widest>(
+        plan, has_contiguous_rows(plan) ? widest_pack(plan, Alignment::free) : 1);
+  });
+}
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,183 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/gpu/arguments.hpp"
+#include "kernels/gpu/reductions.hpp"
+#include "kernels/gpu/thread_order.hpp"
+
+namespace ropewalk::detail {
+
+/// The mapping for contiguous channels. A group of lanes holds a head in its registers, one unit in
+/// each lane, so every byte is read once and a reduction is a few shuffles. A thread takes the same
+/// unit of `Heads` heads.
+template <class V, int Heads>
+class ChannelKernel {
+ public:
+  ChannelKernel(const Plan& plan, const ThreadOrder& order, std::int64_t first_token,
+                std::uint32_t tokens)
+      : arguments_(plan, order.shares), threads_(order, plan.tensor_count, first_token, tokens) {}
+
+  template <class Warp, class Report>
+  ROPEWALK_FUNCTION void run(std::uint32_t thread, const Warp& warp, const Report& report) const {
+    const Work<Int> work = threads_.find(
+        thread, warp, [&](int i) -> const TensorShare& { return arguments_.parts[i].division; });
+    bool is_good;
+    if constexpr (V::kGathers) {
+      is_good = gather(work);
+    } else {
+      is_good = write(work, warp);
+    }
+    if (ROPEWALK_RARELY(!is_good) && !work.is_idle && (work.tensor | work.group | work.lane) == 0) {
+      // Looking again spares every good token the registers and instructions of a Fault.
+      report(arguments_.status, work.token, arguments_.lookups.fault_of(work.token));
+    }
+  }
+
+ private:
+  using T = typename V::Element;
+  using Int = typename V::Int;
+  using TensorShare = Share<typename V::Count>;
+  using Steps = TensorSteps<V>;
+  using Angles = AnglesFor<V>;
+  static constexpr int N = V::kPack;
+  static constexpr bool kReduces = V::kNormalises && N > 1;
+  static constexpr bool kHasIdleThreads = kReduces || Heads > 1;
+
+  /// A thread waits least if it starts all its loads at once. But one that takes several heads
+  /// through a norm is short of registers, and those that it keeps free let more threads run.
+  static constexpr bool kLoadsEarly = Heads == 1 || !kReduces;
+
+  /// The heads of one thread. Only the first `live` are stored. The others repeat a head that
+  /// exists, so that loads and arithmetic need no condition.
+  struct Batch {
+    Int token;
+    typename V::Slot slot;
+    std::uint32_t head[Heads];
+    int live;
+    Elements<typename V::Packs, Heads> packs;
+    Elements<float, Heads> scales;
+
+    [[nodiscard]] ROPEWALK_FUNCTION Row<Int> row(int i) const { return {token, head[i], slot}; }
+  };
+
+  ROPEWALK_FUNCTION static Batch batch_of(const Work<Int>& work, const TensorShare& share,
+                                          bool is_idle) {
+    Batch batch;
+    batch.token = work.token;
+    batch.live = 0;
+    repeat<Heads>([&](int i) {
+      const std::uint32_t head = work.group + i * share.groups;
+      const bool exists = !(kHasIdleThreads && is_idle) && (i == 0 || head < share.heads);
+      batch.head[i] = exists ? head : (i == 0 ? 0 : batch.head[0]);
+      batch.live += exists ? 1 : 0;
+    });
+    return batch;
+  }
+
+  ROPEWALK_FUNCTION static void load(const Steps& steps, const Unit& unit, Batch& batch) {
+    repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.row(i), unit); });
+    repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
+  }
+
+  ROPEWALK_FUNCTION static void store(const Steps& steps, const Unit& unit, const Batch& batch) {
+    repeat<Heads>([&](int i) {
+      if (i < batch.live) steps.store(batch.row(i), unit, batch.packs.at[i], batch.scales.at[i]);
+    });
+  }
+
+  template <class Warp>
+  ROPEWALK_FUNCTION bool write(const Work<Int>& work, const Warp& warp) const {
+    const auto& [positions, slots] = arguments_.lookups;
+    const Angles& angles = arguments_.angles;
+    // The longest chains of dependent loads start first.
+    const auto fetched_position = positions.fetch(work.token);
+    const auto fetched_slot = slots.fetch(work.token);
+
+    const auto& [steps, share] = arguments_.parts[work.tensor];
+    const bool has_unit = !kReduces || work.lane < steps.units().count();
+    const Unit unit = steps.units().at(has_unit ? work.lane : 0, angles.interleaved);
+    Batch batch = batch_of(work, share, work.is_idle);
+    load(steps, unit, batch);
+    [[maybe_unused]] FloatOr<T, N> weights;
+    if constexpr (kReduces && kLoadsEarly) {
+      if (steps.is_normalised()) weights = steps.load_weights(unit);
+    }
+
+    // A bad token goes on with row 0 and stores nothing. Were it to leave here, the compiler would
+    // move the loads above to after this test, which waits for the position.
+    typename LookupsFor<V>::Positions::Resolved position;
+    bool is_good = !positions.resolve(work.token, fetched_position, position);
+    if (V::kAngles != AngleAxis::computed && !is_good) position = {};
+    [[maybe_unused]] typename Angles::Fetched fetched_angles;
+    if constexpr (V::kRotates && kLoadsEarly) {
+      if (unit.rotates) fetched_angles = angles.fetch(position, unit);
+    }
+    is_good &= !slots.resolve(work.token, fetched_slot, batch.slot);
+    if (!is_good || !has_unit) batch.live = 0;
+
+    if constexpr (kReduces) {
+      if (steps.is_normalised()) {
+        if constexpr (!kLoadsEarly) weights = steps.load_weights(unit);
+        normalise(steps, share, weights, warp, batch);
+      }
+    }
+    if constexpr (V::kRotates) {
+      if (unit.rotates) {
+        if constexpr (!kLoadsEarly) fetched_angles = angles.fetch(position, unit);
+        rotate<T, N>(batch.packs, angles.turn(fetched_angles), angles.interleaved);
+      }
+    }
+    if constexpr (kReduces && V::kChoosesScales) {
+      if (ROPEWALK_RARELY(steps.chooses_scales())) choose_scales(share, warp, batch);
+    }
+    store(steps, unit, batch);
+    return is_good;
+  }
+
+  template <class Warp>
+  ROPEWALK_FUNCTION static void normalise(const Steps& steps, const TensorShare& share,
+                                          const FloatOr<T, N>& weights, const Warp& warp,
+                                          Batch& batch) {
+    Elements<Two<Real<T>>, Heads> squares;
+    repeat<Heads>([&](int i) { squares.at[i] = Steps::squares_of(batch.packs.at[i]); });
+    const auto sums = sum_over_packs(warp, share.lanes.value(), steps.units(), squares);
+    const auto gains = steps.gains(weights);
+    repeat<Heads>([&](int i) {
+      batch.packs.at[i] =
+          Steps::normalised(batch.packs.at[i], steps.norm_factor(sums.at[i]), gains);
+    });
+  }
+
+  template <class Warp>
+  ROPEWALK_FUNCTION static void choose_scales(const TensorShare& share, const Warp& warp,
+                                              Batch& batch) {
+    auto& scales = batch.scales;
+    repeat<Heads>([&](int i) {
+      const auto x = widen<T>(batch.packs.at[i]);
+      scales.at[i] = larger_magnitude(largest_magnitude(x.first), largest_magnitude(x.second));
+    });
+    largest_over_lanes(warp, share.lanes.value(), scales);
+    repeat<Heads>([&](int i) { scales.at[i] = fitting_scale(scales.at[i]); });
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION bool gather(const Work<Int>& work) const {
+    const auto& [steps, share] = arguments_.parts[work.tensor];
+    typename LookupsFor<V>::Found found;
+    if (arguments_.lookups.find(work.token, found)) return false;
+    if (found.slot.is_padding()) return true;
+    const Unit unit = steps.units().at(work.lane, false);
+    Batch batch = batch_of(work, share, work.is_idle);
+    batch.slot = found.slot;
+    load(steps, unit, batch);
+    repeat<Heads>(
+        [&](int i) { batch.packs.at[i] = steps.decode(batch.packs.at[i], batch.scales.at[i]); });
+    store(steps, unit, batch);
+    return true;
+  }
+
+  Arguments<V, TensorShare> arguments_;
+  ThreadFinder<Int, Arguments<V, TensorShare>::kTensors, (Heads > 1)> threads_;
+};
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+
+#include "plan/plan.hpp"
+
+// Reading int32 or int64 indices without knowing which at compile time.
+namespace ropewalk::detail {
+
+template <class Int>
+ROPEWALK_FUNCTION Indices<Int> narrowed(const Indices<>& indices) {
+  return {indices.data, static_cast<Int>(indices.byte_stride), indices.last_word};
+}
+
+template <class Int>
+ROPEWALK_FUNCTION Sequences<Int> narrowed(const Sequences<>& sequences) {
+  return {narrowed<Int>(sequences.cu_seqlens), static_cast<Int>(sequences.count)};
+}
+
+/// Another row of indices that have two axes.
+template <class Int>
+ROPEWALK_FUNCTION Indices<Int> row_of(Indices<Int> first_row, Int row, Int row_stride) {
+  first_row.data =
+      StridedView<const std::int32_t, 1, Int>{first_row.data, {row_stride}}.from(row).data;
+  return first_row;
+}
+
+/// An index as it was loaded. Widening it would make a GPU thread wait for the load, so that is
+/// left until the value is needed.
+struct FetchedIndex {
+  std::int32_t first_word;
+  std::int32_t last_word;
+};
+
+template <class Int>
+ROPEWALK_FUNCTION FetchedIndex fetch(const Indices<Int>& indices, Int i) {
+  const std::int32_t* words = row_of(indices, i, indices.byte_stride).data;
+  return {arch::load_read_only<std::int32_t>(words),
+          arch::load_read_only<std::int32_t>(words + indices.last_word)};
+}
+
+template <class Int>
+ROPEWALK_FUNCTION std::int64_t value_of(const Indices<Int>& indices, FetchedIndex fetched) {
+  return indices.last_word == 0 ? fetched.first_word : bit_cast<std::int64_t>(fetched);
+}
+
+template <class Int>
+ROPEWALK_FUNCTION std::int64_t index_at(const Indices<Int>& indices, Int i) {
+  return value_of(indices, fetch(indices, i));
+}
+
+/// 0 <= value < limit.
+ROPEWALK_FUNCTION bool is_below(std::int64_t value, std::int64_t limit) {
+  return static_cast<std::uint64_t>(value) < static_cast<std::uint64_t>(limit);
+}
+
+/// A token's sequence, which owns the tokens from `begin` up to `end`.
+template <class Int>
+struct Sequence {
+  bool exists;  ///< False for a token after the last sequence.
+  Int number;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// Whatever cu_seqlens holds, the search stays inside it and ends on a sequence around the token,
+/// or on a fault.
+template <class Int>
+ROPEWALK_FUNCTION Fault find_sequence(const Sequences<Int>& sequences, std::int64_t token,
+                                      Sequence<Int>& found) {
+  Int after = sequences.count;
+  found = {true, 0, index_at<Int>(sequences.cu_seqlens, 0), index_at(sequences.cu_seqlens, after)};
+  if (found.end < 0) return {IndexKind::length, found.end, 0, INT64_MAX};
+  found.exists = token < found.end;
+  if (!found.exists) return {};
+  while (after - found.number > 1) {
+    const Int middle = (found.number + after) / 2;
+    const std::int64_t boundary = index_at(sequences.cu_seqlens, middle);
+    if (boundary <= token) {
+      found.number = middle;
+      found.begin = boundary;
+    } else {
+      after = middle;
+      found.end = boundary;
+    }
+  }
+  if (!is_below(found.begin, token + 1)) return {IndexKind::length, found.begin, 0, token};
+  return {};
+}
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/positions.hpp"
+#include "kernels/slots.hpp"
+#include "kernels/variant.hpp"
+
+namespace ropewalk::detail {
+
+/// For a variant that has no positions, or no slots.
+template <class Result>
+struct NoLookup {
+  using Fetched = Absent;
+  using Resolved = Result;
+
+  template <class Planned>
+  explicit NoLookup(const Planned& /*planned*/) {}
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(std::int64_t /*token*/) const { return {}; }
+  ROPEWALK_FUNCTION Fault resolve(std::int64_t /*token*/, Fetched /*fetched*/,
+                                  Resolved& /*result*/) const {
+    return {};
+  }
+};
+
+/// All the indices of a token.
+template <class Int, AngleAxis A = AngleAxis::any, CacheAxis C = CacheAxis::any>
+struct Lookups {
+  using Positions = ForAxis<A, NoLookup<Absent>, ListedPositions, ListedPositions, ListedPositions,
+                            AnyPositions<Int>>;
+  using Slots = ForAxis<C, NoLookup<BasicSlot<Int>>, SlotMapping<Int>, AnySlots<Int>>;
+
+  struct Found {
+    typename Positions::Resolved position;
+    BasicSlot<Int> slot;
+  };
+
+  explicit Lookups(const Plan& plan) : positions(plan.rotation), slots(plan.addressing) {}
+
+  /// Returns the token's first bad index, if it has one.
+  ROPEWALK_FUNCTION Fault find(Int token, Found& found) const {
+    const auto position = positions.fetch(token);
+    const auto entry = slots.fetch(token);
+    if (const Fault fault = positions.resolve(token, position, found.position)) return fault;
+    return slots.resolve(token, entry, found.slot);
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Fault fault_of(Int token) const {
+    Found unused;
+    return find(token, unused);
+  }
+
+  Positions positions;
+  Slots slots;
+};
+
+template <class V>
+using LookupsFor = Lookups<typename V::Int, V::kAngles, V::kCache>;
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/indices.hpp"
+
+// From a token to its row of angles. Each class has fetch(), which only starts the loads, and
+// resolve(), which checks what they brought. A GPU thread starts its other loads in between.
+namespace ropewalk::detail {
+
+template <class Int, int Axes>
+struct Position {
+  Int on_axis[Axes] = {};  ///< Table rows, or for computed angles positions.
+  Int adapter = 0;
+};
+
+/// One listed position for each token, or else the token's own number.
+class ListedPositions {
+ public:
+  using Fetched = FetchedIndex;
+  using Resolved = Position<std::uint32_t, 1>;
+
+  explicit ListedPositions(const Rotation& rotation)
+      : data_(rotation.positions.data),
+        byte_stride_(static_cast<std::uint16_t>(rotation.positions.byte_stride)),
+        last_word_(static_cast<std::uint16_t>(rotation.positions.last_word)),
+        last_(static_cast<std::uint32_t>(rotation.position_limit - 1)) {}
+
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(std::uint32_t token) const {
+    if (data_ == nullptr) return {static_cast<std::int32_t>(token), 0};
+    return detail::fetch(ids(), token);
+  }
+
+  ROPEWALK_FUNCTION Fault resolve(std::uint32_t /*token*/, Fetched fetched,
+                                  Resolved& position) const {
+    const std::int64_t value = value_of(ids(), fetched);
+    position.on_axis[0] = static_cast<std::uint32_t>(fetched.first_word);
+    if (static_cast<std::uint64_t>(value) > last_) return {IndexKind::position, value, 0, last_};
+    return {};
+  }
+
+ private:
+  [[nodiscard]] ROPEWALK_FUNCTION Indices<std::uint32_t> ids() const {
+    return {data_, byte_stride_, last_word_};
+  }
+
+  const std::int32_t* data_;
+  std::uint16_t byte_stride_;
+  std::uint16_t last_word_;
+  std::uint32_t last_;
+};
+
+/// Also ragged positions, several axes and adapters.
+template <class Int>
+class AnyPositions {
+ public:
+  static constexpr int kAxes = AxisMap::kMaxAxes;
+  using Resolved = Position<Int, kAxes>;
+
+  struct Fetched {
+    FetchedIndex on_axis[kAxes];
+    FetchedIndex adapter;
+  };
+
+  explicit AnyPositions(const Rotation& rotation)
+      : ids_(narrowed<Int>(rotation.positions)),
+        starts_(narrowed<Int>(rotation.starts)),
+        adapters_(narrowed<Int>(rotation.adapters)),
+        ragged_(narrowed<Int>(rotation.ragged)),
+        segment_bounds_(rotation.segment_bounds),
+        limit_(rotation.position_limit),
+        adapter_count_(static_cast<Int>(rotation.adapter_count)),
+        axis_stride_(static_cast<Int>(rotation.axis_stride)),
+        listed_axes_(rotation.positions.data == nullptr ? 0 : rotation.axes),
+        by_row_offset_(rotation.by_row_offset) {}
+
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(Int token) const {
+    Fetched fetched{};
+    if (listed_axes_ > 0) fetched.on_axis[0] = detail::fetch(ids_, token);
+    if (listed_axes_ > 1) {
+      ROPEWALK_UNROLL
+      for (int axis = 1; axis < kAxes; ++axis) {
+        const Int existing = axis < listed_axes_ ? axis : 0;
+        fetched.on_axis[axis] = detail::fetch(row_of(ids_, existing, axis_stride_), token);
+      }
+    }
+    if (adapters_.data != nullptr) fetched.adapter = detail::fetch(adapters_, token);
+    return fetched;
+  }
+
+  ROPEWALK_FUNCTION Fault resolve(Int token, const Fetched& fetched, Resolved& position) const {
+    std::int64_t first = listed_axes_ > 0 ? value_of(ids_, fetched.on_axis[0]) : token;
+    if (ROPEWALK_RARELY(ragged_.cu_seqlens.data != nullptr)) {
+      if (const Fault fault = find_ragged(token, first)) return fault;
+    }
+    Segment segment{0, limit_};
+    if (ROPEWALK_RARELY(adapters_.data != nullptr)) {
+      const std::int64_t adapter = value_of(adapters_, fetched.adapter);
+      if (const Fault fault = find_segment(adapter, segment)) return fault;
+      position.adapter = static_cast<Int>(adapter);
+    }
+    const std::int64_t rows = segment.end - segment.begin;
+    ROPEWALK_UNROLL
+    for (int axis = 0; axis < kAxes; ++axis) {
+      const std::int64_t value = axis == 0 ? first : value_of(ids_, fetched.on_axis[axis]);
+      if (!is_below(value, rows)) return {IndexKind::position, value, 0, rows - 1};
+      position.on_axis[axis] = static_cast<Int>(value + segment.begin);
+    }
+    return {};
+  }
+
+ private:
+  /// The table rows that a token may read.
+  struct Segment {
+    std::int64_t begin;
+    std::int64_t end;
+  };
+
+  ROPEWALK_FUNCTION Fault find_ragged(Int token, std::int64_t& position) const {
+    Sequence<Int> sequence;
+    if (const Fault fault = find_sequence(ragged_, token, sequence)) return fault;
+    position = sequence.exists ? index_at(starts_, sequence.number) : 0;
+    // A start that is out of range is reported as it is; adding to it might overflow.
+    if (sequence.exists && is_below(position, limit_)) position += token - sequence.begin;
+    return {};
+  }
+
+  ROPEWALK_FUNCTION Fault find_segment(std::int64_t adapter, Segment& segment) const {
+    const auto bound = [&](std::int64_t i) {
+      return arch::load_read_only<std::int64_t>(segment_bounds_ + i);
+    };
+    const std::int64_t count = adapter_count_;
+    if (!by_row_offset_) {
+      if (!is_below(adapter, count)) return {IndexKind::adapter, adapter, 0, count - 1};
+      if (segment_bounds_ != nullptr) segment = {bound(adapter), bound(adapter + 1)};
+      return {};
+    }
+    if (!is_below(adapter, limit_)) return {IndexKind::row_offset, adapter, 0, limit_ - 1};
+    segment.begin = adapter;
+    // The rows end at the first bound after the offset.
+    for (Int before = 0, after = adapter_count_; after - before > 1;) {
+      const Int middle = (before + after) / 2;
+      const std::int64_t row = bound(middle);
+      if (row > adapter) segment.end = row;
+      (row > adapter ? after : before) = middle;
+    }
+    return {};
+  }
+
+  Indices<Int> ids_;
+  Indices<Int> starts_;
+  Indices<Int> adapters_;
+  Sequences<Int> ragged_;
+  const std::int64_t* segment_bounds_;
+  std::int64_t limit_;
+  Int adapter_count_;
+  Int axis_stride_;
+  int listed_axes_;
+  bool by_row_offset_;
+};
+
+}  // namespace ropewalk::detail

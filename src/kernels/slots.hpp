@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/indices.hpp"
+
+// From a token to its place in the cache, in the two steps of positions.hpp.
+namespace ropewalk::detail {
+
+template <class Int>
+class SlotMapping {
+ public:
+  using Fetched = FetchedIndex;
+  using Resolved = BasicSlot<Int>;
+
+  explicit SlotMapping(const Addressing& addressing)
+      : entries_(narrowed<Int>(addressing.entries)),
+        entry_count_(static_cast<Int>(addressing.entry_count)),
+        slots_(static_cast<Int>(addressing.pages * addressing.page_size)),
+        page_size_(addressing.page_size) {}
+
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(Int token) const {
+    if (token >= entry_count_) return {-1, -1};
+    return detail::fetch(entries_, token);
+  }
+
+  ROPEWALK_FUNCTION Fault resolve(Int /*token*/, Fetched fetched, Resolved& slot) const {
+    const std::int64_t number = value_of(entries_, fetched);
+    const std::int64_t slots = slots_;
+    if (number >= slots) return {IndexKind::slot, number, 0, slots - 1};
+    if (number >= 0) slot = page_size_.slot_of(number);
+    return {};
+  }
+
+ protected:
+  Indices<Int> entries_;
+  Int entry_count_;
+  Int slots_;
+  PageSize<Int> page_size_;
+};
+
+/// Also block tables, whose entries are lengths.
+template <class Int>
+class AnySlots : SlotMapping<Int> {
+ public:
+  using Fetched = FetchedIndex;
+  using Resolved = BasicSlot<Int>;
+
+  explicit AnySlots(const Addressing& addressing)
+      : SlotMapping<Int>(addressing),
+        table_(narrowed<Int>(addressing.block_table)),
+        ragged_(narrowed<Int>(addressing.ragged)),
+        row_stride_(static_cast<Int>(addressing.block_table_row_stride)),
+        pages_(static_cast<Int>(addressing.pages)),
+        longest_sequence_(static_cast<Int>(addressing.longest_sequence)),
+        by_block_table_(addressing.by_block_table) {}
+
+  using SlotMapping<Int>::fetch;
+
+  ROPEWALK_FUNCTION Fault resolve(Int token, Fetched fetched, Resolved& slot) const {
+    if (!by_block_table_) return SlotMapping<Int>::resolve(token, fetched, slot);
+    // At decode a token is a sequence.
+    Sequence<Int> sequence{token < this->entry_count_, token, token, std::int64_t{token} + 1};
+    if (ROPEWALK_RARELY(ragged_.cu_seqlens.data != nullptr)) {
+      if (const Fault fault = find_sequence(ragged_, token, sequence)) return fault;
+      if (sequence.exists) fetched = detail::fetch(this->entries_, sequence.number);
+    }
+    if (!sequence.exists) return {};
+    const std::int64_t length = value_of(this->entries_, fetched);
+    const std::int64_t new_tokens = sequence.end - sequence.begin;
+    if (length < new_tokens || length > std::int64_t{longest_sequence_}) {
+      return {IndexKind::length, length, new_tokens, longest_sequence_};
+    }
+    const Resolved logical = this->page_size_.slot_of(length - (sequence.end - token));
+    const std::int64_t page =
+        index_at<Int>(row_of(table_, sequence.number, row_stride_), logical.page);
+    const std::int64_t pages = pages_;
+    if (page >= pages) return {IndexKind::page, page, 0, pages - 1};
+    if (page >= 0) slot = {static_cast<decltype(slot.page)>(page), logical.offset};
+    return {};
+  }
+
+ private:
+  Indices<Int> table_;
+  Sequences<Int> ragged_;
+  Int row_stride_;
+  Int pages_;
+  Int longest_sequence_;
+  bool by_block_table_;
+};
+
+}  // namespace ropewalk::detail

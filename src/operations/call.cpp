@@ -1,0 +1,251 @@
+#include "operations/call.hpp"
+
+#include <cmath>
+#include <cstdint>
+
+#include "checks/arrays.hpp"
+#include "checks/indices.hpp"
+#include "runtime/launch.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+constexpr const char* kOperandShape = "[tokens, heads, width]";
+
+// Heads and channels are counted in 32 bits, with room to round up.
+constexpr std::int64_t kMaxExtent = std::int64_t{1} << 30;
+
+std::uint32_t checked_extent(const Checker& check, const char* name, std::int64_t extent,
+                             const char* unit) {
+  if (extent > kMaxExtent) {
+    check.refuse(name, " has ", extent, " ", unit, "; it needs at most ", kMaxExtent);
+  }
+  return static_cast<std::uint32_t>(extent);
+}
+
+PagedView<void> paged_view_of(const PageLayout& layout) {
+  const Array& array = layout.array;
+  // A cache without pages has no memory, but every token of its tensor must still be padding.
+  static char no_pages = 0;
+  return {{array.extent[0] == 0 ? &no_pages : array.data,
+           {byte_stride(array, 0), byte_stride(array, 1), byte_stride(array, 2),
+            byte_stride(array, 4)}},
+          {Divisor(static_cast<std::uint32_t>(array.extent[4])), byte_stride(array, 3)}};
+}
+
+/// When nothing but the rotation changes a row in place, the other channels need no visit.
+void trim_to_rotary(Tensor& tensor) {
+  if (!tensor.target_has_rest || tensor.has_cache()) return;
+  tensor.source = tensor.source.displaced(tensor.head.rotary_offset, tensor.source.byte_strides[2]);
+  tensor.target.data = tensor.source.data;
+  tensor.head.width = tensor.head.rotary_dim;
+  tensor.head.rotary_offset = 0;
+}
+
+}  // namespace
+
+Tensor tensor_shaped_like(const Checker& check, Argument operand) {
+  Tensor tensor;
+  tensor.heads = checked_extent(check, operand.name, operand.array.extent[1], "heads");
+  tensor.head.width = checked_extent(check, operand.name, operand.array.extent[2], "channels");
+  return tensor;
+}
+
+TensorBuilder& TensorBuilder::broadcast(std::int64_t heads) {
+  if (tensor_.heads != 1) {
+    check_.refuse(operand_.name, " has ", tensor_.heads, " heads; it needs 1, which all share");
+  }
+  tensor_.heads = checked_extent(check_, operand_.name, heads, "heads");
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::normalise(const char* name, const RmsNorm* norm) {
+  if (norm == nullptr) return *this;
+  if (!std::isfinite(norm->epsilon) || norm->epsilon < 0) {
+    check_.refuse(name, " has epsilon ", norm->epsilon, "; it needs to be finite and at least 0");
+  }
+  if (!is_activation(operand_.array.type)) {
+    check_.refuse(operand_.name, " has type ", name_of(operand_.array.type),
+                  "; to be normalised it needs float16, bfloat16, float32 or float64");
+  }
+  const Array& weight = Access::description(norm->weight);
+  if (weight.is_given()) {
+    check_.require_rank({name, weight}, 1, "[head_size]");
+    check_.require_extent({name, weight}, 0, "weights", tensor_.head.width, operand_.name);
+    check_.require_float32_or({name, weight}, operand_.array.type);
+    check_.reads({name, weight});
+  } else if (norm->unit_offset) {
+    check_.refuse(name, " has unit_offset but no weight; it needs a weight to add 1 to");
+  }
+  tensor_.norm = {.enabled = true,
+                  .weight_is_float32 = weight.type == Type::float32,
+                  .unit_offset = norm->unit_offset,
+                  .weight = strided_view_of<const void, 1>(weight),
+                  .epsilon = norm->epsilon};
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::rotate(std::int64_t rotary_offset) {
+  if (!rotation_.enabled) return *this;
+  const std::int64_t rotary_dim = 2 * std::int64_t{rotation_.pairs};
+  if (rotary_offset < 0) {
+    check_.refuse("rotary_offset is ", rotary_offset, "; it needs to be at least 0");
+  }
+  if (rotary_offset > tensor_.head.width - rotary_dim) {
+    check_.refuse(operand_.name, " has ", tensor_.head.width,
+                  " channels; it needs the rotary width, ", rotary_dim, ", plus rotary_offset, ",
+                  rotary_offset);
+  }
+  tensor_.head.rotary_offset = static_cast<std::uint32_t>(rotary_offset);
+  tensor_.head.rotary_dim = static_cast<std::uint32_t>(rotary_dim);
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::write(const char* name, const Output& target) {
+  const bool is_in_place = is_same(target.array, operand_.array);
+  const Argument argument{is_in_place ? operand_.name : name, target.array};
+  check_.require_rank(argument, 3, kOperandShape);
+  check_.require_extent(argument, 0, "tokens", operand_.array.extent[0], operand_.name);
+  require_shape_of_operand(argument, target.array.extent[1], target.array.extent[2]);
+  use_encoding(argument, target.scale);
+  check_.writes(argument, is_in_place ? &operand_.array : nullptr);
+  tensor_.target = strided_view_of<void, 3>(target.array);
+  tensor_.target_has_rest = is_in_place && tensor_.head.rotary_dim != 0 && !tensor_.norm.enabled;
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::write_if(bool store_k, const char* name, const Output& target) {
+  if (store_k) return write(name, target);
+  if (!is_same(target.array, operand_.array)) {
+    check_.refuse("store_k is false, so nothing would be written to ", name);
+  }
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::cache(const char* name, const PageLayout& pages) {
+  if (tensor_.encoding.fp8 != Type::none) {
+    check_.refuse(operand_.name, " goes both to a cache and into fp8; its output needs the type ",
+                  name_of(operand_.array.type));
+  }
+  use_pages({name, pages.array}, pages);
+  check_.writes({name, pages.array});
+  if (pages.group_scales.is_given()) check_.writes({name, pages.group_scales});
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::fill_from(const char* name, const PageLayout& pages) {
+  use_pages({name, pages.array}, pages);
+  check_.reads({name, pages.array});
+  if (pages.group_scales.is_given()) check_.reads({name, pages.group_scales});
+  return *this;
+}
+
+void TensorBuilder::require_shape_of_operand(Argument argument, std::int64_t heads,
+                                             std::int64_t width) const {
+  if (heads == tensor_.heads && width == tensor_.head.width) return;
+  check_.refuse(argument.name, " has ", heads, " heads of ", width, " channels; it needs ",
+                tensor_.heads, " of ", tensor_.head.width, " to match ", operand_.name);
+}
+
+void TensorBuilder::use_encoding(Argument stored, const Array& scale) {
+  if (stored.array.type == Type::bits8 && is_activation(operand_.array.type)) {
+    check_.refuse(stored.name, " holds plain bytes; to quantise ", operand_.name,
+                  ", view them as float8_e4m3 or float8_e5m2");
+  }
+  if (!is_fp8(stored.array.type) || !is_activation(operand_.array.type)) {
+    check_.require_type(stored, operand_.array.type, operand_.name);
+    if (!scale.is_given()) return;
+    check_.refuse(stored.name, " has a scale, but ", operand_.name, " has its type, ",
+                  name_of(stored.array.type), ", and is only copied");
+  }
+  tensor_.encoding.fp8 = stored.array.type;
+  if (!scale.is_given()) return;
+  const std::int64_t count = scale.rank == 0 ? 1 : scale.extent[0];
+  if (scale.type != Type::float32 || scale.rank > 1 || (count != 1 && count != tensor_.heads)) {
+    check_.refuse("the scale of ", stored.name, " has ", count, " of ", name_of(scale.type),
+                  " in rank ", scale.rank, "; it needs 1 or ", tensor_.heads,
+                  " of float32 in rank 0 or 1");
+  }
+  check_.reads({"a scale", scale});
+  tensor_.encoding.scales = strided_view_of<float, 3>(scale);
+}
+
+void TensorBuilder::use_pages(Argument pages, const PageLayout& layout) {
+  const Array& array = pages.array;
+  require_shape_of_operand(pages, array.extent[2], array.extent[3] * array.extent[4]);
+  use_encoding(pages, layout.scale);
+  if (tensor_.head.width == 0) return;
+  tensor_.cache = paged_view_of(layout);
+  if (!layout.group_scales.is_given()) return;
+
+  // Each group of channels with a scale of its own is treated as a head.
+  if (tensor_.encoding.fp8 == Type::none) {
+    check_.refuse(operand_.name, " has type ", name_of(operand_.array.type), "; ", pages.name,
+                  " chooses its own scales, so it needs float16 or bfloat16");
+  }
+  tensor_.heads = static_cast<std::uint32_t>(layout.group_scales.extent[2]);
+  tensor_.head.width /= tensor_.heads;
+  const auto split = [&](auto& view, int head_axis) {
+    view.byte_strides[head_axis] = tensor_.head.width * view.byte_strides[head_axis + 1];
+  };
+  split(tensor_.source, 1);
+  split(tensor_.target, 1);
+  split(tensor_.cache.first_chunk, 2);
+  tensor_.encoding.scale_per_slot = true;
+  tensor_.encoding.scales = strided_view_of<float, 3>(layout.group_scales);
+}
+
+Call::Call(const std::string& label, const Instance& on, Argument first)
+    : check_(label, on), first_(first) {
+  check_.require_rank(first, 3, kOperandShape);
+  plan_.tokens = first.array.extent[0];
+  plan_.type = first.array.type;
+}
+
+void Call::use_angles(const AngleSource& angles, const RopeOptions& options) {
+  plan_rotation(check_, first_, angles, options, plan_.rotation);
+}
+
+void Call::use_slots(const CacheLayout& cache, const SlotSource& slots) {
+  plan_addressing(check_, first_, cache, slots, plan_.addressing);
+}
+
+Tensor& Call::add_tensor(Argument operand) {
+  check_.require_rank(operand, 3, kOperandShape);
+  check_.require_type(operand, plan_.type, first_.name);
+  check_.require_extent(operand, 0, "tokens", plan_.tokens, first_.name);
+  return plan_.tensors[plan_.tensor_count++] = tensor_shaped_like(check_, operand);
+}
+
+TensorBuilder Call::read(Argument source) {
+  Tensor& tensor = add_tensor(source);
+  check_.reads(source);
+  tensor.source = strided_view_of<void, 3>(source.array);
+  return {check_, plan_.rotation, source, tensor};
+}
+
+TensorBuilder Call::fill(Argument target) {
+  Tensor& tensor = add_tensor(target);
+  check_.writes(target);
+  tensor.target = strided_view_of<void, 3>(target.array);
+  plan_.gathers = true;
+  return {check_, plan_.rotation, target, tensor};
+}
+
+void Call::launch(Status* status) {
+  if (plan_.tokens == 0) return;
+  int kept = 0;
+  for (int i = 0; i < plan_.tensor_count; ++i) {
+    Tensor& tensor = plan_.tensors[i];
+    if (tensor.heads == 0 || tensor.head.width == 0) continue;
+    trim_to_rotary(tensor);
+    if (kept != i) plan_.tensors[kept] = tensor;
+    ++kept;
+  }
+  plan_.tensor_count = kept;
+  if (kept == 0) return;
+  if (status != nullptr) plan_.status = Access::record(*status);
+  detail::launch(check_.instance(), check_.operation(), plan_);
+}
+
+}  // namespace ropewalk::detail

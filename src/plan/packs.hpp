@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "plan/plan.hpp"
+
+// What a plan's shapes and addresses allow. A GPU's accesses must be aligned; a CPU's need not be.
+namespace ropewalk::detail {
+
+enum class Alignment { free, required };
+
+/// The bytes of an element on a tensor's encoded side: its cache, or else its target.
+std::int64_t stored_size(const Plan& plan, const Tensor& tensor);
+
+/// The most channels in a pack that every tensor allows: a power of two. Where channels are not
+/// side by side, a pack is moved element by element and needs no alignment.
+int widest_pack(const Plan& plan, Alignment alignment);
+
+/// Whether the channels of every source and target are side by side.
+bool has_contiguous_rows(const Plan& plan);
+
+/// The same for all of a head in a tensor's cache.
+bool has_contiguous_cache(const Plan& plan, const Tensor& tensor);
+
+/// Whether cos and sin can be read half a pack at a time.
+bool table_is_packable(const Plan& plan, int pack, Alignment alignment);
+
+/// Whether no stride is negative, and all strides and counts fit in 32 bits.
+bool fits_32_bits(const Plan& plan);
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,78 @@
+// Compiled once for each ROPEWALK_ELEMENT.
+#include "runtime/kokkos_gpu.hpp"
+
+#include <cstdint>
+
+#include "kernels/gpu/dispatch.hpp"
+#include "ropewalk/detail/arch/launch.hpp"
+#include "runtime/report.hpp"
+
+namespace ropewalk::detail {
+namespace {
+
+/// Out of line, so that it takes no registers from the kernel.
+__attribute__((noinline)) KOKKOS_FUNCTION void report_or_abort(BadIndices* status,
+                                                               std::int64_t token, Fault fault) {
+  if (status == nullptr) {
+    Kokkos::abort("ropewalk: an index is out of range; pass a Status to learn which");
+  }
+  record(*status, token, fault);
+}
+
+struct Report {
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(BadIndices* status, std::int64_t token,
+                                              const Fault& fault) const {
+    report_or_abort(status, token, fault);
+  }
+};
+
+template <class Kernel>
+struct Reporting {
+  Kernel kernel;
+
+  template <class... Where>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(Where&&... where) const {
+    kernel.run(where..., Report{});
+  }
+};
+
+/// Runs each kernel as one labelled parallel_for.
+struct KokkosGpu {
+  const Kokkos::DefaultExecutionSpace& exec;
+  const std::string& label;
+
+  [[nodiscard]] GpuSize size() const { return {gpu_backend::kWarpSize, exec.concurrency()}; }
+
+  template <bool HasSmallBlocks, class Kernel>
+  void for_each_thread(std::uint32_t threads, const Kernel& kernel) const {
+    gpu_backend::for_each_thread<HasSmallBlocks>(exec, label, threads, Reporting<Kernel>{kernel});
+  }
+
+  template <class Kernel>
+  void for_each_team(std::uint32_t teams, const Kernel& kernel) const {
+    gpu_backend::for_each_team<kTileThreads, typename Kernel::Scratch>(exec, label, teams,
+                                                                       Reporting<Kernel>{kernel});
+  }
+};
+
+struct Nothing {
+  template <class Warp>
+  KOKKOS_FUNCTION void operator()(std::uint32_t /*thread*/, const Warp& /*warp*/) const {}
+};
+
+}  // namespace
+
+template <class T>
+void GpuKernels<T>::launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
+                           Plan& plan) {
+  launch_on_gpu<T>(KokkosGpu{exec, label}, plan);
+}
+
+template <class T>
+void GpuKernels<T>::warm_up(const Kokkos::DefaultExecutionSpace& exec) {
+  gpu_backend::for_each_thread<false>(exec, "ropewalk::warm_up", 1, Nothing{});
+}
+
+template struct GpuKernels<ROPEWALK_ELEMENT>;
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <string>
+
+#include "plan/plan.hpp"
+
+namespace ropewalk::detail {
+
+/// Defined once for each element type, in an object file of its own, so that they build in
+/// parallel.
+template <class T>
+struct GpuKernels {
+  static void launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
+                     Plan& plan);
+  static void warm_up(const Kokkos::DefaultExecutionSpace& exec);
+};
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "plan/plan.hpp"
+#include "ropewalk/detail/arguments.hpp"
+
+namespace ropewalk::detail {
+
+/// Enqueues a plan as one labelled parallel_for.
+void launch(const Instance& on, const std::string& label, Plan& plan);
+
+}  // namespace ropewalk::detail

@@ -1,0 +1,27 @@
+# The scenario tests once more, with the GPU's kernels running on the CPU.
+foreach(element bfloat16 float16 float double uint8_t)
+  add_library(ropewalk_emulated_${element} OBJECT kernels.cpp)
+  target_compile_definitions(ropewalk_emulated_${element} PRIVATE ROPEWALK_ELEMENT=${element})
+  list(APPEND kernels ropewalk_emulated_${element})
+endforeach()
+add_library(ropewalk_emulated_launch OBJECT fibers.cpp launch.cpp)
+foreach(part IN LISTS kernels ITEMS ropewalk_emulated_launch)
+  target_include_directories(${part} PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_compile_features(${part} PRIVATE cxx_std_20)
+  target_compile_options(${part} PRIVATE -O0 -ffp-contract=off -Wno-psabi)
+  target_compile_definitions(${part} PRIVATE ROPEWALK_NO_FORCED_INLINING)
+endforeach()
+
+add_executable(ropewalk_emulated_tests)
+target_link_libraries(ropewalk_emulated_tests PRIVATE ropewalk_emulated_launch ${kernels}
+                      ropewalk_scenario_tests ropewalk_test_backends)
+
+# The lanes of a warp, and the threads that the GPU runs at once.
+foreach(gpu "16;8" "32;8" "32;262144" "64;64")
+  list(GET gpu 0 lanes)
+  list(GET gpu 1 threads)
+  set(name unit_emulated_gpu_${lanes}_lanes_${threads}_threads)
+  add_test(NAME ${name} COMMAND ropewalk_emulated_tests --gtest_filter=*/*)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "ROPEWALK_EMULATED_LANES=${lanes};ROPEWALK_EMULATED_THREADS=${threads}")
+endforeach()
