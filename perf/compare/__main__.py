@@ -1,9 +1,9 @@
 """python -m perf.compare, from the repository's root."""
 
 import argparse
-import os
+import gc
 import sys
-from typing import NoReturn
+import time
 
 import ropewalk
 import torch
@@ -13,7 +13,7 @@ from .machine import Machine, describe
 from .options import parse_options
 from .plots import plot
 from .results import Results, load
-from .runner import DeviceLost, Runner
+from .runner import DeviceLost, Runner, resume_in_a_new_process
 
 
 def first_results(options: argparse.Namespace, machine: Machine) -> Results:
@@ -39,25 +39,23 @@ def save(results: Results, options: argparse.Namespace) -> None:
 def run_cases(options: argparse.Namespace, machine: Machine, results: Results) -> None:
     runner, done = Runner(options, machine, results), {row.title for row in results.rows}
     cases = [case for case in options.selection.cases if case.title not in done]
-    is_warm = not machine.is_gpu
+    is_warm, start = not machine.is_gpu, time.monotonic()
     for number, case in enumerate(cases, start=1):
-        print(f"[{number}/{len(cases)}] {case.title}", end=": ", file=sys.stderr, flush=True)
+        progress = f"[{number}/{len(cases)}, {time.monotonic() - start:.0f} s]"
+        print(progress, case.title, end=": ", file=sys.stderr, flush=True)
         if traffic.bytes_in_use(case) > machine.room:
             results.skipped[case.title] = "it is too large for this device"
             print("skipped", file=sys.stderr)
             continue
         if not is_warm:
             runner.run(case)  # A process's first timing runs fast.
+            gc.freeze()  # Else each full collection walks all that the providers imported.
             is_warm = True
         results.rows.append(runner.run(case))
         print(report.as_line(results.rows[-1]), file=sys.stderr)
         save(results, options)
-        torch.cuda.empty_cache()
-
-
-def resume_in_a_new_process() -> NoReturn:
-    sys.stderr.flush()
-    os.execv(sys.executable, [sys.executable, "-m", "perf.compare", *sys.argv[1:], "--resume"])
+        if machine.is_gpu and torch.cuda.memory_reserved() > machine.room:
+            torch.cuda.empty_cache()
 
 
 def main() -> None:
@@ -72,7 +70,7 @@ def main() -> None:
     except DeviceLost as fault:
         print(f"going on without {fault}", file=sys.stderr)
         save(results, options)
-        resume_in_a_new_process()
+        resume_in_a_new_process("perf.compare")
     save(results, options)
     print(report.as_markdown(results), flush=True)
     if results.rows:

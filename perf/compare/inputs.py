@@ -14,7 +14,7 @@ from .places import Sequences, make_places, make_sequences
 _AXES = {"left": (0, 3, 2, 1), "head_major": (0, 2, 1, 3)}
 
 
-@dataclass
+@dataclass(eq=False)
 class Tokens:
     """One set. For MLA, q and k are the rope parts, v is the latent, and whole is the concat."""
 

@@ -1,27 +1,36 @@
-"""The results as Markdown: the table, what is missing from it, and a summary."""
+"""The results as Markdown: the tables, what is missing from them, and a summary."""
 
 from collections import defaultdict
 from statistics import geometric_mean
 
-from .results import Results, Row
+from .overlap import SETTINGS, Overlap
+from .providers import RIVALS
+from .results import Lead, Results, Row
 
 LEVEL = 1.02  # Times within this factor count as level.
+DECODE_TOKENS = 256  # The most tokens of a row that counts as decode.
+OFF: tuple[Overlap, ...] = ("off",)
 
 
 def as_markdown(results: Results) -> str:
     sections = [
         [f"- {key}: {value}" for key, value in results.context.items()],
         [
-            "Median microseconds of each provider's best form.",
+            "Times are median microseconds. The lead is the fastest rival's time over ropewalk's.",
+            f"The rivals are {', '.join(RIVALS)}.",
             "A * marks inputs of less than four times the cache.",
             "A fused call stores the rotated k unless its name says store_k=False.",
         ],
-        _table(results),
+        ["## Each side in its best form"],
+        _best_forms(results),
+        *_without_overlap(results),
+        ["## Notes"],
         _absences(results),
         [f"- skipped {name}: {reason}" for name, reason in results.skipped.items()],
         [f"- host cost of {name}: {us.median:.1f} us" for name, us in results.host_us.items()],
         _against_peers(results),
         *_against_the_copy(results),
+        *_summary(results),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
@@ -32,26 +41,55 @@ def as_line(row: Row) -> str:
     return ", ".join([*times, f"plain copy {_cell(row.plain_copy.median)}", *failures])
 
 
+def table(headings: list[str], rows: list[list[str]]) -> list[str]:
+    head, *body = ("| " + " | ".join(cells) + " |" for cells in [headings, *rows])
+    return [head, "|---" + "|--:" * (len(headings) - 1) + "|", *body]
+
+
 def _cell(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}" if value < 100 else f"{value:.0f}"
 
 
-def _table(results: Results) -> list[str]:
-    providers = results.providers
-    leads, copy = ["lead over published", "lead over all"], ["plain copy", "% of plain copy"]
-    headings = ["case", "tokens", *providers, *leads, *copy]
-    lines = ["| " + " | ".join(headings) + " |", "|---" + "|--:" * (len(headings) - 1) + "|"]
-    for row in results.rows:
-        values = [
-            *map(row.best, providers),
-            row.lead(over_own_triton=False),
-            row.lead(over_own_triton=True),
-            row.plain_copy.median,
-        ]
-        tokens = f"{row.tokens}{'*' if row.fits_in_cache else ''}"
-        percent = f"{share:.0f}" if (share := row.percent_of_copy()) else ""
-        lines.append("| " + " | ".join([row.family, tokens, *map(_cell, values), percent]) + " |")
-    return lines
+def _case_cells(row: Row) -> list[str]:
+    return [row.family, f"{row.tokens}{'*' if row.fits_in_cache else ''}"]
+
+
+def _lead_cells(lead: Lead | None) -> list[str]:
+    return [lead.rival, _cell(lead.ratio)] if lead else ["", ""]
+
+
+def _best_forms(results: Results) -> list[str]:
+    peers = [name for name in results.providers if name != "ropewalk"]
+    ours = [f"ropewalk, {setting}" for setting in SETTINGS]
+    return table(
+        ["case", "tokens", *ours, *peers, "fastest rival", "lead", "plain copy", "% of plain copy"],
+        [
+            [
+                *_case_cells(row),
+                *(_cell(row.best("ropewalk", (setting,))) for setting in SETTINGS),
+                *(_cell(row.best(peer)) for peer in peers),
+                *_lead_cells(row.lead()),
+                _cell(row.plain_copy.median),
+                f"{share:.0f}" if (share := row.percent_of_copy()) else "",
+            ]
+            for row in results.rows
+        ],
+    )
+
+
+def _without_overlap(results: Results) -> list[list[str]]:
+    names = [name for name in results.providers if name in ("ropewalk", *RIVALS)]
+    rows = [
+        [*_case_cells(row), *(_cell(row.best(name, OFF)) for name in names), *_lead_cells(lead)]
+        for row in results.rows
+        if (lead := row.lead(OFF))
+    ]
+    sections = [
+        ["## Overlap off on both sides"],
+        ["A form whose overlap cannot be turned off is left out."],
+        table(["case", "tokens", *names, "fastest rival", "lead"], rows),
+    ]
+    return sections if rows else []
 
 
 def _absences(results: Results) -> list[str]:
@@ -101,3 +139,32 @@ def _against_the_copy(results: Results) -> list[list[str]]:
         worst = [f"- {name}: {share:.0f}%, {_cell(us)} us" for share, us, name in sorted(rows)[:5]]
         sections.append([heading, *worst])
     return sections
+
+
+def _summary(results: Results) -> list[list[str]]:
+    leads = {row.title: lead for row in results.rows if (lead := row.lead())}
+    if not leads:
+        return []
+    lost = sorted((lead, title) for title, lead in leads.items() if lead.ratio < 1 / LEVEL)
+    lines = [
+        f"- Rows lost by over 2%, each side in its best form: {len(lost)} of {len(leads)}",
+        *(f"  - {_described(*entry)}" for entry in lost),
+    ]
+    decode = [row for row in results.rows if row.tokens <= DECODE_TOKENS]
+    if ratios := [leads[row.title].ratio for row in decode if row.title in leads]:
+        lines.append(
+            f"- Geometric mean of the lead up to {DECODE_TOKENS} tokens:"
+            f" {geometric_mean(ratios):.2f}, over {len(ratios)} rows"
+        )
+    if off := [(lead, row.title) for row in decode if (lead := row.lead(OFF))]:
+        lines.append(
+            f"- The worst row up to {DECODE_TOKENS} tokens, with the overlap off on both sides:"
+            f" {_described(*min(off))}"
+        )
+    if broken := sum(not {"ropewalk", *RIVALS}.isdisjoint(row.failed) for row in results.rows):
+        lines.insert(0, f"- These figures leave out forms that FAILED, in {broken} row(s)")
+    return [["## Against the fastest rival of each row"], lines]
+
+
+def _described(lead: Lead, title: str) -> str:
+    return f"{title}, {lead.ratio:.3f} beside {lead.rival}"

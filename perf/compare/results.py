@@ -1,12 +1,18 @@
 """What was measured, and its JSON form."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from .providers import NAMES
+from .overlap import SETTINGS, Overlap, overlap_of
+from .providers import NAMES, RIVALS
 from .timing import Timing
+
+
+class Lead(NamedTuple):
+    ratio: float  # The fastest rival's time over ropewalk's.
+    rival: str
 
 
 @dataclass
@@ -31,23 +37,22 @@ class Row:
             self.failed.append(provider)
             self.absences[provider] = reason
 
-    def best(self, provider: str) -> float | None:
-        return min(
-            (timing.median for timing in self.timings.get(provider, {}).values()), default=None
-        )
+    def best(self, provider: str, settings: tuple[Overlap, ...] = SETTINGS) -> float | None:
+        forms = self.timings.get(provider, {})
+        times = (timing.median for name, timing in forms.items() if overlap_of(name) in settings)
+        return min(times, default=None)
 
     def percent_of_copy(self) -> float | None:
         ours = self.best("ropewalk")
         return 100 * self.plain_copy.median / ours if ours else None
 
-    def lead(self, *, over_own_triton: bool) -> float | None:
-        """The fastest other provider's time over ropewalk's."""
-        left_out = ("ropewalk",) if over_own_triton else ("ropewalk", "triton")
-        others = [
-            time for name in self.timings if name not in left_out and (time := self.best(name))
-        ]
-        ours = self.best("ropewalk")
-        return min(others) / ours if others and ours else None
+    def lead(self, settings: tuple[Overlap, ...] = SETTINGS) -> Lead | None:
+        """With each side's forms held to these settings."""
+        ours = self.best("ropewalk", settings)
+        theirs = {rival: time for rival in RIVALS if (time := self.best(rival, settings))}
+        if not ours or not theirs:
+            return None
+        return min(Lead(time / ours, rival) for rival, time in theirs.items())
 
 
 @dataclass
@@ -65,7 +70,7 @@ class Results:
     def save(self, path: Path) -> None:
         """In one step, so that a run that is stopped leaves a whole file."""
         draft = path.with_suffix(".draft")
-        draft.write_text(json.dumps(asdict(self)))
+        draft.write_text(json.dumps(self, default=vars))
         draft.replace(path)
 
 

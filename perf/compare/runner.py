@@ -1,7 +1,10 @@
 """Checks and times every provider's forms of one case."""
 
 import argparse
+import os
+import sys
 from functools import partial
+from typing import NoReturn
 
 import torch
 
@@ -9,12 +12,18 @@ from . import providers, timing, traffic
 from .cases import Case
 from .inputs import Inputs
 from .machine import Machine
+from .overlap import overlap_of
 from .reference import Reference
 from .results import Results, Row
 
 
 class DeviceLost(Exception):
     """Results.faults names the form that did it."""
+
+
+def resume_in_a_new_process(module: str) -> NoReturn:
+    sys.stderr.flush()
+    os.execv(sys.executable, [sys.executable, "-m", module, *sys.argv[1:], "--resume"])
 
 
 class Runner:
@@ -54,7 +63,7 @@ class Runner:
         except providers.Unsupported as reason:
             row.absences[provider] = str(reason)
         except Exception as error:
-            row.add_failure(provider, _summary(error))
+            row.add_failure(provider, summary_of(error))
         return {}
 
     def _time_form(
@@ -72,14 +81,15 @@ class Runner:
             row.add_failure(provider, f"{name}: {faults[key]}")
             return
         try:
-            reference.check(form)
+            needs_graph = provider == "ropewalk" and overlap_of(name) != "off"
+            reference.check(_in_a_graph(form) if needs_graph else form)
             calls = [form(tokens) for tokens in inputs.sets]
             measured = self._measure(calls, case)
         except Exception as error:
             if not self._machine.still_works():
-                faults[key] = _summary(error)
+                faults[key] = summary_of(error)
                 raise DeviceLost(f"{key}: {faults[key]}") from error
-            row.add_failure(provider, f"{name}: {_summary(error)}")
+            row.add_failure(provider, f"{name}: {summary_of(error)}")
             return
         row.timings.setdefault(provider, {})[name] = measured
         if self._machine.is_gpu and (provider, name, case.tokens) == ("ropewalk", "table", 1):
@@ -91,6 +101,10 @@ class Runner:
         return timing.measure(calls, self._machine.device, in_use, self._options.samples)
 
 
+def _in_a_graph(form: providers.Form) -> providers.Form:
+    return lambda tokens: partial(timing.run_in_a_graph, form(tokens))
+
+
 def _group(case: Case) -> str:
     if case.yardstick != "plain_copy":
         return ""
@@ -98,7 +112,7 @@ def _group(case: Case) -> str:
     return f"{case.workload}{apart}, {case.tokens:,} tokens"
 
 
-def _summary(error: Exception) -> str:
+def summary_of(error: Exception) -> str:
     words = " ".join(str(error).split())
     short = words if len(words) <= 400 else f"{words[:200]} ... {words[-200:]}"
     return f"{type(error).__name__}: {short}"

@@ -41,6 +41,38 @@ def measure_host(call: Call, samples: int) -> Timing:
     return _summary(seconds, 100)
 
 
+def run_in_a_graph(call: Call) -> object:
+    """Once, behind another kernel, since only there does ropewalk's overlap apply."""
+    scratch, results = torch.ones(1, device="cuda"), list[object]()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side_stream()):
+        graph = capture(lambda: results.extend([scratch.neg_(), call()]))
+        graph.replay()
+        torch.cuda.synchronize()
+    return results[-1]
+
+
+def capture(call: Call) -> torch.cuda.CUDAGraph:
+    """On the current stream, and without the slow clean-up that torch.cuda.graph begins with."""
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    try:
+        call()
+    finally:
+        graph.capture_end()
+    return graph
+
+
+def time_replays(graphs: Sequence[torch.cuda.CUDAGraph]) -> list[float]:
+    """The seconds of each graph but the first, which keeps the GPU busy while the host leads."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in graphs]  # type: ignore[no-untyped-call]
+    for graph, event in zip(graphs, events, strict=True):
+        graph.replay()
+        event.record()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) / 1e3 for start, end in itertools.pairwise(events)]
+
+
 def _summary(seconds: list[float], calls: int) -> Timing:
     return Timing(
         *(torch.tensor(seconds) * 1e6 / calls).quantile(torch.tensor([0.5, 0.2, 0.8])).tolist()
@@ -55,7 +87,7 @@ def _clock(calls: Sequence[Call]) -> float:
 
 
 @functools.cache
-def _side_stream() -> torch.cuda.Stream:
+def side_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
 
@@ -66,25 +98,19 @@ def _fill_the_cache() -> None:
 
 
 def _replay(calls: Sequence[Call], rounds: int, samples: int) -> list[float]:
-    graph = torch.cuda.CUDAGraph()
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(samples + 1)]  # type: ignore[no-untyped-call]
+    # Else a call that allocates its result would reuse one buffer, which stays in cache.
+    results: list[object] = [None] * len(calls)
+
+    def all_calls() -> None:
+        for number, call in list(enumerate(calls)) * rounds:
+            results[number] = None
+            results[number] = call()
+
     torch.cuda.synchronize()
-    with torch.cuda.stream(_side_stream()):
+    with torch.cuda.stream(side_stream()):
         for call in calls[:2]:  # Whatever compiles for a later set must do so before the capture.
             call()
-        graph.capture_begin()
-        try:
-            # Else a call that allocates its result would reuse one buffer, which stays in cache.
-            results: list[object] = [None] * len(calls)
-            for number, call in list(enumerate(calls)) * rounds:
-                results[number] = None
-                results[number] = call()
-        finally:
-            graph.capture_end()
+        graph = capture(all_calls)
         _fill_the_cache()
         graph.replay()
-        for event in events:
-            graph.replay()
-            event.record()
-    torch.cuda.synchronize()
-    return [start.elapsed_time(end) / 1e3 for start, end in itertools.pairwise(events)]
+        return time_replays([graph] * (samples + 1))

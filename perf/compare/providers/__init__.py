@@ -37,6 +37,7 @@ _MODULES = {
 }
 NAMES = tuple(_MODULES)
 ON_CPU = NAMES[:3]
+RIVALS = NAMES[4:]
 
 SIXTEEN_BITS = ("bf16", "fp16")
 _USUAL: dict[str, tuple[object, ...]] = {

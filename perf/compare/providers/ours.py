@@ -1,5 +1,7 @@
-"""ropewalk, with the case's angles, and with computed ones where the case lists that method."""
+"""ropewalk in each setting of its overlap, and with computed angles too if the case lists them."""
 
+import functools
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
@@ -9,7 +11,8 @@ from torch import Tensor
 from ..angles import axis_map, linear_factors
 from ..cases import BASE, EPSILON, Case
 from ..inputs import Inputs, Tokens
-from . import Call, Forms
+from ..overlap import SETTINGS, Overlap, named
+from . import Call, Form, Forms
 
 _PAGES = {
     "nhd": rw.nhd_pages,
@@ -20,6 +23,19 @@ _PAGES = {
 
 
 def forms(inputs: Inputs) -> Forms:
+    settings = SETTINGS if inputs.table.is_cuda else SETTINGS[:1]
+    ways: Forms = {}
+    for name, form in _forms(inputs).items():
+        once = functools.cache(form)
+        ways |= {named(name, overlap): _with_overlap(once, overlap) for overlap in settings}
+    return ways
+
+
+def _with_overlap(form: Callable[[Tokens], Callable[..., object]], overlap: Overlap) -> Form:
+    return lambda t: partial(form(t), overlap=overlap)
+
+
+def _forms(inputs: Inputs) -> Forms:
     case = inputs.case
     if not case.rotates:
         return {"concat" if case.has_concat else "plain": partial(_unrotated, inputs)}

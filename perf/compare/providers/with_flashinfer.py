@@ -8,6 +8,7 @@ from flashinfer import concat_ops, norm, page, rope
 from ..cache import FP8_SCALE
 from ..cases import BASE, EPSILON
 from ..inputs import Inputs, Tokens
+from ..overlap import SWITCH, Overlap, named
 from . import (
     SIXTEEN_BITS,
     Call,
@@ -44,12 +45,21 @@ def forms(inputs: Inputs) -> Forms:
     )
     if case.is_mla:
         return _mla_forms(inputs)
+    can_overlap = case.norm or case.cache_dtype == "e4m3"
+    return {
+        named(name, overlap): form
+        for overlap in (SWITCH if can_overlap else SWITCH[:1])
+        for name, form in _gqa_forms(inputs, overlap).items()
+    }
+
+
+def _gqa_forms(inputs: Inputs, overlap: Overlap) -> Forms:
+    case = inputs.case
     if case.cache_dtype == "e4m3":
         # Its one fused kernel. It turns q into fp8 as well, and so writes fewer bytes.
         require(case, operation=("rope_and_cache",), rotary_dim=(case.head_size,))
         require_store_k(case, False)
-        fused = partial(_rope_and_write_fp8, inputs, _PageList(inputs))
-        ways: Forms = {"fp8 q": partial(fused, False), "fp8 q, overlapped": partial(fused, True)}
+        ways: Forms = {"fp8 q": partial(_rope_and_write_fp8, inputs, _PageList(inputs), overlap)}
     elif case.only_copies:
         return {"write": partial(_write, inputs, _PageList(inputs))}
     else:
@@ -61,12 +71,13 @@ def forms(inputs: Inputs) -> Forms:
             write = partial(_write, inputs, _PageList(inputs))
             ways = {name: chain(rotate, write) for name, rotate in ways.items()}
     if case.norm:
-        return {name: chain(partial(_norms, inputs), rest) for name, rest in ways.items()}
+        return {name: chain(partial(_norms, inputs, overlap), rest) for name, rest in ways.items()}
     return ways
 
 
-def _norms(inputs: Inputs, t: Tokens) -> Call:
-    return lambda: [norm.rmsnorm(x, inputs.weight, EPSILON, out=x) for x in (t.q, t.k)]
+def _norms(inputs: Inputs, overlap: Overlap, t: Tokens) -> Call:
+    normalise = partial(norm.rmsnorm, enable_pdl=overlap == "on")
+    return lambda: [normalise(x, inputs.weight, EPSILON, out=x) for x in (t.q, t.k)]
 
 
 def _table_rope(inputs: Inputs, t: Tokens) -> Call:
@@ -98,7 +109,7 @@ def _write(inputs: Inputs, pages: _PageList, t: Tokens) -> Call:
     )
 
 
-def _rope_and_write_fp8(inputs: Inputs, pages: _PageList, overlaps: bool, t: Tokens) -> Call:
+def _rope_and_write_fp8(inputs: Inputs, pages: _PageList, overlap: Overlap, t: Tokens) -> Call:
     call = partial(
         rope.rope_quantize_fp8_append_paged_kv_cache,
         q_rope=t.q,
@@ -118,7 +129,7 @@ def _rope_and_write_fp8(inputs: Inputs, pages: _PageList, overlaps: bool, t: Tok
         quant_scale_kv=1 / FP8_SCALE,
         page_size=inputs.case.page_size,
         kv_layout=inputs.case.cache.upper(),
-        enable_pdl=overlaps,
+        enable_pdl=overlap == "on",
     )
     return lambda: Elsewhere(q=call()[0])
 

@@ -1,4 +1,7 @@
-"""vLLM's single-launch kernels, and its shortest chains where it has none."""
+"""vLLM's single-launch kernels, and its shortest chains where it has none.
+
+Its norm with RoPE and its MiniMax and Kimi kernels always overlap on Hopper; the others never do.
+"""
 
 from functools import partial
 
@@ -8,6 +11,7 @@ import vllm._C_stable_libtorch  # noqa: F401  Registers the operators.
 from ..cache import Cache, Pages, as_bits
 from ..cases import EPSILON, Case
 from ..inputs import Inputs, Tokens
+from ..overlap import Overlap, named
 from . import (
     SIXTEEN_BITS,
     Call,
@@ -39,14 +43,15 @@ def forms(inputs: Inputs) -> Forms:
     if case.norm:
         require(case, dtype=SIXTEEN_BITS, layout=("packed",), head_size=(64, 128, 256))
     name, rotate = ("norm and rope", _norm_and_rope) if case.norm else ("rope", _rope)
-    ways: Forms = {name: partial(rotate, inputs)}
+    overlap: Overlap = "on" if case.norm else "off"
+    ways: Forms = {named(name, overlap): partial(rotate, inputs)}
     if case.has_cache:
-        ways = {f"{name}, then write": chain(ways[name], write)}
+        ways = {named(f"{name}, then write", overlap): chain(partial(rotate, inputs), write)}
     if case.norm and case.is_half_split and case.cache != "x_packed_transposed":
         if case.has_cache:
             ways["fused, also copying v"] = partial(_norm_rope_and_write, inputs)
         if case.head_size == 128:
-            ways["MiniMax"] = _minimax(inputs)
+            ways[named("MiniMax", "on")] = _minimax(inputs)
     return ways
 
 
@@ -165,12 +170,14 @@ def _mla_forms(inputs: Inputs) -> Forms:
     if case.operation == "concat_mla_k":
         require(case, head_size=(128,), angles=("none",))
         concat = ops.fused_kimi_k3_mla_kv_concat
-        return {"concat": lambda t: partial(concat, t.nope, t.k[:, 0], t.whole)}
+        return {named("concat", "on"): lambda t: partial(concat, t.nope, t.k[:, 0], t.whole)}
     require(case, operation=("rope_and_cache_mla",), head_size=(512,), pairing=("interleaved",))
     if not case.store_k:
-        return {"Kimi": partial(_kimi, inputs, True)}
+        return {named("Kimi", "on"): partial(_kimi, inputs, True)}
     return {
-        "rope, then Kimi": chain(partial(_rope, inputs), partial(_kimi, inputs, False)),
+        named("rope, then Kimi", "on"): chain(
+            partial(_rope, inputs), partial(_kimi, inputs, False)
+        ),
         "rope and write, then concat": chain(
             partial(_rope_and_write_mla, inputs),
             lambda t: partial(cache_ops.concat_mla_q, t.nope, t.q, t.whole),
