@@ -24,7 +24,8 @@ add_library(ropewalk_perf_driver OBJECT
   workloads/sweep.cpp workloads/token_indices.cpp
   yardsticks/ceiling_host.cpp)
 add_dependencies(ropewalk_perf_driver ropewalk_build_facts)
-target_include_directories(ropewalk_perf_driver PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(ropewalk_perf_driver PUBLIC .
+                           PRIVATE ../include ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_features(ropewalk_perf_driver PRIVATE cxx_std_20)
 target_link_libraries(ropewalk_perf_driver PUBLIC benchmark::benchmark
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)

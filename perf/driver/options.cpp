@@ -56,6 +56,19 @@ void add_shape_options(CLI::App& app, Options& options) {
   app.add_option("--rotary-dim", options.rotary_dim, "Channels that rotate")->check(width);
 }
 
+void add_overlap_option(CLI::App& app, Options& options) {
+  std::map<std::string, Overlap> settings;
+  for (const Overlap setting : {Overlap::off, Overlap::on, Overlap::early_loads})
+    settings.emplace(name_of(setting), setting);
+  const auto choose = [&options, settings](const std::string& name) {
+    options.overlap = settings.at(name);
+  };
+  app.add_option_function<std::string>("--overlap", choose,
+                                       "Whether a call may start before the one before it ends")
+      ->check(CLI::IsMember(settings))
+      ->default_str(name_of(options.overlap));
+}
+
 void choose_device(const std::string& name, bool has_gpu, Options& options) {
   std::smatch match;
   if (!std::regex_match(name, match, std::regex("cpu|(?:cuda|gpu)(?::([0-9]{1,3}))?"))) {
@@ -93,6 +106,7 @@ Options parse_options(int argc, char** argv, bool has_gpu) {
   app.footer("--kokkos-... and --benchmark_... flags work too, such as --benchmark_filter=REGEX.");
   add_selection_options(app, options);
   add_shape_options(app, options);
+  add_overlap_option(app, options);
   app.add_option("--dtype", dtype_names, "Of the activations")
       ->delimiter(',')
       ->check(CLI::IsMember(dtypes));

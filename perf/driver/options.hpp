@@ -23,6 +23,7 @@ struct Options {
   std::optional<std::int64_t> head_size;
   std::optional<std::int64_t> rotary_dim;
   std::vector<Dtype> dtypes;
+  Overlap overlap = kDefaultOverlap;
   std::uint64_t seed = 0;
   bool on_cpu = false;
   int gpu = -1;

@@ -102,8 +102,14 @@ bool Report::ReportContext(const Context& machine) {
 
   csv_ << "case," << released::kMethod;
   for (const char* counter : kCsvBeforeFacts) csv_ << "," << counter;
-  for (const Fact& fact : facts_) csv_ << "," << fact.key;
+  const auto write_keys = [&](bool at_end) {
+    for (const Fact& fact : facts_) {
+      if (fact.ends_csv_row == at_end) csv_ << "," << fact.key;
+    }
+  };
+  write_keys(false);
   for (const char* counter : kCsvAfterFacts) csv_ << "," << counter;
+  write_keys(true);
   csv_ << "\n";
   return !json_file_.is_open() || json_.ReportContext(machine);
 }
@@ -146,10 +152,16 @@ void Report::write_csv(const Run& run) {
     if (const auto found = run.counters.find(counter); found != run.counters.end())
       csv_ << found->second.value;
   };
+  const auto write_facts = [&](bool at_end) {
+    for (const Fact& fact : facts_) {
+      if (fact.ends_csv_row == at_end) csv_ << "," << std::quoted(fact.value, '"', '"');
+    }
+  };
   csv_ << name << "," << method;
   for (const char* counter : kCsvBeforeFacts) write(counter);
-  for (const Fact& fact : facts_) csv_ << "," << std::quoted(fact.value, '"', '"');
+  write_facts(false);
   for (const char* counter : kCsvAfterFacts) write(counter);
+  write_facts(true);
   csv_ << std::endl;
 }
 

@@ -137,6 +137,7 @@ std::vector<Case> cases_for(const Options& options) {
             !survives_reshaping(shape))
           continue;
         std::erase_if(shape.methods, [&](Method method) { return !options.wants(method); });
+        shape.overlap = options.overlap;
         cases.push_back(shape);
       }
     }

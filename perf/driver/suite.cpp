@@ -58,7 +58,8 @@ bool run_suite(Machine& machine, const Options& options, const std::vector<Case>
        {"timing", machine.method},
        {"seed", std::to_string(options.seed)},
        {"empty_launch_us", std::to_string(results.empty_launch_seconds * 1e6)},
-       {released::kPeakGbPerS, peak > 0 ? std::to_string(peak * 1e-9) : "", "peak_gb_per_s"}},
+       {released::kPeakGbPerS, peak > 0 ? std::to_string(peak * 1e-9) : "", "peak_gb_per_s"},
+       {.key = "overlap", .value = name_of(options.overlap), .ends_csv_row = true}},
       options.save_path);
 
   for (std::size_t i = 0; i < cases.size(); ++i) {

@@ -29,6 +29,9 @@ expect_output(names_a_bad_option "--rotary-dim needs to be at most --head-size"
               --head-size 16 --rotary-dim 32)
 expect_output(names_a_bad_workload "'modles' is not one of multi_lora" --workload modles)
 expect_output(names_a_missing_file "absent.json: it cannot be read" --cases absent.json)
+expect_output(names_a_bad_overlap "--overlap: early not in" --overlap early)
+expect_output(records_the_overlap "overlap +early_loads.*none failed"
+              ${briefly} ${with_yardsticks} --workload gqa_layer --seq-len 2 --overlap early_loads)
 expect_output(takes_released_names "partial_rope/T2/.*ceiling.*none failed"
               ${briefly} ${with_yardsticks} --quick --batch-size 1 --seq-len 2 --workload w3
               --benchmark_filter=W3.*/touch)

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "ropewalk/overlap.hpp"
+
 // What is measured, without any memory. cases/README.md defines each field and value.
 namespace ropewalk::perf {
 
@@ -101,6 +103,7 @@ struct Case {
   Yardstick yardstick = Yardstick::ceiling;
   bool times_the_host = false;
   bool with_blas = false;
+  Overlap overlap = kDefaultOverlap;  ///< From the command line; no file sets it.
 
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::int64_t tokens() const {

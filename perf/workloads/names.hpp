@@ -36,6 +36,8 @@ constexpr auto names_for(SlotKind /*any*/) {
 
 constexpr auto names_for(Yardstick /*any*/) { return std::array{"ceiling", "plain_copy"}; }
 
+constexpr auto names_for(Overlap /*any*/) { return std::array{"off", "on", "early_loads"}; }
+
 constexpr auto names_for(Method /*any*/) {
   return std::array{"ropewalk",    "computed",     "mrope",        "mrope-computed", "separate",
                     "batched",     "non-batched",  "single-table", "rotating",       "plain-kokkos",
