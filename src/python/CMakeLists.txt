@@ -13,10 +13,15 @@ target_include_directories(ropewalk_python_runtime PRIVATE .. ${CMAKE_CURRENT_BI
 target_link_libraries(ropewalk_python_runtime PRIVATE ropewalk::ropewalk)
 set_target_properties(ropewalk_python_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS arrays.cpp call_reader.cpp module.cpp)
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+                    arrays.cpp call_reader.cpp fields.cpp module.cpp)
 target_compile_features(_native PRIVATE cxx_std_20)
 target_include_directories(_native PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(_native PRIVATE ropewalk_python_runtime)
+# GCC would clear each array's description with `rep stos`, which is slow to start.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(_native PRIVATE -mstringop-strategy=libcall)
+endif()
 # Another extension's static Kokkos must not be mistaken for this one.
 target_link_options(_native PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,40 +1,41 @@
 #pragma once
 
-#include <nanobind/nanobind.h>
-
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 
+#include "python/fields.hpp"
 #include "python/runtime.hpp"
 #include "ropewalk/detail/entry_points.hpp"
 
 namespace ropewalk::python {
 
-/// Reads the flat arguments of one call, group by group, in the order of _arguments.py.
+/// Reads the arguments of one call, group by group, in the order of _operations.py.
 class CallReader {
  public:
-  explicit CallReader(const nanobind::args& arguments) : arguments_(arguments) {}
+  explicit CallReader(Fields& fields) : fields_(fields) {}
 
   RopeOptions options;
   detail::AngleSource angles;
 
-  detail::Array input(const char* name) { return required(name, false); }
-  detail::Array output(const char* name) { return required(name, true); }
+  detail::Array array(const char* name, Use use = Use::read) { return fields_.array(name, use); }
+  bool flag(const char* name) { return fields_.flag(name); }
   detail::Output scaled_output(const char* name);
 
-  /// A target, then its source if that is another, then a scale. Absent if the target is None.
-  std::optional<detail::Flow> flow(const char* name, bool is_required = true);
+  /// A target, then its source if that is another, then a scale.
+  detail::Flow flow(const char* name);
+
+  /// Absent if the target is None.
+  std::optional<detail::Flow> optional_flow(const char* name);
 
   /// Fills in `angles` and its part of `options`. Returns whether there are any.
   bool read_angles();
 
   std::optional<RmsNorm> norm(const char* name);
-  detail::CacheLayout cache(detail::Type activations, bool is_written = true);
+  detail::CacheLayout cache(detail::Type activations, Use use = Use::written);
   detail::SlotSource slots();
-  bool flag() { return nanobind::cast<bool>(nanobind::bool_(next())); }
 
-  /// Calls launch(instance) where the arrays are, with `angles` and `options` complete.
+  /// Reads the overlap, which ends every call. Then calls launch(instance) where the arrays are,
+  /// with `angles` and `options` complete.
   template <class Launcher>
   void run(const Launcher& launch) {
     run_erased([&launch, this](const detail::Instance& on, Status* status) {
@@ -45,15 +46,10 @@ class CallReader {
   }
 
  private:
-  nanobind::handle next();
-  std::int64_t integer(const char* name);
-  detail::Array optional(const char* name, bool is_written = false);
-  detail::Array required(const char* name, bool is_written);
+  detail::Flow flow_into(const char* name, const detail::Array& target);
   void run_erased(const Launch& launch);
 
-  const nanobind::args& arguments_;
-  std::size_t next_ = 0;
-  const char* first_name_ = nullptr;
+  Fields& fields_;
   Place place_;
   std::int64_t steps_ = -1;
 };

@@ -26,81 +26,106 @@ const T* pointer_to(const std::optional<T>& value) {
   return value ? &*value : nullptr;
 }
 
-void apply_rope(const nb::args& arguments) {
-  CallReader call(arguments);
+void apply_rope(CallReader& call) {
   const auto q = call.flow("q");
-  const auto k = call.flow("k", false);
+  const auto k = call.optional_flow("k");
   call.read_angles();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
   call.run([&](const Instance& on) {
-    detail::apply_rope(on, *q, pointer_to(k), call.angles, call.options);
+    detail::apply_rope(on, q, pointer_to(k), call.angles, call.options);
   });
 }
 
-void apply_rms_norm(const nb::args& arguments) {
-  CallReader call(arguments);
+void apply_rms_norm(CallReader& call) {
   const auto q = call.flow("q");
-  const auto k = call.flow("k", false);
+  const auto k = call.optional_flow("k");
   const auto q_norm = call.norm("q_norm");
   const auto k_norm = call.norm("k_norm");
-  if (!q_norm || k.has_value() != k_norm.has_value()) {
-    detail::refuse("ropewalk::apply_rms_norm", "q needs q_norm, and k and k_norm need each other");
-  }
   call.run([&](const Instance& on) {
-    detail::apply_rms_norm(on, *q, *q_norm, pointer_to(k), pointer_to(k_norm));
+    if (!q_norm || k.has_value() != k_norm.has_value()) {
+      detail::refuse("ropewalk::apply_rms_norm",
+                     "q needs q_norm, and k and k_norm need each other");
+    }
+    detail::apply_rms_norm(on, q, *q_norm, pointer_to(k), pointer_to(k_norm),
+                           {call.options.overlap});
   });
 }
 
-template <auto Operation, bool Gathers>
-void move_rows(const nb::args& arguments) {
-  CallReader call(arguments);
-  const auto k = Gathers ? call.output("k") : call.input("k");
-  const auto v = Gathers ? call.output("v") : call.input("v");
-  const auto cache = call.cache(k.type, !Gathers);
+template <auto Operation, Use Rows, Use Cache>
+void move_rows(CallReader& call) {
+  const auto k = call.array("k", Rows);
+  const auto v = call.array("v", Rows);
+  const auto cache = call.cache(k.type, Cache);
   const auto slots = call.slots();
-  call.run([&](const Instance& on) { Operation(on, k, v, cache, slots, {call.options.status}); });
+  call.run([&](const Instance& on) {
+    Operation(on, k, v, cache, slots, {call.options.status, call.options.overlap});
+  });
 }
 
-void rope_and_cache(const nb::args& arguments) {
-  CallReader call(arguments);
+void rope_and_cache(CallReader& call) {
   const auto q = call.flow("q");
   const auto k = call.flow("k");
-  const auto v = call.input("v");
+  const auto v = call.array("v");
   call.read_angles();
   const auto cache = call.cache(v.type);
   const auto slots = call.slots();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
-  call.options.store_k = call.flag();
+  call.options.store_k = call.flag("store_k");
   call.run([&](const Instance& on) {
-    detail::rope_and_cache(on, *q, *k, v, call.angles, cache, slots, call.options);
+    detail::rope_and_cache(on, q, k, v, call.angles, cache, slots, call.options);
   });
 }
 
 template <auto Operation>
-void concat(const nb::args& arguments) {
-  CallReader call(arguments);
-  const detail::Concat parts{call.scaled_output("the result"), call.input("the nope part"),
-                             call.input("the rope part")};
+void concat(CallReader& call) {
+  const detail::Concat parts{call.scaled_output("the result"), call.array("the nope part"),
+                             call.array("the rope part")};
   const bool rotates = call.read_angles();
   call.run([&](const Instance& on) {
     Operation(on, parts, rotates ? &call.angles : nullptr, call.options);
   });
 }
 
-void rope_and_cache_mla(const nb::args& arguments) {
-  CallReader call(arguments);
-  const detail::Concat q{call.scaled_output("q"), call.input("q_nope"), call.input("q_rope")};
+void rope_and_cache_mla(CallReader& call) {
+  const detail::Concat q{call.scaled_output("q"), call.array("q_nope"), call.array("q_rope")};
   const auto k_rope = call.flow("k_rope");
-  const auto latent = call.input("latent");
+  const auto latent = call.array("latent");
   call.read_angles();
   const auto cache = call.cache(latent.type);
   const auto slots = call.slots();
-  call.options.store_k = call.flag();
+  call.options.store_k = call.flag("store_k");
   call.run([&](const Instance& on) {
-    detail::rope_and_cache_mla(on, q, *k_rope, latent, call.angles, cache, slots, call.options);
+    detail::rope_and_cache_mla(on, q, k_rope, latent, call.angles, cache, slots, call.options);
   });
+}
+
+/// Adds the function, and its parameters in PyTorch's notation to the module's `parameters`.
+void bind_operation(nb::module_& module, const char* name, void (*operation)(CallReader&)) {
+  const auto read = [operation](Fields fields) {
+    CallReader call(fields);
+    operation(call);
+  };
+  module.def(name, [read](const nb::args& groups) { read(Fields(groups)); });
+  std::vector<std::string> parameters;
+  read(Fields(parameters));
+  module.attr("parameters")[name] = nb::cast(parameters);
+}
+
+void bind_operations(nb::module_& module) {
+  module.attr("parameters") = nb::dict();
+  bind_operation(module, "apply_rope", apply_rope);
+  bind_operation(module, "apply_rms_norm", apply_rms_norm);
+  bind_operation(module, "write_kv_cache",
+                 move_rows<detail::write_kv_cache, Use::read, Use::written>);
+  bind_operation(module, "gather_kv_cache",
+                 move_rows<detail::gather_kv_cache, Use::written, Use::read>);
+  bind_operation(module, "rope_and_cache", rope_and_cache);
+  bind_operation(module, "concat_mla_k", concat<detail::concat_mla_k>);
+  bind_operation(module, "concat_mla_q", concat<detail::concat_mla_q>);
+  bind_operation(module, "rope_and_cache_mla", rope_and_cache_mla);
+  module.attr("default_overlap") = name_of(kDefaultOverlap);
 }
 
 ConfigOptions config_options(std::optional<std::string> layer_type,
@@ -163,16 +188,12 @@ void bind(nb::module_& module) {
   const nb::exception<IndexError> index_error(module, "IndexError",
                                               nb::make_tuple(error, nb::handle(PyExc_IndexError)));
   bind_models(module);
-  module.def("apply_rope", apply_rope);
-  module.def("apply_rms_norm", apply_rms_norm);
-  module.def("write_kv_cache", move_rows<detail::write_kv_cache, false>);
-  module.def("gather_kv_cache", move_rows<detail::gather_kv_cache, true>);
-  module.def("rope_and_cache", rope_and_cache);
-  module.def("concat_mla_k", concat<detail::concat_mla_k>);
-  module.def("concat_mla_q", concat<detail::concat_mla_q>);
-  module.def("rope_and_cache_mla", rope_and_cache_mla);
+  bind_operations(module);
   module.def("warm_up", [](int gpu) {
     run({gpu, current_stream(gpu)}, [](const Instance&, Status*) {});
+  });
+  module.def("launch_nothing", [](int gpu, int times) {
+    launch_nothing({gpu, gpu < 0 ? 0 : current_stream(gpu)}, times);
   });
   module.def("check", check, nb::call_guard<nb::gil_scoped_release>());
   module.def("stop", stop);

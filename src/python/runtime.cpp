@@ -52,6 +52,18 @@ void start(Runtime& state, const Place& place) {
   state.host.emplace();
 }
 
+struct Nothing {
+  KOKKOS_FUNCTION void operator()(int /*item*/) const {}
+};
+
+template <class Exec>
+void launch_nothing_on(const detail::Instance& on, int times) {
+  const std::string label = "ropewalk::nothing";
+  const Exec& exec = *static_cast<const Exec*>(on.space);
+  for (int i = 0; i < times; ++i)
+    Kokkos::parallel_for(label, Kokkos::RangePolicy<Exec>(exec, 0, 1), Nothing{});
+}
+
 }  // namespace
 
 void run(const Place& place, const Launch& launch) {
@@ -66,6 +78,13 @@ void run(const Place& place, const Launch& launch) {
     state.gpu = make_gpu();
   }
   state.gpu->run(place, launch);
+}
+
+void launch_nothing(const Place& place, int times) {
+  run(place, [&](const detail::Instance& on, Status* /*status*/) {
+    if (place.is_gpu()) return launch_nothing_on<Kokkos::DefaultExecutionSpace>(on, times);
+    launch_nothing_on<Kokkos::DefaultHostExecutionSpace>(on, times);
+  });
 }
 
 void run_alone(const std::function<void()>& work) {

@@ -25,6 +25,9 @@ using Launch = std::function<void(const detail::Instance& on, Status* status)>;
 /// On a GPU, first throws IndexError if an earlier call has met a bad index.
 void run(const Place& place, const Launch& launch);
 
+/// Empty parallel_fors, which the host's cost of a call is measured against.
+void launch_nothing(const Place& place, int times);
+
 /// Runs `work` while no call does, without starting Kokkos.
 void run_alone(const std::function<void()>& work);
 

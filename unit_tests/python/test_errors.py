@@ -34,6 +34,11 @@ def ones(*shape, **options):
         ),
         (lambda p: rw.apply_rope(ones(), None, p), TypeError, "angles is a Tensor"),
         (lambda p: rw.table_angles(ones(), p, pairing="neox"), rw.Error, "pairing is 'neox'"),
+        (
+            lambda p: rw.write_kv_cache(ones(), (ones(),), rw.mla_cache(ones(), 16), p),
+            TypeError,
+            "v is a tuple",
+        ),
         (lambda p: rw.paged_cache(ones(), ones()), TypeError, "nhd_pages"),
         (
             lambda p: rw.write_kv_cache(ones(), ones(), rw.mla_cache(ones(), 40), p),
@@ -55,6 +60,15 @@ def ones(*shape, **options):
 def test_misuse_is_named(device, call, error, words):
     with pytest.raises(error, match=words):
         call(torch.arange(2))
+
+
+def test_the_gradient_mode_is_read_at_each_call(device):
+    q, norm = ones(), rw.RmsNorm(torch.nn.Parameter(ones(32)))
+    for mode in (torch.no_grad, torch.inference_mode):
+        with mode():
+            rw.apply_rms_norm(q, None, norm)
+        with pytest.raises(rw.Error, match="q_norm requires a gradient"):
+            rw.apply_rms_norm(q, None, norm)
 
 
 def test_a_read_only_array_is_not_written():

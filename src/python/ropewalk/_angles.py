@@ -9,11 +9,6 @@ from ._native import Error
 
 Pairing = Literal["half_split", "interleaved"]
 
-ANGLES_SCHEMA = (
-    "Tensor? table, Tensor? cos, Tensor? sin, int steps, "
-    "Tensor? positions, Tensor? position_bounds, Tensor? starts, int[]? axis_map, "
-    "Tensor? adapters, bool interleaved, int rotary_offset, bool inverse"
-)
 NO_ANGLES: Flat = (None, None, None, -1, None, None, None, None, None, False, 0, False)
 
 

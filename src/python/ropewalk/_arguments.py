@@ -1,10 +1,12 @@
-"""Arguments reach compiled code as one flat list, which is also what a PyTorch custom op takes.
+"""Arguments reach compiled code in groups, each a tuple that call_reader.cpp reads in its order.
 
-Each group here is flattened in the order of its schema, and call_reader.cpp reads it in that order.
+Joined into one list, the groups are what a PyTorch custom op takes.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
+
+from . import _native
 
 
 class Array(Protocol):
@@ -19,6 +21,9 @@ class Array(Protocol):
 
 Flat = tuple[object, ...]
 
+Overlap = Literal["off", "on", "early_loads"]
+DEFAULT_OVERLAP: Overlap = _native.default_overlap
+
 
 @dataclass(frozen=True, eq=False)
 class RmsNorm:
@@ -29,21 +34,12 @@ class RmsNorm:
     unit_offset: bool = False
 
 
-def norm_schema(name: str) -> str:
-    return f"bool has_{name}, Tensor? {name}_weight, float {name}_epsilon, bool {name}_unit_offset"
-
-
 def flat_norm(norm: RmsNorm | None) -> Flat:
     if norm is None:
         return False, None, 0.0, False
     if not isinstance(norm, RmsNorm):
         raise wrong_kind("a norm", norm, "a ropewalk.RmsNorm")
     return True, norm.weight, norm.epsilon, norm.unit_offset
-
-
-def flow_schema(name: str, *, optional: bool = False) -> str:
-    target = f"Tensor({name}!){'?' if optional else ''} {name}"
-    return f"{target}, Tensor? {name}_source, Tensor? {name}_scale"
 
 
 def flat_flow(x: Array | None, out: Array | None, scale: Array | None = None) -> Flat:

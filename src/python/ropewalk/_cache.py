@@ -6,16 +6,6 @@ from ._arguments import Array, Flat, wrong_kind
 
 _NHD, _HND, _X_PACKED, _TRANSPOSED, _MLA, _DEEPSEEK = range(6)
 
-SLOTS_SCHEMA = "Tensor? slots, Tensor? block_table, Tensor? lengths, Tensor? slot_bounds"
-
-
-def cache_schema(*, written: bool) -> str:
-    keys, values = ("(keys!)", "(values!)") if written else ("", "")
-    return (
-        f"Tensor{keys} keys, Tensor? key_scale, int key_layout, "
-        f"Tensor{values}? values, Tensor? value_scale, int value_layout, int latent_width"
-    )
-
 
 class Pages:
     """The keys or the values of a cache. Made by nhd_pages and its siblings."""
@@ -85,9 +75,13 @@ def deepseek_fp8_cache(entries: Array) -> PagedCache:
     return PagedCache((entries, None, _DEEPSEEK, None, None, 0, 0))
 
 
-def flat_cache(cache: PagedCache, slots: Array | BlockTable) -> Flat:
+def flat_cache(cache: PagedCache) -> Flat:
     if not isinstance(cache, PagedCache):
         raise wrong_kind("cache", cache, "from paged_cache, mla_cache or deepseek_fp8_cache")
+    return cache._flat
+
+
+def flat_slots(slots: Array | BlockTable) -> Flat:
     if isinstance(slots, BlockTable):
-        return *cache._flat, None, slots.table, slots.lengths, slots.cu_seqlens
-    return *cache._flat, slots, None, None, None
+        return None, slots.table, slots.lengths, slots.cu_seqlens
+    return slots, None, None, None

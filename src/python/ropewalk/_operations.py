@@ -2,12 +2,16 @@
 
 q and k change in place unless q_out and k_out are given. An output may be fp8, with a scale.
 `slots` is a slot mapping of [tokens], in which a negative slot is padding, or a BlockTable.
+
+In a CUDA graph, overlap="on" lets a call's kernel start while the one before it is still running.
+"early_loads" also promises that that one writes none of the call's indices, angles, weights or
+scales. The results are the same.
 """
 
 from . import _native
 from ._angles import NO_ANGLES, Angles, flat_angles
-from ._arguments import Array, RmsNorm, flat_flow, flat_norm
-from ._cache import BlockTable, PagedCache, flat_cache
+from ._arguments import DEFAULT_OVERLAP, Array, Overlap, RmsNorm, flat_flow, flat_norm
+from ._cache import BlockTable, PagedCache, flat_cache, flat_slots
 from ._dispatch import kernel
 
 
@@ -22,14 +26,16 @@ def apply_rope(
     k_out: Array | None = None,
     q_scale: Array | None = None,
     k_scale: Array | None = None,
+    overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Rotates q and k, after their norms if there are any."""
     kernel("apply_rope")(
-        *flat_flow(q, q_out, q_scale),
-        *flat_flow(k, k_out, k_scale),
-        *flat_angles(angles),
-        *flat_norm(q_norm),
-        *flat_norm(k_norm),
+        flat_flow(q, q_out, q_scale),
+        flat_flow(k, k_out, k_scale),
+        flat_angles(angles),
+        flat_norm(q_norm),
+        flat_norm(k_norm),
+        (overlap,),
     )
 
 
@@ -43,24 +49,40 @@ def apply_rms_norm(
     k_out: Array | None = None,
     q_scale: Array | None = None,
     k_scale: Array | None = None,
+    overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Normalises each head of q and k."""
     kernel("apply_rms_norm")(
-        *flat_flow(q, q_out, q_scale),
-        *flat_flow(k, k_out, k_scale),
-        *flat_norm(q_norm),
-        *flat_norm(k_norm),
+        flat_flow(q, q_out, q_scale),
+        flat_flow(k, k_out, k_scale),
+        flat_norm(q_norm),
+        flat_norm(k_norm),
+        (overlap,),
     )
 
 
-def write_kv_cache(k: Array, v: Array, cache: PagedCache, slots: Array | BlockTable) -> None:
+def write_kv_cache(
+    k: Array,
+    v: Array,
+    cache: PagedCache,
+    slots: Array | BlockTable,
+    *,
+    overlap: Overlap = DEFAULT_OVERLAP,
+) -> None:
     """Copies k and v to their slots. An fp8 cache quantises them."""
-    kernel("write_kv_cache")(k, v, *flat_cache(cache, slots))
+    kernel("write_kv_cache")((k, v), flat_cache(cache), flat_slots(slots), (overlap,))
 
 
-def gather_kv_cache(k: Array, v: Array, cache: PagedCache, slots: Array | BlockTable) -> None:
+def gather_kv_cache(
+    k: Array,
+    v: Array,
+    cache: PagedCache,
+    slots: Array | BlockTable,
+    *,
+    overlap: Overlap = DEFAULT_OVERLAP,
+) -> None:
     """Fills k and v from their slots, dequantising an fp8 cache."""
-    kernel("gather_kv_cache")(k, v, *flat_cache(cache, slots))
+    kernel("gather_kv_cache")((k, v), flat_cache(cache), flat_slots(slots), (overlap,))
 
 
 def rope_and_cache(
@@ -77,17 +99,19 @@ def rope_and_cache(
     q_out: Array | None = None,
     k_out: Array | None = None,
     q_scale: Array | None = None,
+    overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """apply_rope and write_kv_cache in one launch. Without store_k, k goes to the cache only."""
     kernel("rope_and_cache")(
-        *flat_flow(q, q_out, q_scale),
-        *flat_flow(k, k_out),
-        v,
-        *flat_angles(angles),
-        *flat_cache(cache, slots),
-        *flat_norm(q_norm),
-        *flat_norm(k_norm),
-        store_k,
+        flat_flow(q, q_out, q_scale),
+        flat_flow(k, k_out),
+        (v,),
+        flat_angles(angles),
+        flat_cache(cache),
+        flat_slots(slots),
+        flat_norm(q_norm),
+        flat_norm(k_norm),
+        (store_k, overlap),
     )
 
 
@@ -98,10 +122,13 @@ def concat_mla_k(
     angles: Angles | None = None,
     *,
     k_scale: Array | None = None,
+    overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """k[t, h] = [k_nope[t, h] | k_rope[t, 0]], rotating k_rope on the way if there are angles."""
     kernel("concat_mla_k")(
-        k, k_scale, k_nope, k_rope, *(NO_ANGLES if angles is None else flat_angles(angles))
+        (k, k_scale, k_nope, k_rope),
+        NO_ANGLES if angles is None else flat_angles(angles),
+        (overlap,),
     )
 
 
@@ -112,10 +139,13 @@ def concat_mla_q(
     angles: Angles | None = None,
     *,
     q_scale: Array | None = None,
+    overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """q[t, h] = [q_nope[t, h] | q_rope[t, h]], rotating q_rope on the way if there are angles."""
     kernel("concat_mla_q")(
-        q, q_scale, q_nope, q_rope, *(NO_ANGLES if angles is None else flat_angles(angles))
+        (q, q_scale, q_nope, q_rope),
+        NO_ANGLES if angles is None else flat_angles(angles),
+        (overlap,),
     )
 
 
@@ -132,18 +162,17 @@ def rope_and_cache_mla(
     store_k: bool = True,
     k_rope_out: Array | None = None,
     q_scale: Array | None = None,
+    overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """concat_mla_q with the rotation; then k_rope rotated and cached beside the latent."""
     kernel("rope_and_cache_mla")(
-        q,
-        q_scale,
-        q_nope,
-        q_rope,
-        *flat_flow(k_rope, k_rope_out),
-        latent,
-        *flat_angles(angles),
-        *flat_cache(cache, slots),
-        store_k,
+        (q, q_scale, q_nope, q_rope),
+        flat_flow(k_rope, k_rope_out),
+        (latent,),
+        flat_angles(angles),
+        flat_cache(cache),
+        flat_slots(slots),
+        (store_k, overlap),
     )
 
 

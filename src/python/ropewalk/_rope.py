@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from . import _native
 from ._angles import Angles, Pairing, RaggedPositions, flat_positions, is_interleaved
-from ._arguments import Array, wrong_kind
+from ._arguments import DEFAULT_OVERLAP, Array, Overlap, wrong_kind
 from ._native import Error
 from ._operations import apply_rope
 
@@ -139,7 +139,14 @@ class Rope:
         """What DeepSeek's attention multiplies its logits by, on top of 1 / sqrt(head size)."""
         return self._softmax_factor
 
-    def apply(self, positions: Array | RaggedPositions, q: Array, k: Array | None = None) -> None:
+    def apply(
+        self,
+        positions: Array | RaggedPositions,
+        q: Array,
+        k: Array | None = None,
+        *,
+        overlap: Overlap = DEFAULT_OVERLAP,
+    ) -> None:
         """Rotates q and k, each [tokens, heads, head_size], in place.
 
         positions is [tokens], or [axes, tokens] for M-RoPE.
@@ -147,7 +154,7 @@ class Rope:
         if self._head_size is not None:
             self._require_head_size("q", q)
             self._require_head_size("k", k)
-        apply_rope(q, k, self.angles(positions))
+        apply_rope(q, k, self.angles(positions), overlap=overlap)
 
     def angles(
         self,

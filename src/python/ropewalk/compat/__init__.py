@@ -1,4 +1,7 @@
-"""Other engines' functions, with their argument order, shapes and side effects."""
+"""Other engines' functions, with their argument order, shapes and side effects.
+
+Each overlaps its launch if its original does, whatever ropewalk's default is.
+"""
 
 from . import colossalai, flashinfer, sglang, vllm
 

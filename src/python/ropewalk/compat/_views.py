@@ -16,13 +16,12 @@ def as_heads(name: str, x: Tensor, positions: Tensor, head_size: int) -> Tensor:
     shape, tokens = x.shape, positions.shape
     if len(shape) == 3 and len(tokens) == 1 and shape[2] == head_size:
         return x
-    width = shape[len(tokens) :].numel()
-    if (
-        shape[: len(tokens)] != tokens
-        or len(shape) == len(tokens)
-        or head_size < 1
-        or width % head_size
-    ):
+    rank = len(tokens)
+    if rank == 1 and len(shape) == 2:  # The usual shape, without the cost of slicing a torch.Size.
+        matches, width = shape[0] == tokens[0], shape[1]
+    else:
+        matches, width = len(shape) != rank and shape[:rank] == tokens, shape[rank:].numel()
+    if not matches or head_size < 1 or width % head_size:
         raise Error(
             f"ropewalk: {name} has the shape {tuple(shape)}; it needs that of positions, "
             f"{tuple(tokens)}, and then heads of {head_size}"

@@ -18,7 +18,7 @@ __all__ = ["decode_kv_cache_memcpy", "rotary_embedding", "rotary_embedding_and_c
 def rotary_embedding(
     query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, high_precision: bool = False
 ) -> None:
-    apply_rope(query, key, _angles(query, cos, sin))
+    apply_rope(query, key, _angles(query, cos, sin), overlap="off")
 
 
 def decode_kv_cache_memcpy(
@@ -29,9 +29,8 @@ def decode_kv_cache_memcpy(
     sequence_lengths: Tensor,
     block_tables: Tensor,
 ) -> None:
-    write_kv_cache(
-        key, value, _cache(key_cache, value_cache), _slots(key, block_tables, sequence_lengths)
-    )
+    cache, slots = _cache(key_cache, value_cache), _slots(key, block_tables, sequence_lengths)
+    write_kv_cache(key, value, cache, slots, overlap="off")
 
 
 def rotary_embedding_and_cache_copy(
@@ -48,7 +47,9 @@ def rotary_embedding_and_cache_copy(
 ) -> None:
     """key stays as it is: its rotation goes to the cache only."""
     cache, slots = _cache(key_cache, value_cache), _slots(key, block_tables, sequence_lengths)
-    rope_and_cache(query, key, value, _angles(query, cos, sin), cache, slots, store_k=False)
+    rope_and_cache(
+        query, key, value, _angles(query, cos, sin), cache, slots, store_k=False, overlap="off"
+    )
 
 
 def _angles(query: Tensor, cos: Tensor, sin: Tensor) -> Angles:

@@ -33,6 +33,7 @@ def apply_rope_with_cos_sin_cache(
         table_angles(cos_sin_cache, positions, pairing=pairing_of(is_neox)),
         q_out=q_out,
         k_out=k_out,
+        overlap="off",
     )
     return q_out.view_as(query), k_out.view_as(key)
 
@@ -49,4 +50,5 @@ def apply_rope_with_cos_sin_cache_inplace(
         as_heads("query", query, positions, head_size),
         as_heads("key", key, positions, head_size),
     )
-    apply_rope(q, k, table_angles(cos_sin_cache, positions, pairing=pairing_of(is_neox)))
+    angles = table_angles(cos_sin_cache, positions, pairing=pairing_of(is_neox))
+    apply_rope(q, k, angles, overlap="off")

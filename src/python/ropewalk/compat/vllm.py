@@ -46,7 +46,7 @@ def rotary_embedding(
         rotary_offset=rope_dim_offset,
         inverse=inverse,
     )
-    apply_rope(*_heads(positions, query, key, head_size), angles)
+    apply_rope(*_heads(positions, query, key, head_size), angles, overlap="off")
 
 
 def batched_rotary_embedding(
@@ -70,7 +70,7 @@ def batched_rotary_embedding(
         pairing=pairing_of(is_neox),
         row_offsets=as_tokens(cos_sin_cache_offsets),
     )
-    apply_rope(*_heads(positions, query, key, head_size), angles)
+    apply_rope(*_heads(positions, query, key, head_size), angles, overlap="off")
 
 
 def reshape_and_cache(
@@ -85,7 +85,7 @@ def reshape_and_cache(
 ) -> None:
     keys = x_packed_pages(*_stored(key_cache, kv_cache_dtype, k_scale))
     values = transposed_pages(*_stored(value_cache, kv_cache_dtype, v_scale))
-    write_kv_cache(key, value, paged_cache(keys, values), slot_mapping)
+    write_kv_cache(key, value, paged_cache(keys, values), slot_mapping, overlap="off")
 
 
 def reshape_and_cache_flash(
@@ -101,7 +101,7 @@ def reshape_and_cache_flash(
     # vLLM passes HND caches as permuted NHD views.
     keys = nhd_pages(*_stored(key_cache, kv_cache_dtype, k_scale))
     values = nhd_pages(*_stored(value_cache, kv_cache_dtype, v_scale))
-    write_kv_cache(key, value, paged_cache(keys, values), slot_mapping)
+    write_kv_cache(key, value, paged_cache(keys, values), slot_mapping, overlap="off")
 
 
 def concat_and_cache_mla(
@@ -117,9 +117,8 @@ def concat_and_cache_mla(
     else:
         entries, used_scale = _stored(kv_cache, kv_cache_dtype, scale)
         cache = mla_cache(entries, kv_c.shape[-1], used_scale)
-    write_kv_cache(
-        k_pe if k_pe.dim() == 3 else k_pe.unsqueeze(1), kv_c.unsqueeze(1), cache, slot_mapping
-    )
+    k_rope = k_pe if k_pe.dim() == 3 else k_pe.unsqueeze(1)
+    write_kv_cache(k_rope, kv_c.unsqueeze(1), cache, slot_mapping, overlap="off")
 
 
 def _heads(

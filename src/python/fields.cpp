@@ -1,0 +1,120 @@
+#include "python/fields.hpp"
+
+#include <nanobind/stl/vector.h>
+
+#include <cctype>
+#include <cstddef>
+
+#include "plan/refuse.hpp"
+
+namespace ropewalk::python {
+
+namespace nb = nanobind;
+
+namespace {
+
+[[noreturn]] void refuse_fields() {
+  throw nb::type_error("ropewalk: an argument is not of the kind that its place needs");
+}
+
+std::span<PyObject* const> items_of(nb::handle tuple) {
+  if (!PyTuple_Check(tuple.ptr())) refuse_fields();
+  return {PySequence_Fast_ITEMS(tuple.ptr()),
+          static_cast<std::size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
+}
+
+nb::handle take_first(std::span<PyObject* const>& items) {
+  if (items.empty()) refuse_fields();
+  const nb::handle first = items.front();
+  items = items.subspan(1);
+  return first;
+}
+
+/// Names are those of the messages, which may repeat and have spaces. In a type, "!" means written.
+void declare(std::vector<std::string>& parameters, std::string type, const char* name) {
+  std::string identifier = detail::text(name, "_", parameters.size());
+  for (char& letter : identifier)
+    if (std::isalnum(letter) == 0) letter = '_';
+  if (const std::size_t mark = type.find('!'); mark != std::string::npos)
+    type.replace(mark, 1, detail::text("(", identifier, "!)"));
+  parameters.push_back(detail::text(type, " ", identifier));
+}
+
+template <class T>
+T cast_or_refuse(nb::handle object, const char* name, const char* needed) {
+  T value{};
+  if (nb::try_cast(object, value)) return value;
+  throw nb::type_error(detail::text("ropewalk: ", name, " is ", nb::repr(object).c_str(),
+                                    "; it needs to be ", needed)
+                           .c_str());
+}
+
+}  // namespace
+
+Fields::Fields(const nb::args& groups) : groups_(items_of(groups)) {}
+
+inline nb::handle Fields::next(const char* type, const char* name) {
+  if (!is_a_call()) {
+    declare(*parameters_, type, name);
+    return Py_None;
+  }
+  if (group_.empty()) group_ = items_of(take_first(groups_));
+  return take_first(group_);
+}
+
+void Fields::require_end() const {
+  if (!group_.empty() || !groups_.empty()) refuse_fields();
+}
+
+detail::Array Fields::array(const char* name, Use use) {
+  const nb::handle object = next(use == Use::written ? "Tensor!" : "Tensor", name);
+  if (!object.is_none()) return arrays_.describe(name, object, use);
+  if (!is_a_call()) return {};
+  throw nb::type_error(detail::text("ropewalk: ", name, " is None; it needs an array").c_str());
+}
+
+detail::Array Fields::optional_array(const char* name, Use use) {
+  const nb::handle object = next(use == Use::written ? "Tensor!?" : "Tensor?", name);
+  if (object.is_none()) return {};
+  return arrays_.describe(name, object, use);
+}
+
+std::int64_t Fields::integer(const char* name) {
+  const nb::handle object = next("int", name);
+  return is_a_call() ? cast_or_refuse<std::int64_t>(object, name, "an integer") : 0;
+}
+
+double Fields::number(const char* name) {
+  const nb::handle object = next("float", name);
+  return is_a_call() ? cast_or_refuse<double>(object, name, "a number") : 0;
+}
+
+bool Fields::flag(const char* name) {
+  const int truth = PyObject_IsTrue(next("bool", name).ptr());
+  if (truth < 0) throw nb::python_error();
+  return truth != 0;
+}
+
+std::optional<AxisMap> Fields::axis_map() {
+  const nb::handle object = next("int[]?", "axis_map");
+  if (object.is_none()) return std::nullopt;
+  return AxisMap(cast_or_refuse<std::vector<int>>(object, "axis_map", "a sequence of integers"));
+}
+
+Overlap Fields::overlap() {
+  const nb::handle object = next("str", "overlap");
+  if (!is_a_call()) return {};
+  if (nb::isinstance<nb::str>(object)) {
+    for (const Overlap choice : {Overlap::off, Overlap::on, Overlap::early_loads})
+      if (PyUnicode_CompareWithASCIIString(object.ptr(), name_of(choice)) == 0) return choice;
+  }
+  detail::refuse("ropewalk", "overlap is ", nb::repr(object).c_str(),
+                 "; it needs to be 'off', 'on' or 'early_loads'");
+}
+
+const char* name_of(Overlap overlap) {
+  if (overlap == Overlap::off) return "off";
+  return overlap == Overlap::on ? "on" : "early_loads";
+}
+
+}  // namespace ropewalk::python

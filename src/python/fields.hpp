@@ -1,0 +1,50 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "python/arrays.hpp"
+#include "ropewalk/axis_map.hpp"
+#include "ropewalk/overlap.hpp"
+
+namespace ropewalk::python {
+
+/// The values of one call, in order. Python passes them in tuples, which are read as one list.
+///
+/// Without a call, each read returns an empty value and declares a parameter instead. So the code
+/// that reads an operation's arguments also writes the schema of its PyTorch custom op.
+class Fields {
+ public:
+  explicit Fields(const nanobind::args& groups);
+  explicit Fields(std::vector<std::string>& parameters) : parameters_(&parameters) {}
+
+  detail::Array array(const char* name, Use use = Use::read);
+  detail::Array optional_array(const char* name, Use use = Use::read);
+  std::int64_t integer(const char* name);
+  double number(const char* name);
+  bool flag(const char* name);
+  std::optional<AxisMap> axis_map();
+  Overlap overlap();
+
+  [[nodiscard]] bool is_a_call() const { return parameters_ == nullptr; }
+  [[nodiscard]] int gpu() const { return arrays_.gpu(); }
+  void require_end() const;
+
+ private:
+  nanobind::handle next(const char* type, const char* name);
+
+  std::span<PyObject* const> groups_;  ///< Those after this one.
+  std::span<PyObject* const> group_;   ///< What is left of this one.
+  ArrayReader arrays_;
+  std::vector<std::string>* parameters_ = nullptr;
+};
+
+/// As Python spells it.
+const char* name_of(Overlap overlap);
+
+}  // namespace ropewalk::python
