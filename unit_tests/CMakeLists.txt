@@ -21,7 +21,8 @@ target_link_libraries(ropewalk_test_backends PUBLIC ropewalk::ropewalk ropewalk_
 
 add_library(ropewalk_view_tests OBJECT
   accuracy_test.cpp conversion_test.cpp cuda_test.cpp device_functions_test.cpp
-  known_values_test.cpp large_test.cpp launch_test.cpp many_tokens_test.cpp real_models_test.cpp refusal_test.cpp)
+  known_values_test.cpp large_test.cpp launch_test.cpp many_tokens_test.cpp overlap_test.cpp
+  real_models_test.cpp refusal_test.cpp)
 target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
                                           PRIVATE nlohmann_json::nlohmann_json)
 

@@ -39,8 +39,8 @@ ROPEWALK_SPACE_SUITE(Large);
 
 TYPED_TEST(Large, AnyStrideMayPass32Bits) {
   const TypeParam exec;
-  constexpr std::size_t far = (std::size_t{1} << 32) + 64;
-  const auto memory = sparse_memory<float16, TypeParam>(far + 256);
+  constexpr std::size_t huge = (std::size_t{1} << 32) + 64;
+  const auto memory = sparse_memory<float16, TypeParam>(huge + 256);
   const auto input = filled<float16***, TypeParam>({1, 2, 3, 4, 5, 6, 7}, 2, 2, 16);
   const auto table = make_table(exec, make_frequencies(16, 100), 4);
   const auto positions = indices<TypeParam>({1, 3});
@@ -48,8 +48,8 @@ TYPED_TEST(Large, AnyStrideMayPass32Bits) {
   const Dense<float16***, TypeParam> found("found", 2, 2, 16);
   apply_rope(exec, into(expected, input), table_angles(table, positions));
   for (const auto& layout :
-       {Kokkos::LayoutStride(2, far, 2, 16, 16, 1), Kokkos::LayoutStride(2, 16, 2, far, 16, 1),
-        Kokkos::LayoutStride(2, 1, 2, 2, 16, far / 15)}) {
+       {Kokkos::LayoutStride(2, huge, 2, 16, 16, 1), Kokkos::LayoutStride(2, 16, 2, huge, 16, 1),
+        Kokkos::LayoutStride(2, 1, 2, 2, 16, huge / 15)}) {
     const Kokkos::View<float16***, Kokkos::LayoutStride, TypeParam> q(memory.get(), layout);
     concat_mla_q(exec, q, input, Dense<float16***, TypeParam>("none", 2, 2, 0));
     apply_rope(exec, q, table_angles(table, positions));

@@ -22,9 +22,10 @@ Concat concat_for(const Whole& whole, const Nope& nope, const Rope& rope) {
 /// k[t, h] = [k_nope[t, h] | k_rope[t, 0]].
 /// k: [tokens, heads, nope + rope]; k_nope: [tokens, heads, nope]; k_rope: [tokens, 1, rope].
 template <class Exec, class K, class Nope, class Rope>
-void concat_mla_k(const Exec& exec, const K& k, const Nope& k_nope, const Rope& k_rope) {
+void concat_mla_k(const Exec& exec, const K& k, const Nope& k_nope, const Rope& k_rope,
+                  const LaunchOptions& options = {}) {
   detail::concat_mla_k(detail::instance_of(exec), detail::concat_for<Exec>(k, k_nope, k_rope),
-                       nullptr, {});
+                       nullptr, {.overlap = options.overlap});
 }
 
 /// The same, rotating k_rope on the way.
@@ -37,9 +38,10 @@ void concat_mla_k(const Exec& exec, const K& k, const Nope& k_nope, const Rope& 
 
 /// q[t, h] = [q_nope[t, h] | q_rope[t, h]].
 template <class Exec, class Q, class Nope, class Rope>
-void concat_mla_q(const Exec& exec, const Q& q, const Nope& q_nope, const Rope& q_rope) {
+void concat_mla_q(const Exec& exec, const Q& q, const Nope& q_nope, const Rope& q_rope,
+                  const LaunchOptions& options = {}) {
   detail::concat_mla_q(detail::instance_of(exec), detail::concat_for<Exec>(q, q_nope, q_rope),
-                       nullptr, {});
+                       nullptr, {.overlap = options.overlap});
 }
 
 /// The same, rotating q_rope on the way.

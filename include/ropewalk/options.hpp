@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ropewalk/detail/array.hpp"
+#include "ropewalk/overlap.hpp"
 #include "ropewalk/status.hpp"
 
 namespace ropewalk {
@@ -47,11 +48,18 @@ struct RopeOptions {
   std::optional<RmsNorm> k_norm{};
   bool store_k = true;  ///< When false, a fused write sends the rotated k to the cache only.
   Status* status = nullptr;
+  Overlap overlap = kDefaultOverlap;
 };
 
 /// Options of the calls that only move rows to or from a cache.
 struct CacheOptions {
   Status* status = nullptr;
+  Overlap overlap = kDefaultOverlap;
+};
+
+/// Options of the calls that have no indices: a norm alone, and a concat without a rotation.
+struct LaunchOptions {
+  Overlap overlap = kDefaultOverlap;
 };
 
 }  // namespace ropewalk

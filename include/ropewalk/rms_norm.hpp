@@ -10,17 +10,18 @@ namespace ropewalk {
 /// Each is [tokens, heads, head_size], in place, or into(out, in).
 template <class Exec, class Q, class K>
 void apply_rms_norm(const Exec& exec, const Q& q, const K& k, const RmsNorm& q_norm,
-                    const RmsNorm& k_norm) {
+                    const RmsNorm& k_norm, const LaunchOptions& options = {}) {
   const detail::Flow& k_flow = detail::flow_for<Exec>(k);
   detail::apply_rms_norm(detail::instance_of(exec), detail::flow_for<Exec>(q), q_norm, &k_flow,
-                         &k_norm);
+                         &k_norm, options);
 }
 
 /// Normalises each head of q alone.
 template <class Exec, class Q>
-void apply_rms_norm(const Exec& exec, const Q& q, const RmsNorm& q_norm) {
+void apply_rms_norm(const Exec& exec, const Q& q, const RmsNorm& q_norm,
+                    const LaunchOptions& options = {}) {
   detail::apply_rms_norm(detail::instance_of(exec), detail::flow_for<Exec>(q), q_norm, nullptr,
-                         nullptr);
+                         nullptr, options);
 }
 
 }  // namespace ropewalk

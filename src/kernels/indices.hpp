@@ -54,6 +54,12 @@ ROPEWALK_FUNCTION bool is_below(std::int64_t value, std::int64_t limit) {
   return static_cast<std::uint64_t>(value) < static_cast<std::uint64_t>(limit);
 }
 
+/// Without a branch, which a GPU thread would wait for.
+ROPEWALK_FUNCTION Fault fault_if(bool is_bad, Fault fault) {
+  fault.kind = is_bad ? fault.kind : IndexKind::none;
+  return fault;
+}
+
 /// A token's sequence, which owns the tokens from `begin` up to `end`.
 template <class Int>
 struct Sequence {

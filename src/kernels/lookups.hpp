@@ -17,8 +17,9 @@ struct NoLookup {
   template <class Planned>
   explicit NoLookup(const Planned& /*planned*/) {}
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(std::int64_t /*token*/) const { return {}; }
-  ROPEWALK_FUNCTION Fault resolve(std::int64_t /*token*/, Fetched /*fetched*/,
-                                  Resolved& /*result*/) const {
+
+  template <class... Others>
+  ROPEWALK_FUNCTION Fault resolve(std::int64_t /*token*/, const Others&... /*unchanged*/) const {
     return {};
   }
 };
@@ -30,6 +31,11 @@ struct Lookups {
                             AnyPositions<Int>>;
   using Slots = ForAxis<C, NoLookup<BasicSlot<Int>>, SlotMapping<Int>, AnySlots<Int>>;
 
+  struct Fetched {
+    typename Positions::Fetched position;
+    typename Slots::Fetched slot;
+  };
+
   struct Found {
     typename Positions::Resolved position;
     BasicSlot<Int> slot;
@@ -37,12 +43,19 @@ struct Lookups {
 
   explicit Lookups(const Plan& plan) : positions(plan.rotation), slots(plan.addressing) {}
 
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(Int token) const {
+    return {positions.fetch(token), slots.fetch(token)};
+  }
+
   /// Returns the token's first bad index, if it has one.
+  ROPEWALK_FUNCTION Fault resolve(Int token, const Fetched& fetched, Found& found) const {
+    if (const Fault fault = positions.resolve(token, fetched.position, found.position))
+      return fault;
+    return slots.resolve(token, fetched.slot, found.position, found.slot);
+  }
+
   ROPEWALK_FUNCTION Fault find(Int token, Found& found) const {
-    const auto position = positions.fetch(token);
-    const auto entry = slots.fetch(token);
-    if (const Fault fault = positions.resolve(token, position, found.position)) return fault;
-    return slots.resolve(token, entry, found.slot);
+    return resolve(token, fetch(token), found);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Fault fault_of(Int token) const {

@@ -21,32 +21,24 @@ class ListedPositions {
   using Resolved = Position<std::uint32_t, 1>;
 
   explicit ListedPositions(const Rotation& rotation)
-      : data_(rotation.positions.data),
-        byte_stride_(static_cast<std::uint16_t>(rotation.positions.byte_stride)),
-        last_word_(static_cast<std::uint16_t>(rotation.positions.last_word)),
+      : ids_(narrowed<std::uint32_t>(rotation.positions)),
         last_(static_cast<std::uint32_t>(rotation.position_limit - 1)) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(std::uint32_t token) const {
-    if (data_ == nullptr) return {static_cast<std::int32_t>(token), 0};
-    return detail::fetch(ids(), token);
+    if (ids_.data == nullptr) return {static_cast<std::int32_t>(token), 0};
+    return detail::fetch(ids_, token);
   }
 
   ROPEWALK_FUNCTION Fault resolve(std::uint32_t /*token*/, Fetched fetched,
                                   Resolved& position) const {
-    const std::int64_t value = value_of(ids(), fetched);
+    const std::int64_t value = value_of(ids_, fetched);
     position.on_axis[0] = static_cast<std::uint32_t>(fetched.first_word);
-    if (static_cast<std::uint64_t>(value) > last_) return {IndexKind::position, value, 0, last_};
-    return {};
+    return fault_if(static_cast<std::uint64_t>(value) > last_,
+                    {IndexKind::position, value, 0, last_});
   }
 
  private:
-  [[nodiscard]] ROPEWALK_FUNCTION Indices<std::uint32_t> ids() const {
-    return {data_, byte_stride_, last_word_};
-  }
-
-  const std::int32_t* data_;
-  std::uint16_t byte_stride_;
-  std::uint16_t last_word_;
+  Indices<std::uint32_t> ids_;
   std::uint32_t last_;
 };
 
@@ -55,7 +47,10 @@ template <class Int>
 class AnyPositions {
  public:
   static constexpr int kAxes = AxisMap::kMaxAxes;
-  using Resolved = Position<Int, kAxes>;
+
+  struct Resolved : Position<Int, kAxes> {
+    Sequence<Int> sequence{};  ///< Of ragged positions.
+  };
 
   struct Fetched {
     FetchedIndex on_axis[kAxes];
@@ -91,7 +86,7 @@ class AnyPositions {
   ROPEWALK_FUNCTION Fault resolve(Int token, const Fetched& fetched, Resolved& position) const {
     std::int64_t first = listed_axes_ > 0 ? value_of(ids_, fetched.on_axis[0]) : token;
     if (ROPEWALK_RARELY(ragged_.cu_seqlens.data != nullptr)) {
-      if (const Fault fault = find_ragged(token, first)) return fault;
+      if (const Fault fault = find_ragged(token, position.sequence, first)) return fault;
     }
     Segment segment{0, limit_};
     if (ROPEWALK_RARELY(adapters_.data != nullptr)) {
@@ -100,9 +95,13 @@ class AnyPositions {
       position.adapter = static_cast<Int>(adapter);
     }
     const std::int64_t rows = segment.end - segment.begin;
+    if (!is_below(first, rows)) return {IndexKind::position, first, 0, rows - 1};
+    repeat<kAxes>(
+        [&](int axis) { position.on_axis[axis] = static_cast<Int>(first + segment.begin); });
+    if (listed_axes_ <= 1) return {};
     ROPEWALK_UNROLL
-    for (int axis = 0; axis < kAxes; ++axis) {
-      const std::int64_t value = axis == 0 ? first : value_of(ids_, fetched.on_axis[axis]);
+    for (int axis = 1; axis < kAxes; ++axis) {
+      const std::int64_t value = value_of(ids_, fetched.on_axis[axis]);
       if (!is_below(value, rows)) return {IndexKind::position, value, 0, rows - 1};
       position.on_axis[axis] = static_cast<Int>(value + segment.begin);
     }
@@ -116,8 +115,8 @@ class AnyPositions {
     std::int64_t end;
   };
 
-  ROPEWALK_FUNCTION Fault find_ragged(Int token, std::int64_t& position) const {
-    Sequence<Int> sequence;
+  ROPEWALK_FUNCTION Fault find_ragged(Int token, Sequence<Int>& sequence,
+                                      std::int64_t& position) const {
     if (const Fault fault = find_sequence(ragged_, token, sequence)) return fault;
     position = sequence.exists ? index_at(starts_, sequence.number) : 0;
     // A start that is out of range is reported as it is; adding to it might overflow.

@@ -24,12 +24,14 @@ class SlotMapping {
     return detail::fetch(entries_, token);
   }
 
-  ROPEWALK_FUNCTION Fault resolve(Int /*token*/, Fetched fetched, Resolved& slot) const {
+  template <class Position>
+  ROPEWALK_FUNCTION Fault resolve(Int /*token*/, Fetched fetched, const Position& /*position*/,
+                                  Resolved& slot) const {
     const std::int64_t number = value_of(entries_, fetched);
     const std::int64_t slots = slots_;
-    if (number >= slots) return {IndexKind::slot, number, 0, slots - 1};
-    if (number >= 0) slot = page_size_.slot_of(number);
-    return {};
+    slot = page_size_.slot_of(is_below(number, slots) ? number : 0);
+    if (!is_below(number, slots)) slot.page = -1;
+    return fault_if(number >= slots, {IndexKind::slot, number, 0, slots - 1});
   }
 
  protected:
@@ -53,16 +55,19 @@ class AnySlots : SlotMapping<Int> {
         row_stride_(static_cast<Int>(addressing.block_table_row_stride)),
         pages_(static_cast<Int>(addressing.pages)),
         longest_sequence_(static_cast<Int>(addressing.longest_sequence)),
-        by_block_table_(addressing.by_block_table) {}
+        by_block_table_(addressing.by_block_table),
+        shares_sequences_(addressing.shares_sequences) {}
 
   using SlotMapping<Int>::fetch;
 
-  ROPEWALK_FUNCTION Fault resolve(Int token, Fetched fetched, Resolved& slot) const {
-    if (!by_block_table_) return SlotMapping<Int>::resolve(token, fetched, slot);
+  template <class Position>
+  ROPEWALK_FUNCTION Fault resolve(Int token, Fetched fetched, const Position& position,
+                                  Resolved& slot) const {
+    if (!by_block_table_) return SlotMapping<Int>::resolve(token, fetched, position, slot);
     // At decode a token is a sequence.
     Sequence<Int> sequence{token < this->entry_count_, token, token, std::int64_t{token} + 1};
     if (ROPEWALK_RARELY(ragged_.cu_seqlens.data != nullptr)) {
-      if (const Fault fault = find_sequence(ragged_, token, sequence)) return fault;
+      if (const Fault fault = find_ragged(token, position, sequence)) return fault;
       if (sequence.exists) fetched = detail::fetch(this->entries_, sequence.number);
     }
     if (!sequence.exists) return {};
@@ -81,12 +86,23 @@ class AnySlots : SlotMapping<Int> {
   }
 
  private:
+  template <class Position>
+  ROPEWALK_FUNCTION Fault find_ragged(Int token, [[maybe_unused]] const Position& position,
+                                      Sequence<Int>& sequence) const {
+    if constexpr (requires { position.sequence; }) {
+      sequence = position.sequence;
+      if (shares_sequences_) return {};
+    }
+    return find_sequence(ragged_, token, sequence);
+  }
+
   Indices<Int> table_;
   Sequences<Int> ragged_;
   Int row_stride_;
   Int pages_;
   Int longest_sequence_;
   bool by_block_table_;
+  bool shares_sequences_;
 };
 
 }  // namespace ropewalk::detail

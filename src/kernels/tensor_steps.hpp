@@ -40,6 +40,17 @@ class TensorSteps {
   using Int = typename V::Int;
   using Packs = typename V::Packs;
   static constexpr int N = V::kPack;
+  static constexpr bool kHasContiguousCache = V::kCache != CacheAxis::any;
+  static constexpr bool kWritesCache = V::kHasCache && !V::kGathers;
+
+  /// Where a unit's two packs start.
+  using Source = Two<StridedView<const T, 1, Int, V::kHasContiguousRows>>;
+
+  /// A head in the target and in the cache.
+  struct Outputs {
+    StridedView<T, 1, Int, V::kHasContiguousRows> target;
+    Maybe<kWritesCache, StridedView<T, 1, Int, kHasContiguousCache>> cache;
+  };
 
   TensorSteps() = default;
 
@@ -50,17 +61,15 @@ class TensorSteps {
         norm_(maybe<V::kNormalises>(TypedNorm(tensor))),
         scales_(maybe<V::kHasFp8>(tensor.encoding.scales.as<float, Int>())),
         chunks_(maybe<!kHasContiguousCache>(tensor.cache.as<T, Int>().chunks)),
-        width_(static_cast<Count>(tensor.head.width)),
-        rotary_dim_(static_cast<Count>(tensor.head.rotary_dim)),
-        rotary_offset_(static_cast<Count>(tensor.head.rotary_offset)),
+        head_(tensor.head),
         fp8_(tensor.encoding.fp8),
         scale_per_slot_(tensor.encoding.scale_per_slot),
-        target_has_rest_(tensor.target_has_rest),
+        to_(destinations_of(tensor)),
+        encoded_(fp8_ == Type::none ? 0U : (tensor.has_cache() ? kToCache : kToTarget)),
         evict_first_(tensor.evict_first) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION auto units() const {
-    return Units<N, V::kHasPlainHeads>(V::kRotates ? HeadShape{width_, rotary_dim_, rotary_offset_}
-                                                   : HeadShape{width_});
+    return Units<N, V::kHasPlainHeads>(V::kRotates ? head_ : HeadShape{head_.width});
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool is_normalised() const {
@@ -81,17 +90,27 @@ class TensorSteps {
                                                : load_elements<N>(pack));
   }
 
-  /// From the source; or in a gather from the cache, still encoded.
-  [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Row<Int>& row, const Unit& unit) const {
+  [[nodiscard]] ROPEWALK_FUNCTION Source source_of(const Row<Int>& row, const Unit& unit) const {
+    const auto head = source_[row.token][row.head];
+    return {head.from(unit.first), head.from(unit.second)};
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Source& source, bool as_strips = false) const {
+    return load_packs<N>(source.first, source.second, evict_first().source, as_strips);
+  }
+
+  /// From the source; or in a gather from the cache, still encoded. With `as_strips`, each pack is
+  /// one channel of N tokens.
+  [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Row<Int>& row, const Unit& unit,
+                                             bool as_strips = false) const {
     if constexpr (V::kGathers) {
-      if (!is_quantised()) return load_cached<T>(row, unit);
-      const auto bytes = load_cached<Fp8>(row, unit);
+      if (!is_quantised()) return load_cached<T>(row, unit, as_strips);
+      const auto bytes = load_cached<Fp8>(row, unit, false);
       Packs packs{};
       memcpy(static_cast<void*>(&packs), &bytes, sizeof(bytes));
       return packs;
     } else {
-      const auto head = source_[row.token][row.head];
-      return load_packs<N>(head.from(unit.first), head.from(unit.second), evict_first().source);
+      return load(source_of(row, unit), as_strips);
     }
   }
 
@@ -149,49 +168,58 @@ class TensorSteps {
                                       normalise(x.second, factor, gains.second)});
   }
 
-  ROPEWALK_FUNCTION void store(const Row<Int>& row, const Unit& unit, const Packs& packs,
-                               [[maybe_unused]] float scale, unsigned to = kToBoth) const {
-    const bool has_cache = writes_cache();
-    const bool to_cache = (to & kToCache) != 0 && has_cache && !row.slot.is_padding();
-    const bool to_target = (to & kToTarget) != 0 && (!has_cache || target_.data != nullptr) &&
-                           !(has_cache && target_has_rest_ && !unit.rotates);
-    const bool encodes = !V::kGathers && is_quantised();
-    if (to_target && (has_cache || !encodes)) store_target<T>(row, unit, packs);
+  [[nodiscard]] ROPEWALK_FUNCTION unsigned destinations([[maybe_unused]] const BasicSlot<Int>& slot,
+                                                        [[maybe_unused]] const Unit& unit) const {
+    if constexpr (!kWritesCache) return kToTarget;
+    return (unit.rotates ? to_ : to_ >> 2) & (slot.is_padding() ? kToTarget : kToBoth);
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Outputs outputs_of(const Row<Int>& row) const {
+    return {in_target(row), in_cache(row)};
+  }
+
+  /// `where` is a Row, or its Outputs. `to` is some of the unit's destinations().
+  template <class Where>
+  ROPEWALK_FUNCTION void store(const Where& where, unsigned to, const Unit& unit,
+                               const Packs& packs, [[maybe_unused]] float scale,
+                               bool as_strips = false) const {
     if constexpr (V::kHasFp8 && !V::kGathers) {
-      if (encodes) {
-        if (!(has_cache ? to_cache : to_target)) return;
-        const auto bytes = quantise<T, N>(packs, fp8_, scale);
-        if (!has_cache) return store_target<Fp8>(row, unit, bytes);
-        if (chooses_scales() && unit.first == 0) {
-          store_elements<1>(scales_[row.slot.page][row.slot.offset].from(row.head),
-                            bit_cast<Bits<float, 1>>(scale));
-        }
-        return store_cached<Fp8>(row, unit, bytes);
-      }
+      store_as<T>(where, to & ~encoded_, unit, packs, as_strips);
+      if ((to & encoded_) != 0)
+        store_as<Fp8>(where, encoded_, unit, quantise<T, N>(packs, fp8_, scale), false);
+    } else {
+      store_as<T>(where, to, unit, packs, as_strips);
     }
-    if (to_cache) store_cached<T>(row, unit, packs);
+  }
+
+  /// For a write that has chosen the scale.
+  ROPEWALK_FUNCTION void store_scale(const Row<Int>& row, float scale) const {
+    if (row.slot.is_padding()) return;
+    store_elements<1>(scales_[row.slot.page][row.slot.offset].from(row.head),
+                      bit_cast<Bits<float, 1>>(scale));
   }
 
   /// All the steps, for a kernel that has already made its passes over the row.
-  template <class GetTurn>
+  template <class GetTurn, class GetGains>
   ROPEWALK_FUNCTION void run(const Row<Int>& row, const Unit& unit, const RowFactors<T>& factors,
                              [[maybe_unused]] bool interleaved,
-                             [[maybe_unused]] const GetTurn& get_turn) const {
+                             [[maybe_unused]] const GetTurn& get_turn,
+                             [[maybe_unused]] const GetGains& get_gains) const {
     Packs packs = load(row, unit);
     if constexpr (V::kGathers) packs = decode(packs, factors.scale);
     if constexpr (V::kNormalises) {
-      if (is_normalised()) packs = normalised(packs, factors.norm, gains(load_weights(unit)));
+      if (is_normalised()) packs = normalised(packs, factors.norm, get_gains());
     }
     if constexpr (V::kRotates) {
       if (unit.rotates) packs = rotate<T, N>(packs, get_turn(), interleaved);
     }
-    store(row, unit, packs, factors.scale);
+    if constexpr (V::kChoosesScales) {
+      if (chooses_scales() && unit.first == 0) store_scale(row, factors.scale);
+    }
+    store(row, destinations(row.slot, unit), unit, packs, factors.scale);
   }
 
  private:
-  using Count = typename V::Count;
-  static constexpr bool kHasContiguousCache = V::kCache != CacheAxis::any;
-
   struct TypedNorm {
     StridedView<const void, 1, Int> weight;
     Real<T> epsilon;
@@ -215,9 +243,11 @@ class TensorSteps {
     return false;
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION bool writes_cache() const {
-    if constexpr (V::kHasCache && !V::kGathers) return cache_.data != nullptr;
-    return false;
+  /// Two bits for the rotated channels, and above them two for the rest.
+  ROPEWALK_FUNCTION static std::uint8_t destinations_of(const Tensor& tensor) {
+    const unsigned all =
+        (tensor.target.data != nullptr ? kToTarget : 0U) | (tensor.has_cache() ? kToCache : 0U);
+    return all | (tensor.target_has_rest ? all & kToCache : all) << 2;
   }
 
   template <class E>
@@ -230,27 +260,41 @@ class TensorSteps {
   }
 
   template <class E>
-  ROPEWALK_FUNCTION Two<Bits<E, N>> load_cached(const Row<Int>& row, const Unit& unit) const {
+  ROPEWALK_FUNCTION Two<Bits<E, N>> load_cached(const Row<Int>& row, const Unit& unit,
+                                                bool as_strips) const {
     const auto pages = pages_of<const E>();
     return load_packs<N>(pages.from(row.slot, row.head, unit.first),
-                         pages.from(row.slot, row.head, unit.second), evict_first().cache);
+                         pages.from(row.slot, row.head, unit.second), evict_first().cache,
+                         as_strips);
   }
 
-  template <class E>
-  ROPEWALK_FUNCTION void store_target(const Row<Int>& row, const Unit& unit,
-                                      const Two<Bits<E, N>>& packs) const {
-    const auto head = target_.template as<E>()[row.token][row.head];
-    store_packs<N>(head.from(unit.first), head.from(unit.second), packs, evict_first().target);
+  [[nodiscard]] ROPEWALK_FUNCTION auto in_target(const Row<Int>& row) const {
+    return target_[row.token][row.head];
   }
+  ROPEWALK_FUNCTION static auto in_target(const Outputs& outputs) { return outputs.target; }
 
-  template <class E>
-  ROPEWALK_FUNCTION void store_cached([[maybe_unused]] const Row<Int>& row,
-                                      [[maybe_unused]] const Unit& unit,
-                                      [[maybe_unused]] const Two<Bits<E, N>>& packs) const {
-    if constexpr (V::kHasCache) {
-      const auto pages = pages_of<E>();
-      store_packs<N>(pages.from(row.slot, row.head, unit.first),
-                     pages.from(row.slot, row.head, unit.second), packs, evict_first().cache);
+  [[nodiscard]] ROPEWALK_FUNCTION auto in_cache([[maybe_unused]] const Row<Int>& row) const {
+    if constexpr (kWritesCache) {
+      return pages_of<T>().head_at(row.slot, row.head);
+    } else {
+      return Absent{};
+    }
+  }
+  ROPEWALK_FUNCTION static auto in_cache(const Outputs& outputs) { return outputs.cache; }
+
+  template <class E, class Where>
+  ROPEWALK_FUNCTION void store_as(const Where& where, unsigned to, const Unit& unit,
+                                  const Two<Bits<E, N>>& packs, bool as_strips) const {
+    if ((to & kToTarget) != 0) {
+      const auto head = in_target(where).template as<E>();
+      store_packs<N>(head.from(unit.first), head.from(unit.second), packs, evict_first().target,
+                     as_strips);
+    }
+    if constexpr (kWritesCache) {
+      if ((to & kToCache) == 0) return;
+      const auto head = in_cache(where).template as<E>();
+      store_packs<N>(pages_of<E>().from(head, unit.first), pages_of<E>().from(head, unit.second),
+                     packs, evict_first().cache, as_strips);
     }
   }
 
@@ -260,12 +304,11 @@ class TensorSteps {
   Maybe<V::kNormalises, TypedNorm> norm_;
   Maybe<V::kHasFp8, StridedView<float, 3, Int>> scales_;
   Maybe<!kHasContiguousCache, Chunks<Int>> chunks_;
-  Count width_ = 0;
-  Count rotary_dim_ = 0;
-  Count rotary_offset_ = 0;
+  HeadShape head_;
   Type fp8_ = Type::none;
   bool scale_per_slot_ = false;
-  bool target_has_rest_ = false;
+  std::uint8_t to_ = 0;
+  std::uint8_t encoded_ = 0;  ///< The destination that holds fp8, if any does.
   EvictFirst evict_first_;
 };
 

@@ -37,10 +37,16 @@ class Units {
   [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t count() const {
     return (half_ + half_of_rest_) / N;
   }
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t rotated() const { return half_ / N; }
   [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t width() const { return head_.width; }
 
   [[nodiscard]] ROPEWALK_FUNCTION Unit at(std::uint32_t index, bool interleaved) const {
-    const bool rotates = index * N < half_;
+    return at(index, interleaved, index * N < half_);
+  }
+
+  /// For a caller that knows whether the unit is one of the first rotated().
+  [[nodiscard]] ROPEWALK_FUNCTION Unit at(std::uint32_t index, bool interleaved,
+                                          bool rotates) const {
     std::uint32_t first = index * N + (rotates ? 0 : head_.rotary_dim - half_);
     std::uint32_t second = first + (rotates ? half_ : half_of_rest_);
     if (!IsPlain && second >= (rotates ? head_.rotary_dim : head_.width)) second = first;
@@ -84,7 +90,7 @@ inline std::uint32_t units_in(const HeadShape& head, std::uint32_t pack) {
   return divide_up(head.rotary_dim, 2 * pack) + divide_up(head.width - head.rotary_dim, 2 * pack);
 }
 
-inline bool is_plain(const HeadShape& head, std::uint32_t pack) {
+ROPEWALK_FUNCTION bool is_plain(const HeadShape& head, std::uint32_t pack) {
   return pack > 1 && head.rotary_offset == 0 && (head.width | head.rotary_dim) % (2 * pack) == 0;
 }
 

@@ -38,10 +38,6 @@ enum class StepAxis {
 template <auto Value, class... Types>
 using ForAxis = std::tuple_element_t<static_cast<std::size_t>(Value), std::tuple<Types...>>;
 
-/// Where strides have 32 bits, heads and channels are counted in 16.
-template <class Int>
-using CountFor = std::conditional_t<sizeof(Int) == 4, std::uint16_t, std::uint32_t>;
-
 /// `Index` is the type of strides and counts. Sources and targets have their channels side by side
 /// if `HasContiguousRows`.
 template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, class Index, bool HasContiguousRows,
@@ -49,7 +45,6 @@ template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, class Index, boo
 struct Variant {
   using Element = T;
   using Int = Index;
-  using Count = CountFor<Int>;
   using Slot = BasicSlot<Int>;
 
   /// A unit's two packs, in registers.

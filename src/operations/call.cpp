@@ -208,6 +208,7 @@ void Call::use_angles(const AngleSource& angles, const RopeOptions& options) {
 
 void Call::use_slots(const CacheLayout& cache, const SlotSource& slots) {
   plan_addressing(check_, first_, cache, slots, plan_.addressing);
+  plan_.addressing.shares_sequences = plan_.addressing.ragged == plan_.rotation.ragged;
 }
 
 Tensor& Call::add_tensor(Argument operand) {
@@ -232,7 +233,9 @@ TensorBuilder Call::fill(Argument target) {
   return {check_, plan_.rotation, target, tensor};
 }
 
-void Call::launch(Status* status) {
+void Call::launch(Status* status, Overlap overlap) {
+  if (overlap > Overlap::early_loads) check_.refuse("overlap needs to be off, on or early_loads");
+  plan_.overlap = overlap;
   if (plan_.tokens == 0) return;
   int kept = 0;
   for (int i = 0; i < plan_.tensor_count; ++i) {

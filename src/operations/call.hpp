@@ -59,7 +59,7 @@ class Call {
   /// Adds a tensor that goes from a cache to `target`.
   TensorBuilder fill(Argument target);
 
-  void launch(Status* status);
+  void launch(Status* status, Overlap overlap);
 
  private:
   Tensor& add_tensor(Argument operand);

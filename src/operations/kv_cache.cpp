@@ -12,7 +12,7 @@ void write_kv_cache(const Instance& on, const Array& k, const Array& v, const Ca
   call.use_slots(cache, slots);
   call.read({"k", k}).cache("the key cache", cache.keys);
   call.read({"v", v}).cache("the value cache", cache.values);
-  call.launch(options.status);
+  call.launch(options.status, options.overlap);
 }
 
 void gather_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
@@ -22,7 +22,7 @@ void gather_kv_cache(const Instance& on, const Array& k, const Array& v, const C
   call.use_slots(cache, slots);
   call.fill({"k", k}).fill_from("the key cache", cache.keys);
   call.fill({"v", v}).fill_from("the value cache", cache.values);
-  call.launch(options.status);
+  call.launch(options.status, options.overlap);
 }
 
 void rope_and_cache(const Instance& on, const Flow& q, const Flow& k, const Array& v,
@@ -42,7 +42,7 @@ void rope_and_cache(const Instance& on, const Flow& q, const Flow& k, const Arra
       .write_if(options.store_k, "k's output", k.target)
       .cache("the key cache", cache.keys);
   call.read({"v", v}).cache("the value cache", cache.values);
-  call.launch(options.status);
+  call.launch(options.status, options.overlap);
 }
 
 }  // namespace ropewalk::detail

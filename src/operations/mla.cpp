@@ -55,7 +55,7 @@ void concat(const std::string& label, const Instance& on, const ConcatNames& nam
   if (!options.store_k) call.check().refuse("store_k is false, which needs a cache for k to go to");
   if (angles != nullptr) call.use_angles(*angles, options);
   const ConcatParts planned(call, names, parts, options);
-  call.launch(options.status);
+  call.launch(options.status, options.overlap);
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
       .rotate(options.rotary_offset)
       .write_if(options.store_k, "k_rope's output", k_rope.target)
       .cache("the cache's rope part", cache.keys);
-  call.launch(options.status);
+  call.launch(options.status, options.overlap);
 }
 
 }  // namespace ropewalk::detail

@@ -22,18 +22,18 @@ void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSou
         .rotate(options.rotary_offset)
         .write("k's output", k->target);
   }
-  call.launch(options.status);
+  call.launch(options.status, options.overlap);
 }
 
 void apply_rms_norm(const Instance& on, const Flow& q, const RmsNorm& q_norm, const Flow* k,
-                    const RmsNorm* k_norm) {
+                    const RmsNorm* k_norm, const LaunchOptions& options) {
   static const std::string label = "ropewalk::apply_rms_norm";
   Call call(label, on, {"q", q.source});
   call.read({"q", q.source}).normalise("q_norm", &q_norm).write("q's output", q.target);
   if (k != nullptr) {
     call.read({"k", k->source}).normalise("k_norm", k_norm).write("k's output", k->target);
   }
-  call.launch(nullptr);
+  call.launch(nullptr, options.overlap);
 }
 
 }  // namespace ropewalk::detail

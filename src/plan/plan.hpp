@@ -6,6 +6,7 @@
 #include "ropewalk/axis_map.hpp"
 #include "ropewalk/detail/steps/encode.hpp"
 #include "ropewalk/detail/steps/pages.hpp"
+#include "ropewalk/overlap.hpp"
 #include "ropewalk/status.hpp"
 
 // A checked call. Its Views have no element type yet, and one without data turns its step off.
@@ -56,6 +57,8 @@ struct Indices {
   const std::int32_t* data = nullptr;
   Int byte_stride = 0;
   std::uint32_t last_word = 0;  ///< Of a value: 0 or 1.
+
+  bool operator==(const Indices&) const = default;
 };
 
 /// Sequence b owns the tokens from cu_seqlens[b] up to cu_seqlens[b + 1].
@@ -63,6 +66,8 @@ template <class Int = std::int64_t>
 struct Sequences {
   Indices<Int> cu_seqlens;
   Int count = 0;
+
+  bool operator==(const Sequences&) const = default;
 };
 
 struct Rotation {
@@ -105,6 +110,7 @@ struct Addressing {
   std::int64_t block_table_row_stride = 0;
   std::int64_t longest_sequence = 0;
   Sequences<> ragged;
+  bool shares_sequences = false;  ///< They are those of the positions, so one search finds both.
 };
 
 inline constexpr int kMaxTensors = 4;
@@ -116,6 +122,7 @@ struct Plan {
   int tensor_count = 0;
   Type type = Type::none;
   bool gathers = false;  ///< Tensors go from their cache to their target.
+  Overlap overlap = Overlap::off;
   std::int64_t tokens = 0;
   BadIndices* status = nullptr;
 };

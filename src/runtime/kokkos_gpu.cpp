@@ -40,18 +40,29 @@ struct Reporting {
 struct KokkosGpu {
   const Kokkos::DefaultExecutionSpace& exec;
   const std::string& label;
+  const Overlap& overlap;  ///< Of the plan, which the choice of a kernel may change.
 
   [[nodiscard]] GpuSize size() const { return {gpu_backend::kWarpSize, exec.concurrency()}; }
 
   template <bool HasSmallBlocks, class Kernel>
   void for_each_thread(std::uint32_t threads, const Kernel& kernel) const {
-    gpu_backend::for_each_thread<HasSmallBlocks>(exec, label, threads, Reporting<Kernel>{kernel});
+    start([&] {
+      gpu_backend::for_each_thread<HasSmallBlocks>(exec, label, threads, Reporting<Kernel>{kernel});
+    });
   }
 
   template <class Kernel>
   void for_each_team(std::uint32_t teams, const Kernel& kernel) const {
-    gpu_backend::for_each_team<kTileThreads, typename Kernel::Scratch>(exec, label, teams,
-                                                                       Reporting<Kernel>{kernel});
+    start([&] {
+      gpu_backend::for_each_team<kTileThreads, typename Kernel::Scratch>(exec, label, teams,
+                                                                         Reporting<Kernel>{kernel});
+    });
+  }
+
+  template <class Launch>
+  void start(const Launch& launch) const {
+    if (overlap == Overlap::off) return launch();
+    gpu_backend::launch_overlapped(exec, launch);
   }
 };
 
@@ -65,7 +76,7 @@ struct Nothing {
 template <class T>
 void GpuKernels<T>::launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
                            Plan& plan) {
-  launch_on_gpu<T>(KokkosGpu{exec, label}, plan);
+  launch_on_gpu<T>(KokkosGpu{exec, label, plan.overlap}, plan);
 }
 
 template <class T>

@@ -63,6 +63,7 @@ void Problem::add_positions() {
         tokens[t].position[0] = next++;
       }
     }
+    ragged_bounds_ = bounds;
     position_bounds = arena.add_indices("position_bounds", {std::ssize(bounds)}, bounds);
     starts = arena.add_indices("starts", {std::ssize(entries)}, entries);
     return;
@@ -136,6 +137,10 @@ void Problem::add_block_table() {
   if (s.slots == SlotKind::decode) {
     bounds.clear();
     for (std::int64_t t = 0; t <= count; ++t) bounds.push_back(real(t));
+  } else if (position_bounds && !s.has_padding && s.seed % 2 == 1) {
+    // As a server does, which spares the kernel a search.
+    bounds = ragged_bounds_;
+    slot_bounds = position_bounds;
   } else {
     slot_bounds = arena.add_indices("slot_bounds", {std::ssize(bounds)}, bounds);
   }

@@ -70,6 +70,7 @@ class Problem {
   void add_block_table();
 
   Random random_{scenario.seed};
+  std::vector<double> ragged_bounds_;
   std::int64_t pages_ = 0;
 };
 

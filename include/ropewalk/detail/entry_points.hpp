@@ -13,7 +13,7 @@ void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSou
                 const RopeOptions& options);
 
 void apply_rms_norm(const Instance& on, const Flow& q, const RmsNorm& q_norm, const Flow* k,
-                    const RmsNorm* k_norm);
+                    const RmsNorm* k_norm, const LaunchOptions& options);
 
 void write_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
                     const SlotSource& slots, const CacheOptions& options);

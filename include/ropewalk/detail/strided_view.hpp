@@ -65,23 +65,30 @@ using BitsOf = Bits<std::remove_pointer_t<decltype(Row::data)>, N>;
 
 /// The first N elements of a row, one access for each.
 template <int N, class Row>
-ROPEWALK_FUNCTION BitsOf<N, Row> load_elements(const Row& row) {
+ROPEWALK_FUNCTION BitsOf<N, Row> load_elements(Row row) {
   Elements<BitsOf<1, Row>, N> elements;
-  repeat<N>([&](int i) { elements.at[i] = arch::load<BitsOf<1, Row>>(row.from(i).data, false); });
+  repeat<N>([&](int i) {
+    elements.at[i] = arch::load<BitsOf<1, Row>>(row.data, false);
+    row = row.from(1);
+  });
   return bit_cast<BitsOf<N, Row>>(elements);
 }
 
 template <int N, class Row>
-ROPEWALK_FUNCTION void store_elements(const Row& row, const BitsOf<N, Row>& bits) {
+ROPEWALK_FUNCTION void store_elements(Row row, const BitsOf<N, Row>& bits) {
   const auto elements = bit_cast<Elements<BitsOf<1, Row>, N>>(bits);
-  repeat<N>([&](int i) { arch::store(row.from(i).data, elements.at[i], false); });
+  repeat<N>([&](int i) {
+    arch::store(row.data, elements.at[i], false);
+    row = row.from(1);
+  });
 }
 
 /// The first N elements of two rows of one View: in one access each, if they are side by side.
+/// With `as_strips`, whichever N elements follow each other in memory from a row's start.
 template <int N, class Row>
 ROPEWALK_FUNCTION Two<BitsOf<N, Row>> load_packs(const Row& first, const Row& second,
-                                                 bool evict_first) {
-  if (ROPEWALK_RARELY(N > 1 && !first.has_contiguous_rows())) {
+                                                 bool evict_first, bool as_strips) {
+  if (ROPEWALK_RARELY(N > 1 && !as_strips && !first.has_contiguous_rows())) {
     return {load_elements<N>(first), load_elements<N>(second)};
   }
   return {arch::load<BitsOf<N, Row>>(first.data, evict_first),
@@ -90,8 +97,9 @@ ROPEWALK_FUNCTION Two<BitsOf<N, Row>> load_packs(const Row& first, const Row& se
 
 template <int N, class Row>
 ROPEWALK_FUNCTION void store_packs(const Row& first, const Row& second,
-                                   const Two<BitsOf<N, Row>>& packs, bool evict_first) {
-  if (ROPEWALK_RARELY(N > 1 && !first.has_contiguous_rows())) {
+                                   const Two<BitsOf<N, Row>>& packs, bool evict_first,
+                                   bool as_strips) {
+  if (ROPEWALK_RARELY(N > 1 && !as_strips && !first.has_contiguous_rows())) {
     store_elements<N>(first, packs.first);
     store_elements<N>(second, packs.second);
   } else {

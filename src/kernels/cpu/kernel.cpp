@@ -20,6 +20,9 @@ constexpr InstructionSet kSet = InstructionSet::ROPEWALK_INSTRUCTION_SET;
 constexpr int kVectorBytes =
     kSet == InstructionSet::avx512 ? 64 : (kSet == InstructionSet::avx2 ? 32 : 16);
 
+// The angles and the gains of a head of this many channels fit on the stack.
+constexpr std::uint32_t kKeptChannels = 4096;
+
 /// A token, with its indices and its angles, which are found once for all its heads.
 template <class T, int N>
 class Token {
@@ -36,13 +39,13 @@ class Token {
     }
   }
 
+  template <bool IsKept>
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(std::uint32_t index) const {
-    return ROPEWALK_RARELY(index >= kKept) ? read_again(index) : kept_[index];
+    return !IsKept && ROPEWALK_RARELY(index >= kKept) ? read_again(index) : kept_[index];
   }
 
  private:
-  // The angles of this many units fit on the stack.
-  static constexpr std::uint32_t kKept = 2048 / N;
+  static constexpr std::uint32_t kKept = kKeptChannels / (2 * N);
 
   template <class Reader>
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> read(const Reader& reader, std::uint32_t index) const {
@@ -108,30 +111,66 @@ ROPEWALK_FUNCTION auto factors_of(const TensorSteps<V>& steps, const Row<std::in
   return factors;
 }
 
+/// A loop of its own for each kind of unit leaves no test of the kind inside.
+template <class V, class GetTurn, class GetGains>
+ROPEWALK_FUNCTION void run_row(const TensorSteps<V>& steps, const Row<std::int64_t>& row,
+                               const RowFactors<typename V::Element>& factors, bool interleaved,
+                               const GetTurn& get_turn, const GetGains& get_gains) {
+  const auto units = steps.units();
+  const auto run = [&](std::uint32_t first, std::uint32_t end, bool rotates, bool pairing) {
+    for (std::uint32_t index = first; index < end; ++index) {
+      const Unit unit = units.at(index, pairing, rotates);
+      steps.run(
+          row, unit, factors, pairing, [&] { return get_turn(index); },
+          [&] { return get_gains(index, unit); });
+    }
+  };
+  if constexpr (!V::kHasPlainHeads) {
+    run(0, units.rotated(), true, interleaved);
+  } else if (interleaved) {
+    run(0, units.rotated(), true, true);
+  } else {
+    run(0, units.rotated(), true, false);
+  }
+  run(units.rotated(), units.count(), false, false);
+}
+
 template <class T, int N, CacheAxis C, StepAxis S>
 __attribute__((noinline, flatten)) void run_tensor(const Plan& plan, const Tensor& planned,
                                                    const Token<T, N>& token) {
   constexpr bool rotates = sizeof(T) > 1 && S != StepAxis::gather;
-  using V = Variant<T, N, rotates ? AngleAxis::any : AngleAxis::none, C, S, std::int64_t, (N > 1)>;
-  // Local copies cannot be changed by a store, so they stay in registers.
+  // A token's angles are kept as a table of floats would give them, whatever their source.
+  constexpr AngleAxis angles = S == StepAxis::any ? AngleAxis::any : AngleAxis::float_table;
+  using V = Variant<T, N, rotates ? angles : AngleAxis::none, C, S, std::int64_t, (N > 1)>;
+  // Locals cannot be changed by a store, so they stay in registers.
   const Tensor tensor = planned;
   const TensorSteps<V> steps(tensor);
   const bool interleaved = plan.rotation.interleaved;
   const bool prefetches = N > 1 && !V::kGathers && token.number + 1 < plan.tokens;
-  const auto row_of = [&](std::uint32_t head) {
-    return Row<std::int64_t>{token.number, head, token.found.slot};
+  Row<std::int64_t> row{token.number, 0, token.found.slot};
+
+  [[maybe_unused]] Two<Reals<T, N>> kept_gains[S == StepAxis::norm ? kKeptChannels / (2 * N) : 1];
+  if constexpr (S == StepAxis::norm) {
+    for (std::uint32_t index = 0; index < steps.units().count(); ++index) {
+      kept_gains[index] = steps.gains(steps.load_weights(steps.units().at(index, interleaved)));
+    }
+  }
+  const auto get_gains = [&](auto index, [[maybe_unused]] const auto& unit) {
+    if constexpr (S == StepAxis::norm) return kept_gains[index];
+    if constexpr (S == StepAxis::any) return steps.gains(steps.load_weights(unit));
+  };
+  const auto get_turn = [&](std::uint32_t index) {
+    return token.template turn<V::kHasPlainHeads>(index);
   };
 
-  auto next_factors = factors_of(steps, row_of(0));
-  for (std::uint32_t head = 0; head < tensor.heads; ++head) {
-    if (prefetches) prefetch_row<V>(tensor, {token.number + 1, head, token.next.slot});
+  auto next_factors = factors_of(steps, row);
+  for (; row.head < tensor.heads; ++row.head) {
+    if (prefetches) prefetch_row<V>(tensor, {row.token + 1, row.head, token.next.slot});
     // While the next head's sum waits for its square root, this one's steps can go on.
     const auto factors = next_factors;
-    if (head + 1 < tensor.heads) next_factors = factors_of(steps, row_of(head + 1));
-    for (std::uint32_t index = 0; index < steps.units().count(); ++index) {
-      steps.run(row_of(head), steps.units().at(index, interleaved), factors, interleaved,
-                [&] { return token.turn(index); });
-    }
+    if (row.head + 1 < tensor.heads)
+      next_factors = factors_of(steps, {row.token, row.head + 1, row.slot});
+    run_row(steps, row, factors, interleaved, get_turn, get_gains);
   }
 }
 
@@ -147,7 +186,7 @@ ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& t
   }
 }
 
-/// Only wide packs of the common types have variants that leave steps out.
+/// Only plain heads in wide packs of the common types have variants that leave steps out.
 template <class T, int N>
 ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& token) {
   const Tensor& tensor = job.plan.tensors[i];
@@ -156,8 +195,10 @@ ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& t
     return run_tensor<T, N, CacheAxis::any, StepAxis::gather>(job.plan, tensor, token);
   }
   if constexpr (sizeof(T) > 1 && sizeof(T) < 8 && N >= (kVectorBytes > 16 ? 8 : 4)) {
-    if (steps == StepAxis::plain) return run_tensor<T, N, StepAxis::plain>(job, i, token);
-    if (steps == StepAxis::norm) return run_tensor<T, N, StepAxis::norm>(job, i, token);
+    if (is_plain(tensor.head, N) && tensor.head.width <= kKeptChannels) {
+      if (steps == StepAxis::plain) return run_tensor<T, N, StepAxis::plain>(job, i, token);
+      if (steps == StepAxis::norm) return run_tensor<T, N, StepAxis::norm>(job, i, token);
+    }
   }
   run_tensor<T, N, CacheAxis::any, sizeof(T) == 1 ? StepAxis::plain : StepAxis::any>(job.plan,
                                                                                      tensor, token);

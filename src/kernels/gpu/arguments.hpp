@@ -6,7 +6,7 @@
 
 namespace ropewalk::detail {
 
-/// What every GPU kernel is given. A GPU waits for each line of 256 bytes of its arguments that it
+/// What every GPU kernel is given. A GPU waits for each line of 64 bytes of its arguments that it
 /// reads, which is much of a short call's time. So a variant has only the members that it uses.
 /// `Layout` says how a tensor's work is divided among threads.
 template <class V, class Layout>
@@ -19,17 +19,21 @@ struct Arguments {
     Layout division;
   };
 
-  template <class Planned>
-  Arguments(const Plan& plan, const Planned* divisions)
-      : angles(plan.rotation), lookups(plan), status(plan.status) {
+  Arguments(const Plan& plan, const Layout* divisions)
+      : overlap(plan.overlap), lookups(plan), angles(plan.rotation), status(plan.status) {
     for (int i = 0; i < kTensors && i < plan.tensor_count; ++i) {
       parts[i] = {TensorSteps<V>(plan.tensors[i]), divisions[i]};
     }
   }
 
-  Part parts[kTensors];
-  AnglesFor<V> angles;
+  ROPEWALK_FUNCTION void wait_if_overlapped() const {
+    if (overlap != Overlap::off) arch::wait_for_kernel_before();
+  }
+
+  Overlap overlap;
   LookupsFor<V> lookups;
+  AnglesFor<V> angles;
+  Part parts[kTensors];
   BadIndices* status;
 };
 

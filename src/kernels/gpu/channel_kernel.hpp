@@ -16,12 +16,12 @@ class ChannelKernel {
  public:
   ChannelKernel(const Plan& plan, const ThreadOrder& order, std::int64_t first_token,
                 std::uint32_t tokens)
-      : arguments_(plan, order.shares), threads_(order, plan.tensor_count, first_token, tokens) {}
+      : threads_(order, plan.tensor_count, first_token, tokens), arguments_(plan, order.shares) {}
 
   template <class Warp, class Report>
   ROPEWALK_FUNCTION void run(std::uint32_t thread, const Warp& warp, const Report& report) const {
     const Work<Int> work = threads_.find(
-        thread, warp, [&](int i) -> const TensorShare& { return arguments_.parts[i].division; });
+        thread, warp, [&](int i) -> const Share& { return arguments_.parts[i].division; });
     bool is_good;
     if constexpr (V::kGathers) {
       is_good = gather(work);
@@ -37,7 +37,6 @@ class ChannelKernel {
  private:
   using T = typename V::Element;
   using Int = typename V::Int;
-  using TensorShare = Share<typename V::Count>;
   using Steps = TensorSteps<V>;
   using Angles = AnglesFor<V>;
   static constexpr int N = V::kPack;
@@ -46,7 +45,7 @@ class ChannelKernel {
 
   /// A thread waits least if it starts all its loads at once. But one that takes several heads
   /// through a norm is short of registers, and those that it keeps free let more threads run.
-  static constexpr bool kLoadsEarly = Heads == 1 || !kReduces;
+  static constexpr bool kLoadsAtOnce = Heads == 1 || !kReduces;
 
   /// The heads of one thread. Only the first `live` are stored. The others repeat a head that
   /// exists, so that loads and arithmetic need no condition.
@@ -55,34 +54,40 @@ class ChannelKernel {
     typename V::Slot slot;
     std::uint32_t head[Heads];
     int live;
+    Elements<typename Steps::Source, Heads> sources;
     Elements<typename V::Packs, Heads> packs;
     Elements<float, Heads> scales;
 
     [[nodiscard]] ROPEWALK_FUNCTION Row<Int> row(int i) const { return {token, head[i], slot}; }
   };
 
-  ROPEWALK_FUNCTION static Batch batch_of(const Work<Int>& work, const TensorShare& share,
-                                          bool is_idle) {
+  ROPEWALK_FUNCTION static Batch batch_of(const Work<Int>& work, const Share& share) {
     Batch batch;
     batch.token = work.token;
     batch.live = 0;
     repeat<Heads>([&](int i) {
       const std::uint32_t head = work.group + i * share.groups;
-      const bool exists = !(kHasIdleThreads && is_idle) && (i == 0 || head < share.heads);
+      const bool exists = !(kHasIdleThreads && work.is_idle) && (i == 0 || head < share.heads);
       batch.head[i] = exists ? head : (i == 0 ? 0 : batch.head[0]);
       batch.live += exists ? 1 : 0;
     });
     return batch;
   }
 
-  ROPEWALK_FUNCTION static void load(const Steps& steps, const Unit& unit, Batch& batch) {
-    repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.row(i), unit); });
+  ROPEWALK_FUNCTION static void locate_sources(const Steps& steps, const Unit& unit, Batch& batch) {
+    repeat<Heads>([&](int i) { batch.sources.at[i] = steps.source_of(batch.row(i), unit); });
+  }
+
+  ROPEWALK_FUNCTION static void load(const Steps& steps, Batch& batch) {
+    repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.sources.at[i]); });
     repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
   }
 
   ROPEWALK_FUNCTION static void store(const Steps& steps, const Unit& unit, const Batch& batch) {
+    const unsigned to = steps.destinations(batch.slot, unit);
     repeat<Heads>([&](int i) {
-      if (i < batch.live) steps.store(batch.row(i), unit, batch.packs.at[i], batch.scales.at[i]);
+      if (i < batch.live)
+        steps.store(batch.row(i), to, unit, batch.packs.at[i], batch.scales.at[i]);
     });
   }
 
@@ -90,53 +95,74 @@ class ChannelKernel {
   ROPEWALK_FUNCTION bool write(const Work<Int>& work, const Warp& warp) const {
     const auto& [positions, slots] = arguments_.lookups;
     const Angles& angles = arguments_.angles;
-    // The longest chains of dependent loads start first.
-    const auto fetched_position = positions.fetch(work.token);
-    const auto fetched_slot = slots.fetch(work.token);
-
     const auto& [steps, share] = arguments_.parts[work.tensor];
     const bool has_unit = !kReduces || work.lane < steps.units().count();
     const Unit unit = steps.units().at(has_unit ? work.lane : 0, angles.interleaved);
-    Batch batch = batch_of(work, share, work.is_idle);
-    load(steps, unit, batch);
+    Batch batch = batch_of(work, share);
+    locate_sources(steps, unit, batch);
+
+    // Reading before the wait helps only a call's first threads, so large calls simply wait.
+    const bool waits_late = Heads == 1 && arguments_.overlap == Overlap::early_loads;
+    typename LookupsFor<V>::Fetched indices;
+    if (waits_late) {
+      indices = arguments_.lookups.fetch(work.token);
+    } else {
+      arguments_.wait_if_overlapped();
+      // The longest chains of dependent loads start first.
+      indices = arguments_.lookups.fetch(work.token);
+      load(steps, batch);
+    }
     [[maybe_unused]] FloatOr<T, N> weights;
-    if constexpr (kReduces && kLoadsEarly) {
+    if constexpr (kReduces && kLoadsAtOnce) {
       if (steps.is_normalised()) weights = steps.load_weights(unit);
     }
 
     // A bad token goes on with row 0 and stores nothing. Were it to leave here, the compiler would
     // move the loads above to after this test, which waits for the position.
     typename LookupsFor<V>::Positions::Resolved position;
-    bool is_good = !positions.resolve(work.token, fetched_position, position);
+    bool is_good = !positions.resolve(work.token, indices.position, position);
     if (V::kAngles != AngleAxis::computed && !is_good) position = {};
     [[maybe_unused]] typename Angles::Fetched fetched_angles;
-    if constexpr (V::kRotates && kLoadsEarly) {
+    if constexpr (V::kRotates && kLoadsAtOnce) {
       if (unit.rotates) fetched_angles = angles.fetch(position, unit);
     }
-    is_good &= !slots.resolve(work.token, fetched_slot, batch.slot);
+    // Only a short call takes its sequence from the position, which costs registers.
+    is_good &= !slots.resolve(work.token, indices.slot, maybe<Heads == 1>(position), batch.slot);
     if (!is_good || !has_unit) batch.live = 0;
+    // One head's addresses are best worked out now, while the loads are under way.
+    [[maybe_unused]] typename Steps::Outputs outputs;
+    if constexpr (Heads == 1) outputs = steps.outputs_of(batch.row(0));
+    [[maybe_unused]] const unsigned to = batch.live > 0 ? steps.destinations(batch.slot, unit) : 0;
+    if (waits_late) {
+      arch::wait_for_kernel_before();
+      load(steps, batch);
+    }
 
     if constexpr (kReduces) {
       if (steps.is_normalised()) {
-        if constexpr (!kLoadsEarly) weights = steps.load_weights(unit);
+        if constexpr (!kLoadsAtOnce) weights = steps.load_weights(unit);
         normalise(steps, share, weights, warp, batch);
       }
     }
     if constexpr (V::kRotates) {
       if (unit.rotates) {
-        if constexpr (!kLoadsEarly) fetched_angles = angles.fetch(position, unit);
+        if constexpr (!kLoadsAtOnce) fetched_angles = angles.fetch(position, unit);
         rotate<T, N>(batch.packs, angles.turn(fetched_angles), angles.interleaved);
       }
     }
     if constexpr (kReduces && V::kChoosesScales) {
-      if (ROPEWALK_RARELY(steps.chooses_scales())) choose_scales(share, warp, batch);
+      if (ROPEWALK_RARELY(steps.chooses_scales())) choose_scales(steps, share, unit, warp, batch);
     }
-    store(steps, unit, batch);
+    if constexpr (Heads == 1) {
+      steps.store(outputs, to, unit, batch.packs.at[0], batch.scales.at[0]);
+    } else {
+      store(steps, unit, batch);
+    }
     return is_good;
   }
 
   template <class Warp>
-  ROPEWALK_FUNCTION static void normalise(const Steps& steps, const TensorShare& share,
+  ROPEWALK_FUNCTION static void normalise(const Steps& steps, const Share& share,
                                           const FloatOr<T, N>& weights, const Warp& warp,
                                           Batch& batch) {
     Elements<Two<Real<T>>, Heads> squares;
@@ -150,34 +176,39 @@ class ChannelKernel {
   }
 
   template <class Warp>
-  ROPEWALK_FUNCTION static void choose_scales(const TensorShare& share, const Warp& warp,
-                                              Batch& batch) {
+  ROPEWALK_FUNCTION static void choose_scales(const Steps& steps, const Share& share,
+                                              const Unit& unit, const Warp& warp, Batch& batch) {
     auto& scales = batch.scales;
     repeat<Heads>([&](int i) {
       const auto x = widen<T>(batch.packs.at[i]);
       scales.at[i] = larger_magnitude(largest_magnitude(x.first), largest_magnitude(x.second));
     });
     largest_over_lanes(warp, share.lanes.value(), scales);
-    repeat<Heads>([&](int i) { scales.at[i] = fitting_scale(scales.at[i]); });
+    repeat<Heads>([&](int i) {
+      scales.at[i] = fitting_scale(scales.at[i]);
+      if (i < batch.live && unit.first == 0) steps.store_scale(batch.row(i), scales.at[i]);
+    });
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool gather(const Work<Int>& work) const {
     const auto& [steps, share] = arguments_.parts[work.tensor];
+    const Unit unit = steps.units().at(work.lane, false);
+    Batch batch = batch_of(work, share);
+    arguments_.wait_if_overlapped();
     typename LookupsFor<V>::Found found;
     if (arguments_.lookups.find(work.token, found)) return false;
     if (found.slot.is_padding()) return true;
-    const Unit unit = steps.units().at(work.lane, false);
-    Batch batch = batch_of(work, share, work.is_idle);
     batch.slot = found.slot;
-    load(steps, unit, batch);
+    repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.row(i), unit); });
+    repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
     repeat<Heads>(
         [&](int i) { batch.packs.at[i] = steps.decode(batch.packs.at[i], batch.scales.at[i]); });
     store(steps, unit, batch);
     return true;
   }
 
-  Arguments<V, TensorShare> arguments_;
-  ThreadFinder<Int, Arguments<V, TensorShare>::kTensors, (Heads > 1)> threads_;
+  ThreadFinder<Int, Arguments<V, Share>::kTensors, (Heads > 1), (N == 1 && Heads == 1)> threads_;
+  Arguments<V, Share> arguments_;
 };
 
 }  // namespace ropewalk::detail

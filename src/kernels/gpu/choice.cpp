@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 
 #include "kernels/gpu/tile_order.hpp"
 #include "kernels/unit.hpp"
@@ -13,10 +12,7 @@
 namespace ropewalk::detail {
 namespace {
 
-int tune(const char* name, int otherwise) {  // TUNING
-  const char* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::atoi(text);
-}
+constexpr std::uint32_t kSectorBytes = 32;
 
 // This keeps the threads of a few tokens below 2^31.
 constexpr double kMostChannelsOfAToken = 1 << 24;
@@ -26,9 +22,13 @@ bool any_tensor(const Plan& plan, const Test& test) {
   return std::ranges::any_of(tensors_of(plan), test);
 }
 
+bool any_reduces(const Plan& plan) {
+  return any_tensor(plan, [&](const Tensor& tensor) { return reduces(plan, tensor); });
+}
+
 /// How many times the call would fill the GPU if a thread took one unit.
 double waves_of(const Plan& plan, int pack, const GpuSize& gpu) {
-  const bool normalises = any_tensor(plan, [&](const Tensor& t) { return reduces(plan, t); });
+  const bool normalises = any_reduces(plan);
   const double that_registers_allow =
       normalises ? 0.4375 : (plan.addressing.enabled ? 0.5625 : (plan.rotation.enabled ? 0.75 : 1));
   return static_cast<double>(plan.tokens) * channels_of_a_token(plan) / (2 * pack) /
@@ -37,16 +37,13 @@ double waves_of(const Plan& plan, int pack, const GpuSize& gpu) {
 
 bool wants_tiles(const Plan& plan, int pack, const GpuSize& gpu) {
   if (any_tensor(plan, [](const Tensor& t) { return t.encoding.scale_per_slot; })) return false;
-  if (any_tensor(plan, [](const Tensor& tensor) {
-        return runs_along_tokens(tensor.source) || runs_along_tokens(tensor.target);
-      })) {
-    return true;
-  }
+  const double waves = waves_of(plan, pack, gpu);
+  if (has_transposed_rows(plan)) return waves > 0.07 || any_reduces(plan);
   // Only a prefill's tokens are neighbours in a page.
   const Addressing& addressing = plan.addressing;
   const bool decodes = addressing.by_block_table && addressing.ragged.cu_seqlens.data == nullptr;
-  return !decodes && waves_of(plan, pack, gpu) > tune("RW_TILE_WAVES", 25) * 0.01 &&
-         any_tensor(plan, [](const Tensor& tensor) { return runs_along_tokens(tensor.cache); });
+  return !decodes && waves > 0.04 &&
+         any_tensor(plan, [](const Tensor& t) { return is_transposed(t.cache.first_chunk); });
 }
 
 /// A reduction needs the whole head in the registers of `lanes` threads, in packs of two or more.
@@ -60,8 +57,7 @@ AngleAxis angles_needed(const Plan& plan, int pack) {
   const Rotation& rotation = plan.rotation;
   if (!rotation.enabled) return AngleAxis::none;
   const bool has_plain_positions = rotation.axes == 1 && rotation.adapters.data == nullptr &&
-                                   rotation.ragged.cu_seqlens.data == nullptr &&
-                                   rotation.positions.byte_stride <= UINT16_MAX;
+                                   rotation.ragged.cu_seqlens.data == nullptr;
   const bool has_plain_table =
       rotation.table_is_packable && rotation.cos.byte_strides[0] == rotation.sin.byte_strides[0];
   if (!has_plain_positions || !has_plain_table || rotation.inverse ||
@@ -86,43 +82,57 @@ bool has_sparse_rows(const Plan& plan) {
   return bytes <= 64 && first.source.byte_strides[1] >= 2 * bytes;
 }
 
+bool concatenates(const Plan& plan) {
+  return any_tensor(plan, [](const Tensor& tensor) {
+    return !tensor.has_cache() && tensor.head.rotary_dim == 0 && !tensor.norm.enabled;
+  });
+}
+
+bool reads_a_table(const Plan& plan) {
+  const Rotation& rotation = plan.rotation;
+  return rotation.cos.data != nullptr &&
+         (rotation.positions.data != nullptr || rotation.ragged.cu_seqlens.data != nullptr);
+}
+
+/// `choice` is a variant that is compiled.
 Grain choose_grain(const Plan& plan, const KernelChoice& choice, double waves) {
-  if (waves <= 1 || !any_tensor(plan, [](const Tensor& tensor) { return tensor.heads > 1; })) {
+  if (waves <= 1 || has_transposed_rows(plan) ||
+      !any_tensor(plan, [](const Tensor& tensor) { return tensor.heads > 1; })) {
     return Grain::one_head;
   }
-  const bool is_light = choice.steps == StepAxis::plain && choice.angles != AngleAxis::any &&
-                        choice.pack_bytes == kWidestPackBytes;
-  if (waves <= 1.5 || !is_light || choice.cache != CacheAxis::none) return Grain::several_heads;
-  if (has_sparse_rows(plan)) return Grain::small_blocks;
-  const bool all_rotate = !any_tensor(plan, [](const Tensor& t) { return t.head.rotary_dim == 0; });
-  return all_rotate ? Grain::one_head : Grain::several_heads;
+  if (!is_light(choice)) return Grain::several_heads;
+  if (waves > 3 && choice.cache == CacheAxis::none && has_sparse_rows(plan))
+    return Grain::small_blocks;
+  // Sharing angles pays only if they come from memory, or if the thread has a cache row to find.
+  const bool has_cheap_angles = reads_a_table(plan) || (choice.angles == AngleAxis::computed &&
+                                                        choice.cache == CacheAxis::none);
+  const bool shares_little =
+      has_cheap_angles && choice.cache != CacheAxis::any && !concatenates(plan);
+  return waves <= 1.5 || shares_little ? Grain::one_head : Grain::several_heads;
 }
 
 /// Activations pass through once, and should not push the table out of the cache. But a part of a
-/// line had better wait there for the rest.
+/// sector had better wait there for the rest.
 void choose_evictions(Plan& plan, const KernelChoice& choice, double waves) {
-  const bool scatters =
-      any_tensor(plan, [](const Tensor& t) { return runs_along_tokens(t.cache); });
-  const bool concatenates = any_tensor(plan, [&](const Tensor& tensor) {
-    return !tensor.has_cache() && tensor.head.rotary_dim == 0 && !tensor.norm.enabled;
+  const std::uint32_t sector = kSectorBytes / size_of(plan.type);
+  const bool splits_sectors = any_tensor(plan, [&](const Tensor& tensor) {
+    const auto& [width, rotary_dim, rotary_offset] = tensor.head;
+    return (tensor.has_cache() && !has_contiguous_cache(plan, tensor)) ||
+           (rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0);
   });
-  const bool keep =
-      choice.grain == Grain::small_blocks || scatters || (concatenates && waves > 1.5);
-  const int mask = tune("RW_EVICT", keep ? 0 : 7);
-  for (Tensor& tensor : tensors_of(plan))
-    tensor.evict_first = {(mask & 1) != 0, (mask & 2) != 0, (mask & 4) != 0};
+  const bool normalises =
+      any_tensor(plan, [](const Tensor& tensor) { return tensor.norm.enabled; });
+  const bool keep = choice.mapping != Mapping::tiles && waves > 1.5 &&
+                    (splits_sectors || concatenates(plan) ||
+                     !(reads_a_table(plan) || normalises || plan.gathers));
+  for (Tensor& tensor : tensors_of(plan)) tensor.evict_first = {!keep, !keep, !keep};
 }
 
 }  // namespace
 
-bool runs_along_tokens(const StridedView<void, 3>& rows) {
-  const auto& strides = rows.byte_strides;
-  return strides[0] > 0 && strides[0] < strides[2];
-}
-
-bool runs_along_tokens(const PagedView<void>& cache) {
-  const auto& strides = cache.first_chunk.byte_strides;
-  return strides[1] > 0 && strides[1] < std::max(strides[3], cache.chunks.byte_stride);
+bool has_transposed_rows(const Plan& plan) {
+  return any_tensor(
+      plan, [](const Tensor& t) { return is_transposed(t.source) || is_transposed(t.target); });
 }
 
 KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
@@ -134,9 +144,7 @@ KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
     choice.pack_bytes = compiled_pack_bytes(size, mapping, pack * size);
     return choice.pack_bytes / size;
   };
-  const bool is_small =
-      fits_32_bits(plan) && channels_of_a_token(plan) <= kMostChannelsOfAToken &&
-      !any_tensor(plan, [](const Tensor& t) { return (t.heads | t.head.width) > UINT16_MAX; });
+  const bool is_small = fits_32_bits(plan) && channels_of_a_token(plan) <= kMostChannelsOfAToken;
   const auto use_tiles = [&] {
     return wants_tiles(plan, widest, gpu) &&
            heads_fit(plan, pack_for(Mapping::tiles, widest), kMostUnitsInATile);
@@ -155,11 +163,12 @@ KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
     choice.steps = std::max(choice.steps, steps_needed(plan, tensor));
   }
   const double waves = waves_of(plan, pack, gpu);
-  choice.grain = choose_grain(plan, choice, waves);
-  if (waves > 0.5)
-    choice.grain = static_cast<Grain>(tune("RW_GRAIN", static_cast<int>(choice.grain)));
+  choice.grain = choose_grain(plan, compiled_for(size, choice), waves);
   choose_evictions(plan, choice, waves);
-  return compiled_for(size, choice);
+  choice = compiled_for(size, choice);
+  // A GPU starts so many small blocks a third faster if none of them lets the next kernel start.
+  if (choice.grain == Grain::small_blocks) plan.overlap = Overlap::off;
+  return choice;
 }
 
 }  // namespace ropewalk::detail

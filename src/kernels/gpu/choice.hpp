@@ -69,9 +69,25 @@ constexpr KernelChoice choice_numbered(std::size_t number) {
 
 /// The packs that a mapping is compiled for: a narrower one gives way to single elements.
 constexpr int compiled_pack_bytes(int element_size, Mapping mapping, int pack_bytes) {
-  const bool has_all = mapping == Mapping::channels && element_size > 1;
-  const int narrowest = mapping == Mapping::loops ? 16 : (has_all ? 4 : 8);
+  const bool has_one = mapping == Mapping::loops || element_size == 1;
+  const int narrowest = has_one ? kWidestPackBytes : (mapping == Mapping::tiles ? 8 : 4);
   return pack_bytes < narrowest || pack_bytes < element_size ? element_size : pack_bytes;
+}
+
+/// Whether a variant has code of its own for its angles and its cache, or takes any.
+constexpr bool is_specialised(int element_size, const KernelChoice& choice) {
+  if (choice.mapping != Mapping::channels || element_size == 8) return false;
+  if (choice.pack_bytes == kWidestPackBytes) return true;
+  const bool has_table =
+      choice.angles == AngleAxis::float_table || choice.angles == AngleAxis::native_table;
+  return element_size == 2 && choice.pack_bytes == 8 && has_table &&
+         choice.cache != CacheAxis::any && choice.steps == StepAxis::plain;
+}
+
+/// A plain rotation of wide packs, and no other arithmetic.
+constexpr bool is_light(const KernelChoice& choice) {
+  return choice.angles != AngleAxis::none && choice.angles != AngleAxis::any &&
+         choice.steps == StepAxis::plain && choice.pack_bytes == kWidestPackBytes;
 }
 
 /// The variant that is compiled for a choice. Where a variant of its own would gain little, an axis
@@ -79,22 +95,21 @@ constexpr int compiled_pack_bytes(int element_size, Mapping mapping, int pack_by
 constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   auto& [mapping, pack_bytes, angles, cache, steps, grain] = choice;
   pack_bytes = compiled_pack_bytes(element_size, mapping, pack_bytes);
-  const bool is_wide = mapping == Mapping::channels && pack_bytes == kWidestPackBytes;
+  if (!is_specialised(element_size, choice)) {
+    angles = AngleAxis::any;
+    cache = CacheAxis::any;
+  }
+  const bool rotates = angles != AngleAxis::none;
   const bool gathers = steps == StepAxis::gather;
 
-  // Wide packs of 16-bit types have every value of every axis, float has fewer, and the rest none.
-  if (!is_wide || element_size == 8) {
-    angles = AngleAxis::any;
-    cache = CacheAxis::any;
-  } else if (element_size == 4 && angles != AngleAxis::none && angles != AngleAxis::float_table) {
-    angles = AngleAxis::any;
-  }
-  // One general axis costs most of what two do.
+  // Only 16-bit types have every value of every axis. One general axis costs most of what two do.
+  if (element_size == 4 && rotates && angles != AngleAxis::float_table) angles = AngleAxis::any;
   if (angles == AngleAxis::computed && cache == CacheAxis::any) angles = AngleAxis::any;
+  if (cache == CacheAxis::none && steps == StepAxis::any && rotates) cache = CacheAxis::simple;
   if (cache == CacheAxis::simple && (angles == AngleAxis::any || element_size != 2))
     cache = CacheAxis::any;
-  const bool has_norm_alone = element_size == 2 && cache != CacheAxis::any &&
-                              (angles != AngleAxis::none || cache == CacheAxis::none);
+  const bool has_norm_alone =
+      element_size == 2 && cache != CacheAxis::any && (rotates || cache == CacheAxis::none);
   if (steps == StepAxis::norm && !has_norm_alone) steps = StepAxis::any;
   if (!gathers && (mapping == Mapping::loops || pack_bytes == element_size)) steps = StepAxis::any;
 
@@ -102,9 +117,9 @@ constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   if (gathers) cache = CacheAxis::any;
   if (gathers || element_size == 1) angles = AngleAxis::none;
   if (!gathers && element_size == 1) steps = StepAxis::plain;
-  const bool only_rotates =
-      angles != AngleAxis::none && cache == CacheAxis::none && steps == StepAxis::plain;
-  if (grain == Grain::small_blocks && !only_rotates) grain = Grain::several_heads;
+
+  const bool has_small_blocks = is_light(choice) && cache == CacheAxis::none;
+  if (grain == Grain::small_blocks && !has_small_blocks) grain = Grain::several_heads;
   if (mapping != Mapping::channels) grain = Grain::one_head;
   return choice;
 }
@@ -120,9 +135,15 @@ inline bool reduces(const Plan& plan, const Tensor& tensor) {
   return tensor.norm.enabled || (tensor.encoding.scale_per_slot && !plan.gathers);
 }
 
-/// Whether neighbouring tokens lie closer together than a head's neighbouring packs.
-bool runs_along_tokens(const StridedView<void, 3>& rows);
-bool runs_along_tokens(const PagedView<void>& cache);
+/// Whether neighbouring tokens lie closer together than neighbouring channels. The View ends with
+/// the axes of tokens, heads and channels.
+template <int Rank>
+bool is_transposed(const StridedView<void, Rank>& view) {
+  const std::int64_t token_stride = view.byte_strides[Rank - 3];
+  return view.data != nullptr && token_stride > 0 && token_stride < view.byte_strides[Rank - 1];
+}
+
+bool has_transposed_rows(const Plan& plan);
 
 /// Also completes the plan with what follows from the choice.
 KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu);

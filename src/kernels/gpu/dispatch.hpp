@@ -37,8 +37,8 @@ void launch_threads(const Gpu& gpu, const Plan& plan, const KernelChoice& choice
 
 template <class V, class Gpu>
 void launch_tiles(const Gpu& gpu, const Plan& plan) {
-  // No call has more teams than channels.
-  const auto most = static_cast<std::int64_t>(INT32_MAX / channels_of_a_token(plan));
+  // No call has more teams than channels. Each launch starts with a whole strip.
+  const auto most = static_cast<std::int64_t>(INT32_MAX / channels_of_a_token(plan)) / 64 * 64;
   in_launches(plan.tokens, most, [&](std::int64_t first, std::uint32_t tokens) {
     Tiling tilings[kMaxTensors];
     std::uint32_t teams = 0;
@@ -56,7 +56,7 @@ void launch_variant(const Gpu& gpu, const Plan& plan) {
   using Int = std::conditional_t<Choice.mapping == Mapping::loops, std::int64_t, std::uint32_t>;
   using V = Variant<T, pack, Choice.angles, Choice.cache, Choice.steps, Int,
                     (Choice.mapping == Mapping::channels && pack > 1),
-                    (Choice.mapping == Mapping::channels && Choice.grain == Grain::one_head &&
+                    (Choice.mapping == Mapping::channels && Choice.grain != Grain::several_heads &&
                      Choice.cache != CacheAxis::any)>;
   if constexpr (Choice.mapping == Mapping::channels) {
     constexpr bool has_small_blocks = Choice.grain == Grain::small_blocks;

@@ -20,8 +20,9 @@ class LoopKernel {
   template <class Warp, class Report>
   ROPEWALK_FUNCTION void run(std::uint32_t thread, const Warp& warp, const Report& report) const {
     const Work<Int> work = threads_.find(
-        thread, warp, [&](int i) -> const TensorShare& { return arguments_.parts[i].division; });
+        thread, warp, [&](int i) -> const Share& { return arguments_.parts[i].division; });
     const auto& [steps, share] = arguments_.parts[work.tensor];
+    arguments_.wait_if_overlapped();
     typename LookupsFor<V>::Found found;
     // A warp that reduces has one token, so all of it leaves together.
     if (const Fault fault = arguments_.lookups.find(work.token, found)) {
@@ -39,9 +40,14 @@ class LoopKernel {
       for (auto index = work.lane; is_live && index < steps.units().count(); index += lanes) {
         const auto& angles = arguments_.angles;
         const Unit unit = steps.units().at(index, angles.interleaved);
-        steps.run(row, unit, factors, angles.interleaved, [&](auto... /*if needed*/) {
-          if constexpr (V::kRotates) return angles.turn(angles.fetch(found.position, unit));
-        });
+        steps.run(
+            row, unit, factors, angles.interleaved,
+            [&](auto... /*if needed*/) {
+              if constexpr (V::kRotates) return angles.turn(angles.fetch(found.position, unit));
+            },
+            [&](auto... /*if needed*/) {
+              if constexpr (V::kNormalises) return steps.gains(steps.load_weights(unit));
+            });
       }
     }
   }
@@ -49,7 +55,6 @@ class LoopKernel {
  private:
   using T = typename V::Element;
   using Int = typename V::Int;
-  using TensorShare = Share<typename V::Count>;
   static constexpr int N = V::kPack;
 
   template <class Warp>
@@ -83,8 +88,8 @@ class LoopKernel {
     }
   }
 
-  Arguments<V, TensorShare> arguments_;
-  ThreadFinder<Int, Arguments<V, TensorShare>::kTensors, false> threads_;
+  Arguments<V, Share> arguments_;
+  ThreadFinder<Int, Arguments<V, Share>::kTensors, false> threads_;
 };
 
 }  // namespace ropewalk::detail

@@ -13,8 +13,8 @@ namespace {
 constexpr std::uint32_t kMostLoopingGroups = 1U << 14;
 constexpr std::uint32_t kLongestRun = 16;
 
-Share<> share_of(const Plan& plan, const Tensor& tensor, const KernelChoice& choice,
-                 std::uint32_t warp) {
+Share share_of(const Plan& plan, const Tensor& tensor, const KernelChoice& choice,
+               std::uint32_t warp) {
   const std::uint32_t units = units_in(tensor.head, choice.pack_bytes / size_of(plan.type));
   if (choice.mapping == Mapping::loops) {
     return {Divisor(std::min(std::bit_ceil(units), warp)),
@@ -29,7 +29,7 @@ std::uint32_t lay_out(ThreadOrder& order, int tensors, std::uint32_t step) {
   std::uint32_t working = 0;
   order.run_threads = 0;
   for (int i = 0; i < tensors; ++i) {
-    const Share<>& share = order.shares[i];
+    const Share& share = order.shares[i];
     const std::uint32_t threads = order.run_tokens * share.groups * share.lanes.value();
     order.begins[i] = order.run_threads;
     order.run_threads += divide_up(threads, step) * step;
@@ -43,6 +43,8 @@ std::uint32_t lay_out(ThreadOrder& order, int tensors, std::uint32_t step) {
 ThreadOrder order_threads(const Plan& plan, const KernelChoice& choice, std::uint32_t warp) {
   ThreadOrder order;
   const bool has_runs = choice.grain == Grain::several_heads;
+  order.along_tokens = choice.mapping == Mapping::channels && !has_runs &&
+                       choice.pack_bytes == size_of(plan.type) && has_transposed_rows(plan);
   bool needs_whole_warps = has_runs;
   for (int i = 0; i < plan.tensor_count; ++i) {
     order.shares[i] = share_of(plan, plan.tensors[i], choice, warp);

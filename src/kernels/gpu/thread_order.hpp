@@ -10,23 +10,18 @@ namespace ropewalk::detail {
 
 /// The threads that serve one tensor of one token: `groups` groups of `lanes`. Group g takes heads
 /// g, g + groups, and so on.
-template <class Count = std::uint32_t>
 struct Share {
   Divisor lanes;
-  Count groups = 0;
-  Count heads = 0;
-
-  template <class Other>
-  operator Share<Other>() const {  // NOLINT(google-explicit-constructor)
-    return {lanes, static_cast<Other>(groups), static_cast<Other>(heads)};
-  }
+  std::uint32_t groups = 0;
+  std::uint32_t heads = 0;
 };
 
 struct ThreadOrder {
+  bool along_tokens = false;  ///< Tokens go fastest instead, for a short call with transposed rows.
   std::uint32_t run_tokens = 1;
   std::uint32_t run_threads = 0;
   std::uint32_t begins[kMaxTensors] = {};  ///< Each tensor's first thread in a run.
-  Share<> shares[kMaxTensors];
+  Share shares[kMaxTensors];
 };
 
 ThreadOrder order_threads(const Plan& plan, const KernelChoice& choice, std::uint32_t warp);
@@ -42,12 +37,14 @@ struct Work {
 };
 
 /// A ThreadOrder as a kernel reads it, for the tokens of one launch.
-template <class Int, int Tensors, bool HasRuns>
+template <class Int, int Tensors, bool HasRuns, bool MayGoAlongTokens = false>
 class ThreadFinder {
  public:
   ThreadFinder(const ThreadOrder& order, int tensors, std::int64_t first_token,
                std::uint32_t tokens)
-      : first_token_(static_cast<Int>(first_token)), run_threads_(order.run_threads) {
+      : first_token_(static_cast<Int>(first_token)),
+        run_threads_(order.along_tokens ? tokens : order.run_threads),
+        along_tokens_(maybe<MayGoAlongTokens>(order.along_tokens)) {
     for (int i = 0; i < Tensors; ++i) {
       if (i > 0) later_begins_[i - 1] = i < tensors ? order.begins[i] : UINT32_MAX;
       if constexpr (HasRuns) {
@@ -64,6 +61,12 @@ class ThreadFinder {
   ROPEWALK_FUNCTION Work<Int> find(std::uint32_t thread, [[maybe_unused]] const Warp& warp,
                                    const ShareOf& share_of) const {
     auto [token, offset] = run_threads_.divide(thread);
+    if constexpr (MayGoAlongTokens) {
+      if (along_tokens_) {
+        offset = token;
+        token = run_threads_.divide(thread).remainder;
+      }
+    }
     int tensor = 0;
     std::uint32_t begin = 0;
     ROPEWALK_UNROLL
@@ -100,6 +103,7 @@ class ThreadFinder {
   Divisor run_threads_;
   std::uint32_t later_begins_[Tensors - 1];
   Maybe<HasRuns, Runs> runs_;
+  Maybe<MayGoAlongTokens, bool> along_tokens_;
 };
 
 }  // namespace ropewalk::detail

@@ -3,87 +3,110 @@
 #include <cstdint>
 
 #include "kernels/gpu/arguments.hpp"
-#include "kernels/gpu/tile_order.hpp"
+#include "kernels/gpu/tile_scratch.hpp"
 
 namespace ropewalk::detail {
 
 /// The mapping for contiguous tokens: LayoutLeft, and x-packed or transposed pages in a prefill.
-/// A team's threads are ordered as the source lies. What goes to a destination that lies the other
-/// way passes through scratch memory first, so both sides are moved in whole sectors.
+/// A thread takes one unit through its steps. A side whose elements run along the tokens passes
+/// through scratch memory, so that it too is moved in whole sectors.
 template <class V>
 class TileKernel {
   using T = typename V::Element;
   using Int = typename V::Int;
   using Slot = typename V::Slot;
+  using Packs = typename V::Packs;
   using Steps = TensorSteps<V>;
   static constexpr int N = V::kPack;
 
  public:
   struct Scratch {
-    alignas(16) Bits<T, N> packs[2][kTileThreads];
-    Real<T> partials[2 * kTileThreads];
+    ScratchTile<T, N> input;
+    ScratchTile<T, N> output;
+    Real<T> squares[V::kNormalises ? 3 * kTileThreads : 1];
     Slot slots[kTileThreads];
     bool is_live[kTileThreads];
+    bool has_whole_strips;
   };
 
   TileKernel(const Plan& plan, const Tiling* tilings, std::int64_t first_token,
              std::uint32_t tokens)
-      : arguments_(plan, tilings), first_token_(static_cast<Int>(first_token)), tokens_(tokens) {}
+      : first_token_(static_cast<Int>(first_token)), tokens_(tokens), arguments_(plan, tilings) {}
 
   template <class Member, class Report>
   ROPEWALK_FUNCTION void run(const Member& member, Scratch& scratch, const Report& report) const {
-    int tensor = 0;
-    auto team = static_cast<std::uint32_t>(member.league_rank());
-    while (team >= arguments_.parts[tensor].division.teams) {
-      team -= arguments_.parts[tensor++].division.teams;
-    }
-    const auto& [steps, tiling] = arguments_.parts[tensor];
-    const Tile tile = tile_of(team, tiling);
-    const Place own = place_of(member, tile, steps, tiling.source_along_tokens);
+    const Tile tile = tile_of(member);
+    const Steps& steps = arguments_.parts[tile.tensor].steps;
+    const Tiling& tiling = arguments_.parts[tile.tensor].division;
+    const bool transposes = tiling.input_is_transposed || tiling.transposed_outputs != 0;
+    const Place own = place_of(tile, along_channels(tile));
+    const auto reader_with = [&](bool strips) {
+      return tiling.input_is_transposed
+                 ? place_of(tile, along_tokens(tile, strips && tiling.input_has_strips))
+                 : own;
+    };
+
+    arguments_.wait_if_overlapped();
+    const auto indices = arguments_.lookups.fetch(own.token);
+    Place reader = reader_with(tile.first_token + (1U << tile.row_bits) <= tokens_);
+    Packs next{};
+    if constexpr (!V::kGathers) next = read(steps, reader, tile.first_head, scratch);
 
     typename LookupsFor<V>::Found found;
-    const bool is_good = !arguments_.lookups.find(own.token, found);
+    const bool is_good = !arguments_.lookups.resolve(own.token, indices, found);
     const bool is_live = own.has_token && is_good && !(V::kGathers && found.slot.is_padding());
-    if (tiling.crosswise != 0 && own.column == 0) {
-      scratch.slots[own.row] = found.slot;
-      scratch.is_live[own.row] = is_live;
-    }
-    const bool works = is_live && own.has_unit;
     [[maybe_unused]] Turn<T, N> turn;
     if constexpr (V::kRotates) {
       const auto& angles = arguments_.angles;
-      if (works && own.unit.rotates) turn = angles.turn(angles.fetch(found.position, own.unit));
+      if (is_live && own.unit.rotates) turn = angles.turn(angles.fetch(found.position, own.unit));
     }
+    const bool needs_runs =
+        V::kGathers ? tiling.input_is_transposed : (tiling.transposed_outputs & kToCache) != 0;
+    const bool has_strips =
+        share_tokens(member, own.cell, found.slot, is_live, needs_runs, scratch);
+    if constexpr (V::kGathers) {
+      reader = reader_with(has_strips);
+      next = read(steps, reader, tile.first_head, scratch);
+    }
+    const Writer direct = writer_at(steps, own, tiling.direct_outputs, scratch);
+    const Writer transposed = writer_at(
+        steps, place_of(tile, along_tokens(tile, has_strips && tiling.outputs_have_strips)),
+        tiling.transposed_outputs, scratch);
 
+    ROPEWALK_NO_UNROLL
     for (std::uint32_t head = tile.first_head; head < tile.end_head; ++head) {
-      const Row<Int> row{own.token, head, found.slot};
-      typename V::Packs packs{};
-      float scale = 1;
-      if (works) {
-        packs = steps.load(row, own.unit);
-        scale = steps.load_scale(row);
-      }
-      if constexpr (V::kGathers) packs = steps.decode(packs, scale);
+      Packs packs = next;
+      if (tiling.input_is_transposed) scratch.input.put(reader.cell, tile.column_bits, packs);
+      if (head + 1 < tile.end_head) next = read(steps, reader, head + 1, scratch);
+      if (transposes) member.team_barrier();
+      if (tiling.input_is_transposed) packs = scratch.input.take(own.cell, tile.column_bits);
+
       if constexpr (V::kNormalises && N > 1) {
-        if (steps.is_normalised()) packs = normalise(member, scratch, steps, tile, own, packs);
+        if (steps.is_normalised()) packs = normalise(member, steps, tile, own, packs, scratch);
       }
       if constexpr (V::kRotates) {
-        if (works && own.unit.rotates)
+        if (is_live && own.unit.rotates)
           packs = rotate<T, N>(packs, turn, arguments_.angles.interleaved);
       }
-      if (works) steps.store(row, own.unit, packs, scale, kToBoth & ~tiling.crosswise);
-      if (tiling.crosswise != 0) store_crosswise(member, scratch, tensor, tile, own, head, packs);
+
+      if (direct.to != 0) write(steps, direct, head, packs);
+      if (tiling.transposed_outputs != 0) scratch.output.put(own.cell, tile.column_bits, packs);
+      if (transposes) member.team_barrier();
+      if (transposed.to != 0)
+        write(steps, transposed, head,
+              scratch.output.take(transposed.place.cell, tile.column_bits));
     }
 
-    if (ROPEWALK_RARELY(!is_good) && own.has_token && own.column == 0 &&
-        (tensor | tile.first_head | tile.first_unit) == 0) {
+    if (ROPEWALK_RARELY(!is_good) && own.has_token && own.cell.column == 0 &&
+        (tile.tensor | tile.first_head | tile.first_unit) == 0) {
       report(arguments_.status, own.token, arguments_.lookups.fault_of(own.token));
     }
   }
 
  private:
-  /// Its rows are tokens and its columns are units.
   struct Tile {
+    std::uint32_t thread;
+    int tensor;
     std::uint32_t row_bits;
     std::uint32_t column_bits;
     std::uint32_t first_token;
@@ -92,95 +115,135 @@ class TileKernel {
     std::uint32_t end_head;
   };
 
-  /// A thread's cell of the tile. Beyond the tensor's edge it has token 0 or unit 0 of the tile.
+  /// Where a cell lies in the tensor. Beyond the tensor's edge it has the tile's first token or
+  /// unit.
   struct Place {
-    std::uint32_t row;
-    std::uint32_t column;
-    std::uint32_t cell;  ///< In scratch memory, where neither order of threads meets in a bank.
+    Cell cell;
     bool has_token;
     bool has_unit;
     Int token;
     Unit unit;
   };
 
-  static constexpr std::uint32_t kThreadBits = 8;
-  static_assert(kTileThreads == 1U << kThreadBits);
+  struct Writer {
+    Place place;
+    Slot slot;
+    unsigned to;  ///< Destinations.
+  };
 
-  ROPEWALK_FUNCTION static Tile tile_of(std::uint32_t team, const Tiling& tiling) {
+  template <class Member>
+  [[nodiscard]] ROPEWALK_FUNCTION Tile tile_of(const Member& member) const {
+    int tensor = 0;
+    auto team = static_cast<std::uint32_t>(member.league_rank());
+    while (team >= arguments_.parts[tensor].division.teams) {
+      team -= arguments_.parts[tensor++].division.teams;
+    }
+    const Tiling& tiling = arguments_.parts[tensor].division;
     const auto [rest, part_of_head] = tiling.tiles_in_a_head.divide(team);
     const auto [slower, faster] = tiling.faster.divide(rest);
-    const std::uint32_t row_bits = kThreadBits - tiling.unit_bits;
+    const std::uint32_t row_bits = kTileThreadBits - tiling.column_bits;
     const std::uint32_t first_head =
-        (tiling.source_along_tokens ? slower : faster) * tiling.heads_in_a_group;
+        (tiling.input_is_transposed ? slower : faster) * tiling.heads_in_a_group;
     const std::uint32_t end_head = first_head + tiling.heads_in_a_group;
-    return {row_bits,
-            tiling.unit_bits,
-            (tiling.source_along_tokens ? faster : slower) << row_bits,
-            part_of_head << tiling.unit_bits,
-            first_head,
-            end_head < tiling.heads ? end_head : tiling.heads};
+    return {.thread = static_cast<std::uint32_t>(member.team_rank()),
+            .tensor = tensor,
+            .row_bits = row_bits,
+            .column_bits = tiling.column_bits,
+            .first_token = (tiling.input_is_transposed ? faster : slower) << row_bits,
+            .first_unit = part_of_head << tiling.column_bits,
+            .first_head = first_head,
+            .end_head = end_head < tiling.heads ? end_head : tiling.heads};
+  }
+
+  ROPEWALK_FUNCTION static Cell along_channels(const Tile& tile) {
+    return {tile.thread >> tile.column_bits, tile.thread & ((1U << tile.column_bits) - 1)};
+  }
+
+  ROPEWALK_FUNCTION static Cell along_tokens(const Tile& tile, bool has_strips) {
+    const std::uint32_t first = has_strips ? tile.thread * N : tile.thread;
+    return {first & ((1U << tile.row_bits) - 1), tile.thread >> tile.row_bits, has_strips,
+            has_strips ? (first >> tile.row_bits) % N : 0};
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Place place_of(const Tile& tile, const Cell& cell) const {
+    const auto units = arguments_.parts[tile.tensor].steps.units();
+    const bool has_token = tile.first_token + cell.row < tokens_;
+    const bool has_unit = tile.first_unit + cell.column < units.count();
+    Unit unit =
+        units.at(tile.first_unit + (has_unit ? cell.column : 0), arguments_.angles.interleaved);
+    unit.first = arch::kept(unit.first + cell.channel);
+    unit.second = arch::kept(unit.second + cell.channel);
+    return {cell, has_token, has_unit,
+            arch::kept(first_token_ + tile.first_token + (has_token ? cell.row : 0)), unit};
+  }
+
+  /// Tells the team each token's slot. Returns whether every strip is live, and with `needs_runs`
+  /// also has aligned, neighbouring slots.
+  template <class Member>
+  ROPEWALK_FUNCTION static bool share_tokens(const Member& member, const Cell& own,
+                                             const Slot& slot, bool is_live, bool needs_runs,
+                                             Scratch& scratch) {
+    if (own.column == 0) {
+      scratch.slots[own.row] = slot;
+      scratch.is_live[own.row] = is_live;
+    }
+    if (member.team_rank() == 0) scratch.has_whole_strips = true;
+    member.team_barrier();
+    const Slot& first = scratch.slots[own.row / N * N];
+    const bool is_in_run = slot.page == first.page && first.offset % N == 0 &&
+                           slot.offset == first.offset + own.row % N;
+    if (!is_live || (needs_runs && !is_in_run)) scratch.has_whole_strips = false;
+    member.team_barrier();
+    return scratch.has_whole_strips;
+  }
+
+  ROPEWALK_FUNCTION static Packs read(const Steps& steps, const Place& place, std::uint32_t head,
+                                      const Scratch& scratch) {
+    if constexpr (V::kGathers) {
+      if (!scratch.is_live[place.cell.row]) return Packs{};
+      const Row<Int> row{place.token, head, scratch.slots[place.cell.row]};
+      return steps.decode(steps.load(row, place.unit, place.cell.has_strips),
+                          steps.load_scale(row));
+    } else {
+      return steps.load({place.token, head, {}}, place.unit, place.cell.has_strips);
+    }
+  }
+
+  ROPEWALK_FUNCTION static Writer writer_at(const Steps& steps, const Place& place, unsigned wanted,
+                                            const Scratch& scratch) {
+    const Slot slot = scratch.slots[place.cell.row];
+    const bool stores = place.has_unit && scratch.is_live[place.cell.row];
+    return {place, slot, arch::kept(stores ? wanted & steps.destinations(slot, place.unit) : 0)};
+  }
+
+  ROPEWALK_FUNCTION static void write(const Steps& steps, const Writer& writer, std::uint32_t head,
+                                      const Packs& packs) {
+    const Row<Int> row{writer.place.token, head, writer.slot};
+    steps.store(row, writer.to, writer.place.unit, packs, V::kGathers ? 1 : steps.load_scale(row),
+                writer.place.cell.has_strips);
   }
 
   template <class Member>
-  ROPEWALK_FUNCTION Place place_of(const Member& member, const Tile& tile, const Steps& steps,
-                                   bool along_tokens) const {
-    const auto rank = static_cast<std::uint32_t>(member.team_rank());
-    const std::uint32_t last_column = (1U << tile.column_bits) - 1;
-    const std::uint32_t row =
-        along_tokens ? rank & ((1U << tile.row_bits) - 1) : rank >> tile.column_bits;
-    const std::uint32_t column = along_tokens ? rank >> tile.row_bits : rank & last_column;
-    const bool has_token = tile.first_token + row < tokens_;
-    const bool has_unit = tile.first_unit + column < steps.units().count();
-    return {
-        row,
-        column,
-        row << tile.column_bits | ((row ^ column) & last_column),
-        has_token,
-        has_unit,
-        first_token_ + tile.first_token + (has_token ? row : 0),
-        steps.units().at(tile.first_unit + (has_unit ? column : 0), arguments_.angles.interleaved)};
-  }
-
-  template <class Member>
-  ROPEWALK_FUNCTION static typename V::Packs normalise(const Member& member, Scratch& scratch,
-                                                       const Steps& steps, const Tile& tile,
-                                                       const Place& own,
-                                                       const typename V::Packs& packs) {
-    const auto sum_of = [&](std::uint32_t pack) -> Real<T>& {
-      return scratch.partials[pack << tile.row_bits | own.row];
-    };
+  ROPEWALK_FUNCTION static Packs normalise(const Member& member, const Steps& steps,
+                                           const Tile& tile, const Place& own, const Packs& packs,
+                                           Scratch& scratch) {
+    Real<T>* of_pack = scratch.squares + own.cell.row * ((2U << tile.column_bits) + 1);
     const auto weights = steps.load_weights(own.unit);
     const auto squares = Steps::squares_of(packs);
     member.team_barrier();
     if (own.has_unit) {
-      sum_of(own.unit.first / N) = squares.first;
-      sum_of(own.unit.second / N) = squares.second;
+      of_pack[own.unit.first / N] = squares.first;
+      of_pack[own.unit.second / N] = squares.second;
     }
     member.team_barrier();
     const Real<T> sum = pairwise_sum<2 * kMostUnitsInATile>(
-        0, steps.units().width() / N, [&](std::uint32_t pack) { return sum_of(pack); });
+        0, steps.units().width() / N, [&](std::uint32_t pack) { return of_pack[pack]; });
     return Steps::normalised(packs, steps.norm_factor(sum), steps.gains(weights));
   }
 
-  template <class Member>
-  ROPEWALK_FUNCTION void store_crosswise(const Member& member, Scratch& scratch, int tensor,
-                                         const Tile& tile, const Place& own, std::uint32_t head,
-                                         const typename V::Packs& packs) const {
-    const auto& [steps, tiling] = arguments_.parts[tensor];
-    member.team_barrier();
-    scratch.packs[0][own.cell] = packs.first;
-    scratch.packs[1][own.cell] = packs.second;
-    member.team_barrier();
-    const Place other = place_of(member, tile, steps, !tiling.source_along_tokens);
-    if (!other.has_unit || !scratch.is_live[other.row]) return;
-    const Row<Int> row{other.token, head, scratch.slots[other.row]};
-    steps.store(row, other.unit, {scratch.packs[0][other.cell], scratch.packs[1][other.cell]},
-                V::kGathers ? 1 : steps.load_scale(row), tiling.crosswise);
-  }
-
-  Arguments<V, Tiling> arguments_;
   Int first_token_;
   std::uint32_t tokens_;
+  Arguments<V, Tiling> arguments_;
 };
 
 }  // namespace ropewalk::detail

@@ -66,6 +66,7 @@ ROPEWALK_FUNCTION void store(void* address, const Value& value, bool evict_first
 
 #undef ROPEWALK_EITHER
 
+// Not ld.global.nc, which the assembler may move to before wait_for_kernel_before().
 template <class Value>
 ROPEWALK_FUNCTION Value load_read_only(const void* address) {
   if constexpr (sizeof(Value) >= 16) {
@@ -73,22 +74,33 @@ ROPEWALK_FUNCTION Value load_read_only(const void* address) {
     ROPEWALK_UNROLL
     for (unsigned i = 0; i < sizeof(Value) / 16; ++i) {
       auto& [x, y, z, w] = parts.at[i];
-      asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+      asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
                    : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
                    : "l"(static_cast<const uint4*>(address) + i));
     }
     return bit_cast<Value>(parts);
   } else if constexpr (sizeof(Value) == 8) {
     std::uint64_t bits;
-    asm volatile("ld.global.nc.u64 %0, [%1];" : "=l"(bits) : "l"(address));
+    asm volatile("ld.global.u64 %0, [%1];" : "=l"(bits) : "l"(address));
     return bit_cast<Value>(bits);
   } else if constexpr (sizeof(Value) == 4) {
     std::uint32_t bits;
-    asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(bits) : "l"(address));
+    asm volatile("ld.global.u32 %0, [%1];" : "=r"(bits) : "l"(address));
     return bit_cast<Value>(bits);
   } else {
-    return bit_cast<Value>(__ldg(static_cast<const std::uint16_t*>(address)));
+    return load<Value>(address, false);
   }
+}
+
+ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+ROPEWALK_FUNCTION void wait_for_kernel_before() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
 }
 
 template <class T>

@@ -12,7 +12,8 @@
 // portable_launch.hpp on CUDA. All that ropewalk assumes of Kokkos's internals is here.
 
 // In these versions a RangePolicy of less than 2^31 items gives each a thread of its own, and
-// neighbouring items are the lanes of a warp. That is up to 0.3 us faster than a TeamPolicy. The
+// neighbouring items are the lanes of a warp. That is up to 0.3 us faster than a TeamPolicy, which
+// likewise gives each team a block of its own. The
 // test CudaLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if it stops being true.
 #if KOKKOS_VERSION >= 40700 && KOKKOS_VERSION < 50300 && \
     !defined(KOKKOS_IMPL_DEBUG_CUDA_SERIAL_EXECUTION) && !defined(ROPEWALK_PORTABLE_LAUNCH)
@@ -57,11 +58,27 @@ void guard_first_launch(const Device& exec, const Launch& launch) {
   }
 }
 
+/// Kokkos loops over a thread's items, and the compiler would keep registers for a next turn.
+template <class Functor>
+struct Once {
+  Functor functor;
+
+  template <class... Where>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(Where&&... where) const {
+    functor(where...);
+#if defined(__CUDA_ARCH__) && defined(ROPEWALK_RANGE_IS_WARPS)
+    asm volatile("exit;");
+    __builtin_unreachable();
+#endif
+  }
+};
+
 template <std::uint32_t Threads, class Scratch, class Functor>
 void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
                    const Functor& functor) {
-  guard_first_launch(
-      exec, [&] { portable::for_each_team<Threads, Scratch>(exec, label, teams, functor); });
+  guard_first_launch(exec, [&] {
+    portable::for_each_team<Threads, Scratch>(exec, label, teams, Once<Functor>{functor});
+  });
 }
 
 #ifdef ROPEWALK_RANGE_IS_WARPS
@@ -88,11 +105,6 @@ struct AsWarps {
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::uint32_t thread) const {
     functor(thread, Warp{thread});
-    // Kokkos loops over a thread's items, and the compiler would keep registers for a next turn.
-#ifdef __CUDA_ARCH__
-    asm volatile("exit;");
-    __builtin_unreachable();
-#endif
   }
 };
 #endif
@@ -105,7 +117,7 @@ void for_each_thread(const Device& exec, const std::string& label, std::uint32_t
     using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
                                        Kokkos::LaunchBounds<HasSmallBlocks ? kWarpSize : 128>,
                                        portable::LightWeight>;
-    Kokkos::parallel_for(label, Policy(exec, 0, threads), AsWarps<Functor>{functor});
+    Kokkos::parallel_for(label, Policy(exec, 0, threads), AsWarps<Once<Functor>>{{functor}});
 #else
     portable::for_each_thread<HasSmallBlocks>(exec, label, threads, functor);
 #endif

@@ -4,6 +4,7 @@
 
 #ifdef KOKKOS_ENABLE_CUDA
 #include "ropewalk/detail/arch/cuda_launch.hpp"
+#include "ropewalk/detail/arch/cuda_overlap.hpp"
 #endif
 
 // `gpu_backend` launches kernels on the default execution space.

@@ -45,6 +45,13 @@ ROPEWALK_FUNCTION void store(void* address, const Value& value, bool evict_first
   memcpy(address, &value, sizeof(Value));
 }
 
+/// A value that the compiler is to keep in a register, and not work out again in a loop.
+ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) { return value; }
+
+/// In an overlapped launch, returns once the kernel before has ended and its writes can be seen.
+/// The kernel after may then start in its turn.
+ROPEWALK_FUNCTION void wait_for_kernel_before() {}
+
 template <class T>
 ROPEWALK_FUNCTION Real<T> widen_one(T element) {
   return element;

@@ -29,8 +29,8 @@ struct WithScratch {
 template <std::uint32_t Threads, class Scratch, class Functor>
 void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
                    const Functor& functor) {
-  Kokkos::TeamPolicy<Device, Kokkos::LaunchBounds<Threads>, LightWeight> policy(
-      exec, static_cast<int>(teams), Threads);
+  Kokkos::TeamPolicy<Device, Kokkos::LaunchBounds<Threads, (Threads > 32 ? 3 : 0)>, LightWeight>
+      policy(exec, static_cast<int>(teams), Threads);
   policy.set_scratch_size(0, Kokkos::PerTeam(sizeof(Scratch) + alignof(Scratch)));
   Kokkos::parallel_for(label, policy, WithScratch<Scratch, Functor>{functor});
 }
@@ -79,6 +79,12 @@ void for_each_thread(const Device& exec, const std::string& label, std::uint32_t
                      const Functor& functor) {
   for_each_team<kWarpSize, Mailboxes>(exec, label, (threads + kWarpSize - 1) / kWarpSize,
                                       AsWarps<Functor>{functor, threads});
+}
+
+/// Lets the kernel that launch() adds start before the one before it has ended, where that can be.
+template <class Launch>
+void launch_overlapped(const Device& /*exec*/, const Launch& launch) {
+  launch();
 }
 
 /// Whether a pointer is known to be in the memory of another GPU than the instance's.

@@ -40,8 +40,10 @@ ROPEWALK_FUNCTION Two<Bits<T, N>> dequantise(const Two<Bits<Fp8, N>>& bytes, Typ
       Two<Reals<T, N>>{convert<Real<T>>(x.first) * factor, convert<Real<T>>(x.second) * factor});
 }
 
-/// NaN compares false, so as `value` it is passed over.
+/// A NaN as `value` is passed over.
 ROPEWALK_FUNCTION float larger_magnitude(float so_far, float value) {
+  if constexpr (ROPEWALK_ON_GPU) return fmaxf(so_far, fabsf(value));
+  // A CPU has no such instruction, and its compiler can vectorise this.
   return std::fabs(value) > so_far ? std::fabs(value) : so_far;
 }
 

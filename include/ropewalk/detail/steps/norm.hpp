@@ -76,13 +76,19 @@ template <class E, int N, class Load>
 ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t width, const Load& load) {
   constexpr int packs = kColumns<E> / N;
   Elements<Pack<E, N>, packs> sums{};
-  for (std::uint32_t line = 0; line < width; line += 2 * kColumns<E>) {
+  const auto add_two_lines = [&](std::uint32_t line, const auto& load_or_zero) {
     for (int i = 0; i < packs; ++i) {
-      const std::uint32_t channel = line + i * N;
-      const auto upper = channel < width ? load(channel) : Pack<E, N>{};
-      const auto lower = channel + kColumns<E> < width ? load(channel + kColumns<E>) : Pack<E, N>{};
+      const auto upper = load_or_zero(line + i * N);
+      const auto lower = load_or_zero(line + i * N + kColumns<E>);
       sums.at[i] = sums.at[i] + multiply_add(lower, lower, upper * upper);
     }
+  };
+  const std::uint32_t rest = width - width % (2 * kColumns<E>);
+  for (std::uint32_t line = 0; line < rest; line += 2 * kColumns<E>) add_two_lines(line, load);
+  if (ROPEWALK_RARELY(rest < width)) {
+    add_two_lines(rest, [&](std::uint32_t channel) {
+      return channel < width ? load(channel) : Pack<E, N>{};
+    });
   }
   for (int half = packs / 2; half > 0; half /= 2) {
     for (int i = 0; i < half; ++i) sums.at[i] = sums.at[i] + sums.at[i + half];

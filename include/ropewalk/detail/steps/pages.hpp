@@ -75,10 +75,20 @@ struct PagedView {
     return view;
   }
 
-  /// The channels from `channel` to the end of its chunk.
-  [[nodiscard]] ROPEWALK_FUNCTION auto from(const BasicSlot<Int>& slot, std::uint32_t head,
+  using Head = StridedView<E, 1, Int, IsContiguous>;
+
+  [[nodiscard]] ROPEWALK_FUNCTION Head head_at(const BasicSlot<Int>& slot,
+                                               std::uint32_t head) const {
+    return first_chunk[slot.page][slot.offset][head];
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Head from(const BasicSlot<Int>& slot, std::uint32_t head,
                                             std::uint32_t channel) const {
-    const auto row = first_chunk[slot.page][slot.offset][head];
+    return from(head_at(slot, head), channel);
+  }
+
+  /// The channels from `channel` to the end of its chunk.
+  [[nodiscard]] ROPEWALK_FUNCTION Head from(const Head& row, std::uint32_t channel) const {
     if constexpr (IsContiguous) {
       return row.from(channel);
     } else {

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <algorithm>
+#include <cstddef>
+
+#include "ropewalk/detail/arch/portable_launch.hpp"
+
+// Programmatic dependent launch. Kokkos has no switch for it, but while a stream is captured into a
+// graph, the edge to the next kernel can be changed before a plain parallel_for adds that kernel.
+namespace ropewalk::detail::cuda {
+
+#if CUDART_VERSION >= 12030 && defined(__CUDA_ARCH_LIST__)
+/// Code for an older GPU also runs on a newer one, and would not wait there.
+inline constexpr bool kKernelsCanWait = std::min({__CUDA_ARCH_LIST__}) >= 900;
+
+/// The node that the stream's next one will follow, if that is a single kernel.
+inline cudaGraphNode_t captured_kernel_before(cudaStream_t stream) {
+#if CUDART_VERSION < 13000
+  const auto cudaStreamGetCaptureInfo = cudaStreamGetCaptureInfo_v3;
+#endif
+  cudaStreamCaptureStatus status{};
+  const cudaGraphNode_t* nodes = nullptr;
+  const cudaGraphEdgeData* edges = nullptr;
+  std::size_t count = 0;
+  cudaGraphNodeType type{};
+  const bool follows_a_kernel = cudaStreamGetCaptureInfo(stream, &status, nullptr, nullptr, &nodes,
+                                                         &edges, &count) == cudaSuccess &&
+                                status == cudaStreamCaptureStatusActive && count == 1 &&
+                                cudaGraphNodeGetType(nodes[0], &type) == cudaSuccess &&
+                                type == cudaGraphNodeTypeKernel;
+  return follows_a_kernel ? nodes[0] : nullptr;
+}
+
+inline void follow(cudaStream_t stream, cudaGraphNode_t node, const cudaGraphEdgeData& edge) {
+#if CUDART_VERSION < 13000
+  const auto cudaStreamUpdateCaptureDependencies = cudaStreamUpdateCaptureDependencies_v2;
+#endif
+  // If this fails, the edge stays an ordinary one.
+  cudaStreamUpdateCaptureDependencies(stream, &node, &edge, 1, cudaStreamSetCaptureDependencies);
+}
+
+/// launch() adds one kernel, which must call arch::wait_for_kernel_before().
+template <class Launch>
+void launch_overlapped(const Kokkos::Cuda& exec, const Launch& launch) {
+  const cudaStream_t stream = exec.cuda_stream();
+  const cudaGraphNode_t before = kKernelsCanWait ? captured_kernel_before(stream) : nullptr;
+  if (before == nullptr) return launch();
+  cudaGraphEdgeData edge{};
+  edge.from_port = cudaGraphKernelNodePortProgrammatic;
+  edge.type = cudaGraphDependencyTypeProgrammatic;
+  follow(stream, before, edge);
+  try {
+    launch();
+  } catch (...) {
+    // The caller's next kernel would not wait.
+    follow(stream, before, {});
+    throw;
+  }
+}
+#else
+using portable::launch_overlapped;
+#endif
+
+}  // namespace ropewalk::detail::cuda
