@@ -8,9 +8,13 @@ namespace ropewalk {
 /// of a short call's time. It applies in a CUDA graph from sm_90 on, and never changes a result.
 enum class Overlap : std::uint8_t {
   off,
-  on,           ///< The kernel waits for that one before it reads anything.
-  early_loads,  ///< The caller promises that the kernel before writes none of the call's indices,
-                ///< angles, weights or given scales, so these may be read before the wait.
+
+  /// The kernel waits for that one before it reads anything, and then lets its own successor start.
+  on,
+
+  /// It may read its indices, angles, weights and given scales before the wait. The caller promises
+  /// that no kernel which may still be running writes them.
+  early_loads,
 };
 
 inline constexpr Overlap kDefaultOverlap = Overlap::on;

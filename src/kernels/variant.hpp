@@ -7,8 +7,8 @@
 
 #include "plan/plan.hpp"
 
-// The kernels are compiled in variants, along independent axes. On each axis the last value serves
-// every call, and the others leave out code, which saves latency and registers.
+// The kernels are compiled in variants, along independent axes. On each axis the value `any` serves
+// every write, and the others leave out code, which saves latency and registers.
 namespace ropewalk::detail {
 
 /// The middle values are for plain rotations: one position for each token, and heads whose rotated

@@ -76,6 +76,7 @@ struct Nothing {
 template <class T>
 void GpuKernels<T>::launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
                            Plan& plan) {
+  if (plan.overlap != Overlap::off && !gpu_backend::can_overlap(exec)) plan.overlap = Overlap::off;
   launch_on_gpu<T>(KokkosGpu{exec, label, plan.overlap}, plan);
 }
 

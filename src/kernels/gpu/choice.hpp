@@ -91,7 +91,7 @@ constexpr bool is_light(const KernelChoice& choice) {
 }
 
 /// The variant that is compiled for a choice. Where a variant of its own would gain little, an axis
-/// moves to its last value, which serves every call.
+/// moves to `any`.
 constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   auto& [mapping, pack_bytes, angles, cache, steps, grain] = choice;
   pack_bytes = compiled_pack_bytes(element_size, mapping, pack_bytes);
@@ -105,11 +105,11 @@ constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   // Only 16-bit types have every value of every axis. One general axis costs most of what two do.
   if (element_size == 4 && rotates && angles != AngleAxis::float_table) angles = AngleAxis::any;
   if (angles == AngleAxis::computed && cache == CacheAxis::any) angles = AngleAxis::any;
+  if (steps == StepAxis::norm && element_size != 2) steps = StepAxis::any;
   if (cache == CacheAxis::none && steps == StepAxis::any && rotates) cache = CacheAxis::simple;
   if (cache == CacheAxis::simple && (angles == AngleAxis::any || element_size != 2))
     cache = CacheAxis::any;
-  const bool has_norm_alone =
-      element_size == 2 && cache != CacheAxis::any && (rotates || cache == CacheAxis::none);
+  const bool has_norm_alone = cache == CacheAxis::none || (cache == CacheAxis::simple && rotates);
   if (steps == StepAxis::norm && !has_norm_alone) steps = StepAxis::any;
   if (!gathers && (mapping == Mapping::loops || pack_bytes == element_size)) steps = StepAxis::any;
 

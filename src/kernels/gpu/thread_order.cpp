@@ -51,10 +51,9 @@ ThreadOrder order_threads(const Plan& plan, const KernelChoice& choice, std::uin
     needs_whole_warps = needs_whole_warps || reduces(plan, plan.tensors[i]);
   }
   // A run grows until few of its threads are idle.
-  while (lay_out(order, plan.tensor_count, needs_whole_warps ? warp : 1) <
-             0.97 * order.run_threads &&
-         has_runs && order.run_tokens < kLongestRun) {
-    order.run_tokens *= 2;
+  for (;; order.run_tokens *= 2) {
+    const std::uint32_t working = lay_out(order, plan.tensor_count, needs_whole_warps ? warp : 1);
+    if (!has_runs || order.run_tokens == kLongestRun || working >= 0.97 * order.run_threads) break;
   }
   return order;
 }

@@ -7,7 +7,7 @@
 
 namespace ropewalk::detail {
 
-/// The mapping for contiguous tokens: LayoutLeft, and x-packed or transposed pages in a prefill.
+/// The mapping for contiguous tokens: LayoutLeft, and transposed pages in a prefill.
 /// A thread takes one unit through its steps. A side whose elements run along the tokens passes
 /// through scratch memory, so that it too is moved in whole sectors.
 template <class V>
@@ -42,7 +42,7 @@ class TileKernel {
     const Place own = place_of(tile, along_channels(tile));
     const auto reader_with = [&](bool strips) {
       return tiling.input_is_transposed
-                 ? place_of(tile, along_tokens(tile, strips && tiling.input_has_strips))
+                 ? place_of(tile, along_tokens(tile, strips && tiling.input_allows_strips))
                  : own;
     };
 
@@ -62,15 +62,15 @@ class TileKernel {
     }
     const bool needs_runs =
         V::kGathers ? tiling.input_is_transposed : (tiling.transposed_outputs & kToCache) != 0;
-    const bool has_strips =
+    const bool has_whole_strips =
         share_tokens(member, own.cell, found.slot, is_live, needs_runs, scratch);
     if constexpr (V::kGathers) {
-      reader = reader_with(has_strips);
+      reader = reader_with(has_whole_strips);
       next = read(steps, reader, tile.first_head, scratch);
     }
     const Writer direct = writer_at(steps, own, tiling.direct_outputs, scratch);
     const Writer transposed = writer_at(
-        steps, place_of(tile, along_tokens(tile, has_strips && tiling.outputs_have_strips)),
+        steps, place_of(tile, along_tokens(tile, has_whole_strips && tiling.outputs_allow_strips)),
         tiling.transposed_outputs, scratch);
 
     ROPEWALK_NO_UNROLL

@@ -25,8 +25,8 @@ struct Tiling {
   unsigned transposed_outputs = 0;  ///< The Destinations whose elements run along the tokens.
   unsigned direct_outputs = 0;      ///< The others.
   bool input_is_transposed = false;
-  bool input_has_strips = false;  ///< They are aligned, so one access can move each.
-  bool outputs_have_strips = false;
+  bool input_allows_strips = false;  ///< They are aligned, so one access can move each.
+  bool outputs_allow_strips = false;
 };
 
 Tiling tiling_of(const Plan& plan, const Tensor& tensor, int pack, std::uint32_t tokens,

@@ -14,6 +14,12 @@ namespace ropewalk::detail::cuda {
 /// Code for an older GPU also runs on a newer one, and would not wait there.
 inline constexpr bool kKernelsCanWait = std::min({__CUDA_ARCH_LIST__}) >= 900;
 
+/// A failure only costs the overlap, so the caller is not to find it as the thread's last error.
+inline bool succeeded(cudaError_t result) {
+  if (result != cudaSuccess) cudaGetLastError();
+  return result == cudaSuccess;
+}
+
 /// The node that the stream's next one will follow, if that is a single kernel.
 inline cudaGraphNode_t captured_kernel_before(cudaStream_t stream) {
 #if CUDART_VERSION < 13000
@@ -24,10 +30,10 @@ inline cudaGraphNode_t captured_kernel_before(cudaStream_t stream) {
   const cudaGraphEdgeData* edges = nullptr;
   std::size_t count = 0;
   cudaGraphNodeType type{};
-  const bool follows_a_kernel = cudaStreamGetCaptureInfo(stream, &status, nullptr, nullptr, &nodes,
-                                                         &edges, &count) == cudaSuccess &&
+  const bool follows_a_kernel = succeeded(cudaStreamGetCaptureInfo(
+                                    stream, &status, nullptr, nullptr, &nodes, &edges, &count)) &&
                                 status == cudaStreamCaptureStatusActive && count == 1 &&
-                                cudaGraphNodeGetType(nodes[0], &type) == cudaSuccess &&
+                                succeeded(cudaGraphNodeGetType(nodes[0], &type)) &&
                                 type == cudaGraphNodeTypeKernel;
   return follows_a_kernel ? nodes[0] : nullptr;
 }
@@ -36,8 +42,12 @@ inline void follow(cudaStream_t stream, cudaGraphNode_t node, const cudaGraphEdg
 #if CUDART_VERSION < 13000
   const auto cudaStreamUpdateCaptureDependencies = cudaStreamUpdateCaptureDependencies_v2;
 #endif
-  // If this fails, the edge stays an ordinary one.
-  cudaStreamUpdateCaptureDependencies(stream, &node, &edge, 1, cudaStreamSetCaptureDependencies);
+  succeeded(cudaStreamUpdateCaptureDependencies(stream, &node, &edge, 1,
+                                                cudaStreamSetCaptureDependencies));
+}
+
+inline bool can_overlap(const Kokkos::Cuda& exec) {
+  return kKernelsCanWait && captured_kernel_before(exec.cuda_stream()) != nullptr;
 }
 
 /// launch() adds one kernel, which must call arch::wait_for_kernel_before().
@@ -59,6 +69,7 @@ void launch_overlapped(const Kokkos::Cuda& exec, const Launch& launch) {
   }
 }
 #else
+using portable::can_overlap;
 using portable::launch_overlapped;
 #endif
 

@@ -81,6 +81,8 @@ void for_each_thread(const Device& exec, const std::string& label, std::uint32_t
                                       AsWarps<Functor>{functor, threads});
 }
 
+inline bool can_overlap(const Device& /*exec*/) { return false; }
+
 /// Lets the kernel that launch() adds start before the one before it has ended, where that can be.
 template <class Launch>
 void launch_overlapped(const Device& /*exec*/, const Launch& launch) {
