@@ -52,19 +52,22 @@ struct Operands {
   using Rows = Kokkos::View<bfloat16***, Kokkos::LayoutStride, Cuda>;
 
   Setting setting;
-  Dense<bfloat16**, Cuda> qkv{"qkv", 3, setting.tokens * 4 * setting.width};
-  Dense<bfloat16*****, Cuda> pages{"pages", 2, kRows / 16, 16, 4, setting.width};
-  Dense<int*, Cuda> positions{"positions", setting.tokens};
-  Dense<int*, Cuda> slots{"slots", setting.tokens};
-  Dense<float*, Cuda> weights{"weights", setting.width};
+  std::size_t token_count = setting.tokens;
+  std::size_t head_size = setting.width;
+  Dense<bfloat16**, Cuda> qkv{"qkv", 3, token_count * 4 * head_size};
+  Dense<bfloat16*****, Cuda> pages{"pages", 2, kRows / 16, 16, 4, head_size};
+  Dense<int*, Cuda> positions{"positions", token_count};
+  Dense<int*, Cuda> slots{"slots", token_count};
+  Dense<float*, Cuda> weights{"weights", head_size};
   Dense<int, Cuda> round{"round"};
   Dense<std::uint64_t*, Cuda> checksums{"checksums", kReplays + 1};
 
   [[nodiscard]] Rows rows(int which, int tokens) const {
     const int all = setting.tokens, width = setting.width;
-    return {qkv.data() + which * qkv.extent(1),
-            setting.is_layout_left ? Kokkos::LayoutStride(tokens, 1, 4, all, width, 4 * all)
-                                   : Kokkos::LayoutStride(tokens, 4 * width, 4, width, width, 1)};
+    return Rows{qkv.data() + which * qkv.extent(1),
+                setting.is_layout_left
+                    ? Kokkos::LayoutStride(tokens, 1, 4, all, width, 4 * all)
+                    : Kokkos::LayoutStride(tokens, 4 * width, 4, width, width, 1)};
   }
 
   KOKKOS_FUNCTION bfloat16& cached(int i) const {
@@ -238,7 +241,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Setting{.name = "AfterAMemcpy", .between = Between::a_memcpy},
                     Setting{.name = "AfterTwoStreams", .between = Between::a_second_stream},
                     Setting{.name = "AfterNoTokens", .between = Between::a_call_of_no_tokens}),
-    [](const auto& info) { return std::string(info.param.name); });
+    [](const auto& given) { return std::string(given.param.name); });
 
 // Shows that the kernels above do run side by side, so that a missing wait would be noticed.
 TEST(CudaEarlyLoads, ABrokenPromiseChangesTheResult) {
