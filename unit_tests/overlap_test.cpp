@@ -84,8 +84,10 @@ struct SlowWriter {
 
   KOKKOS_FUNCTION void operator()(int i) const {
     if (x.setting.neighbours_overlap) detail::arch::wait_for_kernel_before();
+    // A large kernel's successor can only start beside its last threads.
+    [[maybe_unused]] const bool dawdles = i < 4096 || i + 4096U >= x.qkv.size();
     KOKKOS_IF_ON_DEVICE(
-        (for (const auto start = clock64(); i < 4096 && clock64() - start < 40'000;){}))
+        (for (const auto start = clock64(); dawdles && clock64() - start < 40'000;){}))
     const int round = x.round();
     x.qkv.data()[i] = static_cast<float>((i + 7 * round) % 61 - 30);
     if (x.setting.gathers) x.pages.data()[i % x.pages.size()] = static_cast<float>(round % 61);

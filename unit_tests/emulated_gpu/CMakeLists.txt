@@ -16,12 +16,14 @@ add_executable(ropewalk_emulated_tests)
 target_link_libraries(ropewalk_emulated_tests PRIVATE ropewalk_emulated_launch ${kernels}
                       ropewalk_scenario_tests ropewalk_test_backends)
 
-# The lanes of a warp, and the threads that the GPU runs at once.
-foreach(gpu "16;8" "32;8" "32;262144" "64;64")
+# The lanes of a warp, and the threads that the GPU runs at once. The 16-bit types have the same
+# variants, so each run leaves one of them out.
+foreach(gpu "16;8;float16" "32;8;bfloat16" "32;262144;float16" "64;64;float16")
   list(GET gpu 0 lanes)
   list(GET gpu 1 threads)
+  list(GET gpu 2 left_out)
   set(name unit_emulated_gpu_${lanes}_lanes_${threads}_threads)
-  add_test(NAME ${name} COMMAND ropewalk_emulated_tests --gtest_filter=*/*)
+  add_test(NAME ${name} COMMAND ropewalk_emulated_tests --gtest_filter=*/*:-*_${left_out})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
     "ROPEWALK_EMULATED_LANES=${lanes};ROPEWALK_EMULATED_THREADS=${threads}")
 endforeach()

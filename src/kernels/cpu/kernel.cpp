@@ -54,7 +54,8 @@ class Token {
         reader.fetch(found.position, Units<N>(rotary).at(index, rotation_->interleaved)));
   }
 
-  [[nodiscard]] __attribute__((noinline, cold)) Turn<T, N> read_again(std::uint32_t index) const {
+  [[nodiscard]] __attribute__((noinline, cold, flatten)) Turn<T, N> read_again(
+      std::uint32_t index) const {
     return read(AnyAngles<T, N, std::int64_t>(*rotation_), index);
   }
 
@@ -205,7 +206,7 @@ ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& t
 }
 
 template <class T, int N>
-Fault run_token(const CpuJob& job, std::int64_t number) {
+__attribute__((flatten)) Fault run_token(const CpuJob& job, std::int64_t number) {
   const Plan& plan = job.plan;
   Token<T, N> token;
   token.number = number;
