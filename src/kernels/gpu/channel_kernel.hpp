@@ -191,7 +191,8 @@ class ChannelKernel {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool gather(const Work<Int>& work) const {
-    const auto& [steps, share] = arguments_.parts[work.tensor];
+    const Steps& steps = arguments_.parts[work.tensor].steps;
+    const Share& share = arguments_.parts[work.tensor].division;
     const Unit unit = steps.units().at(work.lane, false);
     Batch batch = batch_of(work, share);
     arguments_.wait_if_overlapped();

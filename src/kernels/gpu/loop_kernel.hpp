@@ -21,7 +21,8 @@ class LoopKernel {
   ROPEWALK_FUNCTION void run(std::uint32_t thread, const Warp& warp, const Report& report) const {
     const Work<Int> work = threads_.find(
         thread, warp, [&](int i) -> const Share& { return arguments_.parts[i].division; });
-    const auto& [steps, share] = arguments_.parts[work.tensor];
+    const TensorSteps<V>& steps = arguments_.parts[work.tensor].steps;
+    const Share& share = arguments_.parts[work.tensor].division;
     arguments_.wait_if_overlapped();
     typename LookupsFor<V>::Found found;
     // A warp that reduces has one token, so all of it leaves together.
