@@ -1,4 +1,5 @@
-add_library(ropewalk angles/tables.cpp checks/devices.cpp runtime/launch.cpp runtime/status.cpp)
+add_library(ropewalk angles/tables.cpp checks/devices.cpp runtime/download.cpp runtime/launch.cpp
+                     runtime/status.cpp)
 add_library(ropewalk::ropewalk ALIAS ropewalk)
 target_include_directories(ropewalk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
@@ -29,8 +30,8 @@ ropewalk_add_host_part(ropewalk_planning
   kernels/cpu/job.cpp kernels/cpu/large_stores.cpp
   kernels/gpu/choice.cpp kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
-  operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp operations/rope.cpp
-  plan/packs.cpp)
+  operations/check_slots.cpp operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp
+  operations/rope.cpp plan/packs.cpp)
 
 ropewalk_add_host_part(ropewalk_config
   config/lenient_json.cpp config/model_config.cpp config/model_types.cpp config/scaling_keys.cpp

@@ -21,8 +21,8 @@ target_link_libraries(ropewalk_test_backends PUBLIC ropewalk::ropewalk ropewalk_
 
 add_library(ropewalk_view_tests OBJECT
   accuracy_test.cpp conversion_test.cpp cuda_test.cpp device_functions_test.cpp
-  known_values_test.cpp large_test.cpp launch_test.cpp many_tokens_test.cpp overlap_test.cpp
-  real_models_test.cpp refusal_test.cpp)
+  indices_test.cpp known_values_test.cpp large_test.cpp launch_test.cpp many_tokens_test.cpp
+  overlap_test.cpp real_models_test.cpp refusal_test.cpp)
 target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
                                           PRIVATE nlohmann_json::nlohmann_json)
 
@@ -35,7 +35,7 @@ add_test(NAME unit_properties COMMAND ropewalk_tests --gtest_filter=Property*)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   foreach(set portable avx2)
     add_test(NAME unit_up_to_${set}
-             COMMAND ropewalk_tests --gtest_filter=Conversions*:Accuracy*:Property*:-*Cuda*)
+             COMMAND ropewalk_tests --gtest_filter=Conversions*:Accuracy*:KnownValues*:Property*:-*Cuda*)
     set_tests_properties(unit_up_to_${set} PROPERTIES ENVIRONMENT ROPEWALK_MAX_CPU_ISA=${set})
   endforeach()
   # The linker could pick a shared function's AVX-512 copy for a CPU that lacks it.

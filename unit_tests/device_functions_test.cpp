@@ -123,9 +123,9 @@ TYPED_TEST(DeviceFunctions, NormAndRotationHaveTheBitsOfApplyRope) {
 }
 
 /// Token 1 is padding. The write goes by slot numbers, and the read by a block table.
-template <class Exec>
+template <class Exec, class T>
 struct MoveRow {
-  device::CacheRows<bfloat16> rows;
+  device::CacheRows<T> rows;
   bool writes;
   Dense<std::int64_t*, Exec> slots = indices<Exec>({9, -1, 2});
   Dense<int**, Exec> table = filled<int**, Exec>({0, 2, 1, -1, 1, 0}, kTokens, 2);
@@ -143,33 +143,33 @@ struct MoveRow {
 };
 
 /// make_cache(bytes) lays a cache of 3 pages of 4 slots over zeroed bytes.
-template <class Exec, class MakeCache>
+template <class Exec, class T = bfloat16, class MakeCache>
 void expect_the_host_calls_bytes(int heads, int key_width, int value_width,
                                  const MakeCache& make_cache) {
   const Exec exec;
-  const auto k = varied<bfloat16***, Exec>(1, kTokens, heads, key_width);
-  const auto v = varied<bfloat16***, Exec>(2, kTokens, heads, value_width);
+  const auto k = varied<T***, Exec>(1, kTokens, heads, key_width);
+  const auto v = varied<T***, Exec>(2, kTokens, heads, value_width);
   const auto slots = indices<Exec>({9, -1, 2});
   const Dense<std::uint8_t*, Exec> expected("expected", 8192);
-  const auto expected_v = varied<bfloat16***, Exec>(3, kTokens, heads, value_width);
-  const auto expected_k = varied<bfloat16***, Exec>(4, kTokens, heads, key_width);
+  const auto expected_v = varied<T***, Exec>(3, kTokens, heads, value_width);
+  const auto expected_k = varied<T***, Exec>(4, kTokens, heads, key_width);
   write_kv_cache(exec, k, v, make_cache(expected.data()), slot_mapping(slots));
   gather_kv_cache(exec, expected_k, expected_v, make_cache(expected.data()), slot_mapping(slots));
 
   for (const bool by_teams : {false, true}) {
     const Dense<std::uint8_t*, Exec> memory("memory", 8192);
-    const auto keys = device::keys_of<bfloat16>(exec, make_cache(memory.data()));
-    const auto values = device::values_of<bfloat16>(exec, make_cache(memory.data()));
+    const auto keys = device::keys_of<T>(exec, make_cache(memory.data()));
+    const auto values = device::values_of<T>(exec, make_cache(memory.data()));
     EXPECT_EQ(values.heads(), heads);
     EXPECT_EQ(values.width(), value_width);
-    for_each_head<Exec>(by_teams, k, MoveRow<Exec>{keys, true});
-    for_each_head<Exec>(by_teams, v, MoveRow<Exec>{values, true});
+    for_each_head<Exec>(by_teams, k, MoveRow<Exec, T>{keys, true});
+    for_each_head<Exec>(by_teams, v, MoveRow<Exec, T>{values, true});
     EXPECT_TRUE(bytes_of(memory) == bytes_of(expected));
 
-    const auto found_v = varied<bfloat16***, Exec>(3, kTokens, heads, value_width);
-    const auto found_k = varied<bfloat16***, Exec>(4, kTokens, heads, key_width);
-    for_each_head<Exec>(by_teams, found_k, MoveRow<Exec>{keys, false});
-    for_each_head<Exec>(by_teams, found_v, MoveRow<Exec>{values, false});
+    const auto found_v = varied<T***, Exec>(3, kTokens, heads, value_width);
+    const auto found_k = varied<T***, Exec>(4, kTokens, heads, key_width);
+    for_each_head<Exec>(by_teams, found_k, MoveRow<Exec, T>{keys, false});
+    for_each_head<Exec>(by_teams, found_v, MoveRow<Exec, T>{values, false});
     EXPECT_TRUE(bytes_of(found_k) == bytes_of(expected_k));
     EXPECT_TRUE(bytes_of(found_v) == bytes_of(expected_v));
   }
@@ -191,11 +191,17 @@ TYPED_TEST(DeviceFunctions, RowsHaveTheBytesOfTheHostCallsInEveryLayout) {
   expect_the_host_calls_bytes<Exec>(kHeads, 32, 24, [&](std::uint8_t* bytes) {
     return paged_cache(
         nhd_pages(scaled(over<float8_e4m3****, Exec>(bytes, 3, 4, kHeads, 32), scales)),
-        hnd_pages(over<float8_e5m2****, Exec>(bytes + 4096, 3, kHeads, 4, 24)));
+        hnd_pages(scaled(over<float8_e5m2****, Exec>(bytes + 4096, 3, kHeads, 4, 24), 0.3)));
   });
-  expect_the_host_calls_bytes<Exec>(1, 64, 512, [](std::uint8_t* bytes) {
-    return deepseek_fp8_cache(over<std::uint8_t***, Exec>(bytes, 3, 4, 656));
+  expect_the_host_calls_bytes<Exec, float>(kHeads, 32, 24, [](std::uint8_t* bytes) {
+    return paged_cache(nhd_pages(over<float16****, Exec>(bytes, 3, 4, kHeads, 32)),
+                       hnd_pages(over<bfloat16****, Exec>(bytes + 4096, 3, kHeads, 4, 24)));
   });
+  for (const bool is_power_of_two : {false, true}) {
+    expect_the_host_calls_bytes<Exec>(1, 64, 512, [&](std::uint8_t* bytes) {
+      return deepseek_fp8_cache(over<std::uint8_t***, Exec>(bytes, 3, 4, 656), {is_power_of_two});
+    });
+  }
 }
 
 TYPED_TEST(DeviceFunctions, ACacheOfAnotherTypeIsRefused) {
@@ -225,6 +231,8 @@ TEST(DeviceFunctionsDeathTest, ABadIndexOrExtentIsNeverFollowed) {
   EXPECT_DEATH(device::slot_at(keys, 8), "slot is outside the cache");
   EXPECT_DEATH(device::slot_at(keys, pages, 0, 4), "outside the block table");
   EXPECT_DEATH(device::slot_at(keys, pages, 0, 3), "page is outside the cache");
+  EXPECT_DEATH(device::slot_at(keys, filled<std::size_t**, FirstSpace>({0x1p63}, 1, 1), 0, 3),
+               "page is outside the cache");
   EXPECT_DEATH(device::read_row(keys, device::slot_at(keys, 7), 1, row), "no such head");
 }
 

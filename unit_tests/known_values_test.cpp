@@ -1,5 +1,8 @@
 // Small cases whose right values can be worked out on paper.
+#include <array>
+#include <bit>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 
 #include "support/views.hpp"
@@ -133,6 +136,45 @@ TYPED_TEST(KnownValues, NormOfZerosIsZeroUnlessEpsilonIs) {
   EXPECT_THAT(values_of(q), Each(0));
   apply_rms_norm(TypeParam(), q, RmsNorm{.epsilon = 0});
   EXPECT_THAT(values_of(q), Each(testing::IsNan()));
+}
+
+TYPED_TEST(KnownValues, NormOfAWideConstantRowIsOne) {
+  for (const int width : {8192, 1 << 18}) {
+    for (const double value : {0.1, 0.7, 1.3, 3.3}) {
+      const auto q = filled<float***, TypeParam>({value}, 1, 1, width);
+      apply_rms_norm(TypeParam(), q, {.epsilon = 0});
+      EXPECT_NEAR(values_of(q).back(), 1, 4 * 0x1p-23) << width << " channels of " << value;
+    }
+  }
+}
+
+TYPED_TEST(KnownValues, Float32RoundsIntoA16BitCache) {
+  const std::vector<float> values{1 + 0x1p-8F, 1 + 0x3p-8F, 1e5, std::bit_cast<float>(0x7f800001)};
+  const auto k = filled<float***, TypeParam>(values, 1, 1, 32);
+  const Dense<bfloat16****, TypeParam> keys("keys", 1, 1, 1, 32);
+  const Dense<float16****, TypeParam> cached("values", 1, 1, 1, 32);
+  write_kv_cache(TypeParam(), k, k, paged_cache(nhd_pages(keys), nhd_pages(cached)),
+                 slot_mapping(indices<TypeParam>({0})));
+  const auto first_four = [](const auto& view) {
+    std::vector<double> all = values_of(view);
+    all.resize(4);
+    return all;
+  };
+  EXPECT_THAT(first_four(keys), ElementsAre(1, 1 + 0x1p-6, 99840, testing::IsNan()));
+  EXPECT_THAT(first_four(cached), ElementsAre(values[0], values[1], INFINITY, testing::IsNan()));
+}
+
+TYPED_TEST(KnownValues, DeepSeeksScalesCanBePowersOfTwo) {
+  std::vector<double> latent;
+  for (const double largest : {1, 448, -450, 0}) latent.insert(latent.end(), 128, largest);
+  const Dense<std::uint8_t***, TypeParam> entries("entries", 1, 1, 656);
+  write_kv_cache(TypeParam(), filled<bfloat16***, TypeParam>({1}, 1, 1, 64),
+                 filled<bfloat16***, TypeParam>(latent, 1, 1, 512),
+                 deepseek_fp8_cache(entries, {.power_of_two_scales = true}),
+                 slot_mapping(indices<TypeParam>({0})));
+  std::array<float, 4> scales{};
+  std::memcpy(scales.data(), &elements_of(entries).at(512), sizeof(scales));
+  EXPECT_THAT(scales, ElementsAre(0x1p-8, 1, 2, 0x1p-13));
 }
 
 TYPED_TEST(KnownValues, DeepSeeksEntryReadsBack) {

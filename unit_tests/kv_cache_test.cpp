@@ -63,7 +63,8 @@ TEST_P(KvCache, AnyOnePointerOrStrideMayBeOdd) {
 
 TEST_P(KvCache, Fp8WithEveryKindOfScale) {
   for (const Kind fp8 : {Kind::e4m3, Kind::e5m2}) {
-    for (const ScaleKind scales : {ScaleKind::none, ScaleKind::per_tensor, ScaleKind::per_head}) {
+    for (const ScaleKind scales :
+         {ScaleKind::none, ScaleKind::number, ScaleKind::per_tensor, ScaleKind::per_head}) {
       expect_right({.operation = Operation::rope_and_cache,
                     .fp8 = fp8,
                     .fp8_cache = true,
@@ -71,6 +72,20 @@ TEST_P(KvCache, Fp8WithEveryKindOfScale) {
                     .scales = scales});
       expect_right(
           {.operation = Operation::gather, .fp8 = fp8, .fp8_cache = true, .scales = scales});
+    }
+  }
+}
+
+TEST_P(KvCache, Float32GoesIntoEither16BitTypeAndComesBack) {
+  for (const Operation operation : kOperations) {
+    for (const Order order : {Order::nhd, Order::transposed}) {
+      for (const std::uint64_t seed : {1, 2}) {
+        expect_right({.operation = operation,
+                      .half_cache = true,
+                      .seed = seed,
+                      .key_order = order,
+                      .value_order = order});
+      }
     }
   }
 }

@@ -15,7 +15,7 @@ void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
   apply_rope(exec, View<int***>(), angles);
   // error: positions must have rank 1
   table_angles(table, View<int**>());
-  // error: indices must be int32 or int64
+  // error: indices must be integers of 32 or 64 bits
   slot_mapping(View<float*>());
   // error: a table must have rank 2
   table_angles(q, ids);

@@ -50,16 +50,20 @@ TEST_P(Mla, TheWholePrologue) {
 }
 
 TEST_P(Mla, DeepSeeksEntryOf656Bytes) {
-  const Scenario scenario{.operation = Operation::mla,
-                          .kind = std::get<1>(GetParam()),
-                          .value_width = 512,
-                          .interleaved = true,
-                          .has_padding = true,
-                          .fp8_cache = true,
-                          .scales = ScaleKind::deepseek};
-  if (size_of(scenario.kind) == 2) return expect_right(scenario);
-  EXPECT_NE(check(backend(), scenario).failure.find("needs float16 or bfloat16"),
-            std::string::npos);
+  for (const ScaleKind scales : {ScaleKind::deepseek, ScaleKind::deepseek_power_of_two}) {
+    const Scenario scenario{.operation = Operation::mla,
+                            .kind = std::get<1>(GetParam()),
+                            .value_width = 512,
+                            .interleaved = true,
+                            .has_padding = true,
+                            .fp8_cache = true,
+                            .scales = scales};
+    if (scenario.kind != Kind::float64) {
+      expect_right(scenario);
+    } else {
+      EXPECT_NE(check(backend(), scenario).failure.find("needs float64"), std::string::npos);
+    }
+  }
 }
 
 }  // namespace

@@ -117,6 +117,10 @@ TEST_F(Refusal, NormsAndScales) {
   EXPECT_REFUSED("k_norm is set", apply_rope(exec, q, angles, {.k_norm = RmsNorm{}}));
   const Dense<float8_e4m3***, Exec> bytes("bytes", 4, 2, 8);
   EXPECT_REFUSED("it needs 1 or 2", apply_rope(exec, into(scaled(bytes, three), q), angles));
+  for (const double scale : {0.0, 1e-60, 1e60, double{NAN}}) {
+    EXPECT_REFUSED("needs to be finite and not 0",
+                   apply_rope(exec, into(scaled(bytes, scale), q), angles));
+  }
 }
 
 TEST_F(Refusal, Concats) {
@@ -150,8 +154,16 @@ TEST_F(HostIndex, ThrowsBeforeWritingAnything) {
   const auto ones = indices<Host>({1, 1, 1, 1});
   EXPECT_REFUSED("token 3 has page 3",
                  rope_and_cache(exec, q, k, v, angles, cache, block_table(pages, ones)));
-  EXPECT_REFUSED("token 0 has length 0",
-                 rope_and_cache(exec, q, k, v, angles, cache, block_table(pages, late)));
+  EXPECT_REFUSED("token 0 has length -1",
+                 rope_and_cache(exec, q, k, v, angles, cache,
+                                block_table(pages, indices<Host>({-1, 1, 1, 1}))));
+}
+
+TEST_F(HostIndex, APrefillsLengthsMustIncludeItsTokens) {
+  const auto slots =
+      block_table(filled<int**, Host>({0, 1}, 1, 2), indices<Host>({0}), indices<Host>({0, 4}));
+  EXPECT_REFUSED("token 0 has length 0; it must be from 4",
+                 write_kv_cache(exec, k, v, cache, slots));
 }
 
 TEST_F(HostIndex, APositionMayNotRunIntoTheNextAdapter) {

@@ -7,8 +7,8 @@ ROPEWALK_SCENARIO_SUITE(Rope);
 
 TEST_P(Rope, BothPairingsWithEveryAngleSource) {
   for (const bool interleaved : {false, true}) {
-    for (const AngleKind angles :
-         {AngleKind::table, AngleKind::native_table, AngleKind::by_token, AngleKind::computed}) {
+    for (const AngleKind angles : {AngleKind::table, AngleKind::native_table, AngleKind::half_table,
+                                   AngleKind::by_token, AngleKind::computed}) {
       expect_right({.angles = angles, .interleaved = interleaved});
     }
   }

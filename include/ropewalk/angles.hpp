@@ -7,45 +7,51 @@
 namespace ropewalk {
 
 /// Where a rotation gets its cosines and sines. It also sets the rotary width.
-/// An Angles refers to its arguments' memory and does not keep it alive.
+/// Like a View, an Angles shares its arguments' memory and keeps it alive.
 template <class Space>
 class Angles : public detail::opaque::Reference<detail::AngleSource, Space> {};
 
 namespace detail {
 
 template <class View>
-void set_basis(AngleSource& source, const View& table) {
+void set_basis(AngleSource& source, Allocations& allocations, const View& table) {
   static_assert(kRankOf<View> == 2, "ropewalk: a table must have rank 2: [rows, rotary_dim]");
   static_assert(is_activation(kTypeOf<View>),
                 "ropewalk: a table must be float16, bfloat16, float or double");
   source.table = describe(table);
+  share_allocations(allocations, table);
 }
 
 template <class T, class Space>
-void set_basis(AngleSource& source, const StackedTable<T, Space>& stacked) {
-  source.table = describe(Access::description(stacked).table);
+void set_basis(AngleSource& source, Allocations& allocations,
+               const StackedTable<T, Space>& stacked) {
+  set_basis(source, allocations, Access::description(stacked).table);
   source.segment_bounds = describe(Access::description(stacked).bounds);
+  share_allocations(allocations, Access::description(stacked).bounds);
 }
 
 template <class Space>
-void set_basis(AngleSource& source, const PhaseSteps<Space>& steps) {
+void set_basis(AngleSource& source, Allocations& allocations, const PhaseSteps<Space>& steps) {
   source.steps = describe(Access::description(steps));
+  share_allocations(allocations, Access::description(steps));
 }
 
 template <class Basis, class PositionsLike, class... OptionalAdapters>
 auto angles_by_position(const Basis& basis, const PositionsLike& positions,
                         const OptionalAdapters&... adapters) {
-  AngleSource source;
-  set_basis(source, basis);
+  auto angles = make_reference<Angles<CommonSpace<Basis, PositionsLike, OptionalAdapters...>>>(
+      AngleSource{}, positions, adapters...);
+  AngleSource& source = Access::description(angles);
+  set_basis(source, Access::allocations(angles), basis);
   set_positions(source.positions, positions);
   ((source.adapters = Access::description(adapters)), ...);
-  return Access::make<Angles<CommonSpace<Basis, PositionsLike, OptionalAdapters...>>>(source);
+  return angles;
 }
 
 }  // namespace detail
 
-/// Angles from a table of [rows, rotary_dim], cosines then sines, in float32 or the activation
-/// type.
+/// Angles from a table of [rows, rotary_dim], cosines then sines. It may be double only if the
+/// activations are.
 template <class TableView, class PositionsLike>
 auto table_angles(const TableView& table, const PositionsLike& positions) {
   return detail::angles_by_position(table, positions);
@@ -71,12 +77,6 @@ auto computed_angles(const PhaseSteps<StepSpace>& steps, const PositionsLike& po
   return detail::angles_by_position(steps, positions, adapters);
 }
 
-/// A temporary would be gone before the angles are used.
-template <class Space, class... Others>
-void computed_angles(PhaseSteps<Space>&& steps, const Others&... others) = delete;
-template <class T, class Space, class... Others>
-void table_angles(StackedTable<T, Space>&& table, const Others&... others) = delete;
-
 /// Angles that the caller has looked up: `cos` and `sin` are [tokens, rotary_dim / 2].
 template <class Cos, class Sin>
 auto token_angles(const Cos& cos, const Sin& sin) {
@@ -85,7 +85,7 @@ auto token_angles(const Cos& cos, const Sin& sin) {
   detail::AngleSource source;
   source.cos = detail::describe(cos);
   source.sin = detail::describe(sin);
-  return detail::Access::make<Angles<detail::CommonSpace<Cos, Sin>>>(source);
+  return detail::make_reference<Angles<detail::CommonSpace<Cos, Sin>>>(source, cos, sin);
 }
 
 }  // namespace ropewalk

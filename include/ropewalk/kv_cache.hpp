@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "ropewalk/angles.hpp"
 #include "ropewalk/detail/entry_points.hpp"
 #include "ropewalk/operands.hpp"
@@ -40,6 +42,17 @@ void rope_and_cache(const Exec& exec, const Q& q, const K& k, const V& v,
       detail::instance_of(exec), detail::flow_for<Exec>(q), detail::flow_for<Exec>(k),
       detail::input_for<Exec>(v), detail::description_for<Exec>(angles),
       detail::description_for<Exec>(cache), detail::description_for<Exec>(slots), options);
+}
+
+/// For tests and debugging: finds the mistakes that a launch cannot see. It waits for `exec`, and
+/// throws IndexError if two of the first `tokens` tokens have the same slot, if `slots` does not
+/// reach one of them, or if one has a bad index. Padding that is marked as such passes.
+template <class Exec, class CacheSpace, class SlotSpace>
+void check_slots(const Exec& exec, std::int64_t tokens, const PagedCache<CacheSpace>& cache,
+                 const Slots<SlotSpace>& slots) {
+  exec.fence();
+  detail::check_slots(detail::instance_of(exec), tokens, detail::description_for<Exec>(cache),
+                      detail::description_for<Exec>(slots));
 }
 
 }  // namespace ropewalk

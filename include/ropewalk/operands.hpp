@@ -1,14 +1,14 @@
 #pragma once
 
+#include "ropewalk/detail/reference.hpp"
 #include "ropewalk/detail/view_adapter.hpp"
 
 namespace ropewalk {
 namespace detail {
 
 template <class View, class ScaleView>
-struct Scaled {
-  using memory_space = CommonSpace<View, ScaleView>;
-  Output output;
+class Scaled : public opaque::Reference<Output, CommonSpace<View, ScaleView>> {
+  static_assert(is_fp8(kTypeOf<View>), "ropewalk: only fp8 Views take a scale");
 };
 
 template <class Target, class Source>
@@ -25,7 +25,9 @@ struct OutputAdapter : ViewAdapter<View> {
 
 template <class View, class ScaleView>
 struct OutputAdapter<Scaled<View, ScaleView>> : ViewAdapter<View> {
-  static Output output(const Scaled<View, ScaleView>& scaled) { return scaled.output; }
+  static Output output(const Scaled<View, ScaleView>& scaled) {
+    return Access::description(scaled);
+  }
 };
 
 template <class Adapter>
@@ -75,13 +77,20 @@ const Flow& flow_for(const Into<Target, Source>& into) {
 
 /// Gives an fp8 View its scale: a byte holds saturate(value / scale).
 /// `scale` is a float View with one element, or with one for each head.
-template <class View, class ScaleView>
+template <class View, class ScaleView, class = typename ScaleView::memory_space>
 detail::Scaled<View, ScaleView> scaled(const View& view, const ScaleView& scale) {
-  static_assert(detail::is_fp8(detail::kTypeOf<View>), "ropewalk: only fp8 Views take a scale");
   static_assert(
       detail::kTypeOf<ScaleView> == detail::Type::float32 && detail::kRankOf<ScaleView> <= 1,
       "ropewalk: a scale must be a float View of rank 0 or 1");
-  return {{detail::describe(view), detail::describe(scale)}};
+  return detail::make_reference<detail::Scaled<View, ScaleView>>(
+      detail::Output{detail::describe(view), {detail::describe(scale), {}}}, view, scale);
+}
+
+/// The same with one number, which a captured graph keeps as it was at the capture.
+template <class View>
+detail::Scaled<View, View> scaled(const View& view, double scale) {
+  return detail::make_reference<detail::Scaled<View, View>>(
+      detail::Output{detail::describe(view), {{}, scale}}, view);
 }
 
 /// Stands where a call would work in place: it reads `source` and writes `target`.

@@ -6,7 +6,7 @@
 #include "ropewalk/detail/reference.hpp"
 #include "ropewalk/operands.hpp"
 
-// These types refer to their arguments' memory and do not keep it alive. Strides are free, so a
+// Like Views, these types share their arguments' memory and keep it alive. Strides are free, so a
 // subview serves for keys and values that share a buffer. Pass fp8 storage as scaled(view, scale).
 namespace ropewalk {
 
@@ -25,8 +25,8 @@ auto pages_of(const Storage& storage) {
   static_assert(Adapter::kRank == (Order == PageOrder::x_packed ? 5 : 4),
                 "ropewalk: pages must have rank 4, or rank 5 if they are x-packed");
   require_writable<Adapter>();
-  return Access::make<Pages<typename Storage::memory_space>>(
-      page_layout(Order, Adapter::output(storage)));
+  return make_reference<Pages<typename Storage::memory_space>>(
+      page_layout(Order, Adapter::output(storage)), storage);
 }
 
 }  // namespace detail
@@ -57,8 +57,10 @@ auto transposed_pages(const Storage& storage) {
 
 template <class KeySpace, class ValueSpace>
 auto paged_cache(const Pages<KeySpace>& keys, const Pages<ValueSpace>& values) {
-  return detail::Access::make<PagedCache<detail::CommonSpace<Pages<KeySpace>, Pages<ValueSpace>>>>(
-      detail::CacheLayout{detail::Access::description(keys), detail::Access::description(values)});
+  return detail::make_reference<
+      PagedCache<detail::CommonSpace<Pages<KeySpace>, Pages<ValueSpace>>>>(
+      detail::CacheLayout{detail::Access::description(keys), detail::Access::description(values)},
+      keys, values);
 }
 
 /// MLA's cache of [pages, page_size, latent_width + rope], with one head.
@@ -69,19 +71,27 @@ auto mla_cache(const Storage& entries, std::int64_t latent_width) {
   static_assert(Adapter::kRank == 3,
                 "ropewalk: an MLA cache must have rank 3: [pages, page_size, entry]");
   detail::require_writable<Adapter>();
-  return detail::Access::make<PagedCache<typename Storage::memory_space>>(
-      detail::mla_cache_layout(Adapter::output(entries), latent_width));
+  return detail::make_reference<PagedCache<typename Storage::memory_space>>(
+      detail::mla_cache_layout(Adapter::output(entries), latent_width), entries);
 }
+
+struct DeepSeekOptions {
+  /// Rounds each scale up to a power of two, as vLLM does. Blackwell's readers keep only a scale's
+  /// exponent, so they need this.
+  bool power_of_two_scales = false;
+};
 
 /// DeepSeek's MLA cache of [pages, page_size, 656] bytes. An entry holds 512 latent channels in
 /// e4m3, a float scale for each 128 of them, which the write chooses, and 64 of k_rope as `Key`.
 template <class Key = bfloat16, class View>
-auto deepseek_fp8_cache(const View& entries) {
+auto deepseek_fp8_cache(const View& entries, const DeepSeekOptions& options = {}) {
   static_assert(detail::kRankOf<View> == 3 && sizeof(typename View::value_type) == 1,
                 "ropewalk: DeepSeek's cache must be bytes of rank 3: [pages, page_size, 656]");
   detail::require_writable<detail::ViewAdapter<View>>();
-  return detail::Access::make<PagedCache<typename View::memory_space>>(
-      detail::deepseek_fp8_cache_layout(detail::describe(entries), detail::type_of<Key>()));
+  return detail::make_reference<PagedCache<typename View::memory_space>>(
+      detail::deepseek_fp8_cache_layout(detail::describe(entries), detail::type_of<Key>(),
+                                        options.power_of_two_scales),
+      entries);
 }
 
 }  // namespace ropewalk

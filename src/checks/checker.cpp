@@ -18,12 +18,6 @@ void Checker::require_type(Argument argument, Type needed, const char* like) con
          " to match ", like);
 }
 
-void Checker::require_float32_or(Argument argument, Type activations) const {
-  if (argument.array.type == Type::float32 || argument.array.type == activations) return;
-  refuse(argument.name, " has type ", name_of(argument.array.type),
-         "; it needs float32 or the type of the activations, ", name_of(activations));
-}
-
 void Checker::reads(Argument argument) { add_use(argument, false, nullptr); }
 
 void Checker::writes(Argument argument, const Array* same_as) { add_use(argument, true, same_as); }

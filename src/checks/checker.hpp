@@ -41,9 +41,6 @@ class Checker {
 
   void require_type(Argument argument, Type needed, const char* like) const;
 
-  /// The argument must be float32 or `activations`.
-  void require_float32_or(Argument argument, Type activations) const;
-
   /// These note an array's memory, and refuse it if it is out of reach or clashes with another's.
   /// The array must outlive the Checker. An output that is written in place names its input.
   void reads(Argument argument);

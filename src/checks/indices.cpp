@@ -18,11 +18,12 @@ Indices<> use_indices(Checker& check, Argument argument, int rank, const char* s
   check.require_rank(argument, rank, shape);
   const Array& array = argument.array;
   if (!is_index(array.type)) {
-    check.refuse(argument.name, " has type ", name_of(array.type), "; it needs int32 or int64");
+    check.refuse(argument.name, " has type ", name_of(array.type),
+                 "; it needs int32 or int64, signed or not");
   }
   check.reads(argument);
   return {static_cast<const std::int32_t*>(array.data), byte_stride(array, rank - 1),
-          array.type == Type::int64 ? 1U : 0U};
+          static_cast<std::uint16_t>(size_of(array.type) / 8), is_unsigned_index(array.type)};
 }
 
 Indices<> use_token_indices(Checker& check, Argument first, Argument argument) {
@@ -31,14 +32,22 @@ Indices<> use_token_indices(Checker& check, Argument first, Argument argument) {
   return indices;
 }
 
-Sequences<> use_sequences(Checker& check, const Array& cu_seqlens, Argument per_sequence) {
+Sequences<> use_sequences(Checker& check, Argument first, const Array& cu_seqlens,
+                          Argument per_sequence) {
   const Indices<> indices = use_indices(check, {"cu_seqlens", cu_seqlens}, 1, "[sequences + 1]");
   const std::int64_t count = per_sequence.array.extent[0];
   if (cu_seqlens.extent[0] != count + 1) {
     check.refuse("cu_seqlens has ", cu_seqlens.extent[0], " entries; it needs ", count + 1,
                  ", one more than ", per_sequence.name);
   }
-  return {indices, count};
+  return {indices, count, first.array.extent[0]};
+}
+
+void require_angle_type(const Checker& check, Argument angles, Type activations) {
+  const Type type = angles.array.type;
+  if (type == Type::float32 || is_half(type) || type == activations) return;
+  check.refuse(angles.name, " has type ", name_of(type),
+               "; it needs float32, float16 or bfloat16, or float64 if the activations have it");
 }
 
 /// Each of these three returns the number of pairs.
@@ -46,7 +55,7 @@ std::int64_t use_table(Checker& check, Argument first, const AngleSource& angles
                        Rotation& rotation) {
   const Argument table{"the table", angles.table};
   check.require_rank(table, 2, "[rows, rotary_dim]");
-  check.require_float32_or(table, first.array.type);
+  require_angle_type(check, table, first.array.type);
   const std::int64_t pairs = angles.table.extent[1] / 2;
   if (angles.table.extent[1] % 2 != 0) {
     check.refuse("the table has ", angles.table.extent[1],
@@ -56,7 +65,7 @@ std::int64_t use_table(Checker& check, Argument first, const AngleSource& angles
     check.refuse("the table has 0 rows; it needs one for each position");
   }
   check.reads(table);
-  rotation.table_is_float32 = angles.table.type == Type::float32;
+  rotation.table_type = angles.table.type;
   rotation.position_limit = angles.table.extent[0];
   rotation.cos = strided_view_of<const void, 2>(angles.table);
   rotation.sin = strided_view_of<const void, 2>(slice(angles.table, 1, pairs, pairs));
@@ -72,13 +81,13 @@ std::int64_t use_token_angles(Checker& check, Argument first, const AngleSource&
                               Rotation& rotation) {
   for (const Argument& argument : {Argument{"cos", angles.cos}, Argument{"sin", angles.sin}}) {
     check.require_rank(argument, 2, "[tokens, rotary_dim / 2]");
-    check.require_float32_or(argument, first.array.type);
+    require_angle_type(check, argument, first.array.type);
     check.require_type(argument, angles.cos.type, "cos");
     check.require_extent(argument, 0, "tokens", first.array.extent[0], first.name);
     check.require_extent(argument, 1, "columns", angles.cos.extent[1], "cos");
     check.reads(argument);
   }
-  rotation.table_is_float32 = angles.cos.type == Type::float32;
+  rotation.table_type = angles.cos.type;
   rotation.position_limit = angles.cos.extent[0];
   rotation.cos = strided_view_of<const void, 2>(angles.cos);
   rotation.sin = strided_view_of<const void, 2>(angles.sin);
@@ -99,7 +108,7 @@ void use_positions(Checker& check, Argument first, const PositionSource& source,
   if (source.cu_seqlens.is_given()) {
     const Argument starts{"starts", source.starts};
     rotation.starts = use_indices(check, starts, 1, "[sequences]");
-    rotation.ragged = use_sequences(check, source.cu_seqlens, starts);
+    rotation.ragged = use_sequences(check, first, source.cu_seqlens, starts);
   } else if (source.axis_map) {
     const AxisMap& map = *source.axis_map;
     rotation.positions = use_indices(check, ids, 2, "[axes, tokens]");
@@ -200,7 +209,7 @@ void plan_addressing(Checker& check, Argument first, const CacheLayout& cache,
       use_indices(check, entries, 1, addressing.by_block_table ? "[sequences]" : "[tokens]");
   addressing.entry_count = entries.array.extent[0];
   if (slots.cu_seqlens.is_given()) {
-    addressing.ragged = use_sequences(check, slots.cu_seqlens, entries);
+    addressing.ragged = use_sequences(check, first, slots.cu_seqlens, entries);
   } else {
     require_at_most_tokens(check, first, entries);
   }

@@ -15,13 +15,13 @@ namespace ropewalk::detail {
 /// An E for each pair of a unit, from a contiguous row of them.
 template <int N, class E>
 ROPEWALK_FUNCTION Bits<E, N> load_pairs(const E* row, const Unit& unit) {
-  using Half = Bits<E, (N + 1) / 2>;
-  const auto lower = arch::load_read_only<Half>(row + unit.lower_pair);
+  using HalfPack = Bits<E, (N + 1) / 2>;
+  const auto lower = arch::load_read_only<HalfPack>(row + unit.lower_pair);
   if constexpr (N == 1) {
     return lower;
   } else {
     return bit_cast<Bits<E, N>>(
-        Two<Half>{lower, arch::load_read_only<Half>(row + unit.upper_pair)});
+        Two<HalfPack>{lower, arch::load_read_only<HalfPack>(row + unit.upper_pair)});
   }
 }
 
@@ -91,10 +91,10 @@ struct ComputedAngles {
   }
 };
 
-/// Also several axes, adapters, strided tables and the inverse.
+/// Also several axes, adapters, tables of any type and strides, and the inverse.
 template <class T, int N, class Int>
 struct AnyAngles {
-  using Fetched = FloatOr<T, N>;
+  using Fetched = RawReals<T, N>;
 
   std::uint32_t axis_bits[AxisMap::kMaxPairs / 16];
   StridedView<const void, 2, Int> cos;
@@ -103,7 +103,7 @@ struct AnyAngles {
   std::uint32_t pairs;
   bool interleaved;
   bool inverse;
-  bool is_float32;
+  Type type;
   bool by_pair;  ///< Neighbouring pairs may not be neighbours in memory, or share a position.
 
   ROPEWALK_FUNCTION explicit AnyAngles(const Rotation& rotation)
@@ -113,7 +113,7 @@ struct AnyAngles {
         pairs(rotation.pairs),
         interleaved(rotation.interleaved),
         inverse(rotation.inverse),
-        is_float32(steps == nullptr ? rotation.table_is_float32 : sizeof(T) < 8),
+        type(steps != nullptr && sizeof(T) == 8 ? Type::float64 : rotation.table_type),
         by_pair(rotation.axes > 1 || !rotation.table_is_packable) {
     memcpy(axis_bits, rotation.axis_bits, sizeof(axis_bits));
   }
@@ -146,7 +146,7 @@ struct AnyAngles {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& angles) const {
-    Turn<T, N> turn = angles.reals(is_float32);
+    Turn<T, N> turn = widened(angles);
     if (inverse) turn.second = -turn.second;
     return turn;
   }
@@ -160,9 +160,19 @@ struct AnyAngles {
 
   template <class Read>
   ROPEWALK_FUNCTION void look_up(Fetched& angles, const Read& read) const {
-    angles.fill(is_float32, [&]<class E>(E /*type*/) {
-      return Two<Bits<E, N>>{read(cos.template as<const E>()), read(sin.template as<const E>())};
-    });
+    const auto keep = [&]<class E>(E /*of the same size*/) {
+      angles.keep(
+          Two<Bits<E, N>>{read(cos.template as<const E>()), read(sin.template as<const E>())});
+    };
+    if (type == Type::float32) return keep(float{});
+    if (sizeof(T) == 8 && type == Type::float64) return keep(Real<T>{});
+    keep(float16{});
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> widened(const Fetched& angles) const {
+    if (type == Type::float32) return angles.template as<float>();
+    if (sizeof(T) == 8 && type == Type::float64) return angles.template as<Real<T>>();
+    return type == Type::float16 ? angles.template as<float16>() : angles.template as<bfloat16>();
   }
 
   template <class Position>

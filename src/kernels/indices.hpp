@@ -4,17 +4,19 @@
 
 #include "plan/plan.hpp"
 
-// Reading int32 or int64 indices without knowing which at compile time.
+// Reading indices without knowing their type at compile time.
 namespace ropewalk::detail {
 
 template <class Int>
 ROPEWALK_FUNCTION Indices<Int> narrowed(const Indices<>& indices) {
-  return {indices.data, static_cast<Int>(indices.byte_stride), indices.last_word};
+  return {indices.data, static_cast<Int>(indices.byte_stride), indices.last_word,
+          indices.is_unsigned};
 }
 
 template <class Int>
 ROPEWALK_FUNCTION Sequences<Int> narrowed(const Sequences<>& sequences) {
-  return {narrowed<Int>(sequences.cu_seqlens), static_cast<Int>(sequences.count)};
+  return {narrowed<Int>(sequences.cu_seqlens), static_cast<Int>(sequences.count),
+          static_cast<Int>(sequences.tokens)};
 }
 
 /// Another row of indices that have two axes.
@@ -39,9 +41,14 @@ ROPEWALK_FUNCTION FetchedIndex fetch(const Indices<Int>& indices, Int i) {
           arch::load_read_only<std::int32_t>(words + indices.last_word)};
 }
 
+/// An unsigned index is never negative, so one of 2^63 or more is lowered to just below that.
 template <class Int>
 ROPEWALK_FUNCTION std::int64_t value_of(const Indices<Int>& indices, FetchedIndex fetched) {
-  return indices.last_word == 0 ? fetched.first_word : bit_cast<std::int64_t>(fetched);
+  const bool is_wide = indices.last_word != 0;
+  const std::uint32_t upper = is_wide ? fetched.last_word : fetched.first_word >> 31;
+  const std::uint32_t most = indices.is_unsigned ? (is_wide ? INT32_MAX : 0) : UINT32_MAX;
+  return bit_cast<std::int64_t>(
+      FetchedIndex{fetched.first_word, static_cast<std::int32_t>(upper < most ? upper : most)});
 }
 
 template <class Int>
@@ -69,6 +76,19 @@ struct Sequence {
   std::int64_t end;
 };
 
+/// A search reads too few entries to notice that they fall somewhere, so the tokens share out a
+/// check of every sequence.
+template <class Int>
+ROPEWALK_FUNCTION Fault find_negative_length(const Sequences<Int>& sequences, Int token) {
+  ROPEWALK_NO_UNROLL
+  for (Int number = token; number < sequences.count; number += sequences.tokens) {
+    const std::int64_t begin = index_at(sequences.cu_seqlens, number);
+    const std::int64_t end = index_at<Int>(sequences.cu_seqlens, number + 1);
+    if (end < begin) return {IndexKind::length, end < 0 ? end : end - begin, 0, INT64_MAX};
+  }
+  return {};
+}
+
 /// Whatever cu_seqlens holds, the search stays inside it and ends on a sequence around the token,
 /// or on a fault.
 template <class Int>
@@ -76,6 +96,7 @@ ROPEWALK_FUNCTION Fault find_sequence(const Sequences<Int>& sequences, std::int6
                                       Sequence<Int>& found) {
   Int after = sequences.count;
   found = {true, 0, index_at<Int>(sequences.cu_seqlens, 0), index_at(sequences.cu_seqlens, after)};
+  if (const Fault fault = find_negative_length(sequences, static_cast<Int>(token))) return fault;
   if (found.end < 0) return {IndexKind::length, found.end, 0, INT64_MAX};
   found.exists = token < found.end;
   if (!found.exists) return {};

@@ -20,14 +20,14 @@ class SlotMapping {
         page_size_(addressing.page_size) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(Int token) const {
-    if (token >= entry_count_) return {-1, -1};
+    if (token >= entry_count_) return {};
     return detail::fetch(entries_, token);
   }
 
   template <class Position>
-  ROPEWALK_FUNCTION Fault resolve(Int /*token*/, Fetched fetched, const Position& /*position*/,
+  ROPEWALK_FUNCTION Fault resolve(Int token, Fetched fetched, const Position& /*position*/,
                                   Resolved& slot) const {
-    const std::int64_t number = value_of(entries_, fetched);
+    const std::int64_t number = token < entry_count_ ? value_of(entries_, fetched) : -1;
     const std::int64_t slots = slots_;
     slot = page_size_.slot_of(is_below(number, slots) ? number : 0);
     if (!is_below(number, slots)) slot.page = -1;
@@ -74,6 +74,7 @@ class AnySlots : SlotMapping<Int> {
     const std::int64_t length = value_of(this->entries_, fetched);
     const std::int64_t new_tokens = sequence.end - sequence.begin;
     if (length < new_tokens || length > std::int64_t{longest_sequence_}) {
+      if (length == 0 && is_padding(sequence.number)) return {};
       return {IndexKind::length, length, new_tokens, longest_sequence_};
     }
     const Resolved logical = this->page_size_.slot_of(length - (sequence.end - token));
@@ -86,6 +87,13 @@ class AnySlots : SlotMapping<Int> {
   }
 
  private:
+  /// For a sequence of length 0. In a prefill that has given it a page, the length more likely
+  /// leaves out the new tokens by mistake.
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_padding(Int sequence) const {
+    return ragged_.cu_seqlens.data == nullptr || longest_sequence_ == 0 ||
+           index_at<Int>(row_of(table_, sequence, row_stride_), 0) < 0;
+  }
+
   template <class Position>
   ROPEWALK_FUNCTION Fault find_ragged(Int token, [[maybe_unused]] const Position& position,
                                       Sequence<Int>& sequence) const {

@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <cstring>
 
+#include "kernels/norm_step.hpp"
 #include "kernels/unit.hpp"
 #include "kernels/variant.hpp"
 #include "ropewalk/detail/steps/encode.hpp"
-#include "ropewalk/detail/steps/norm.hpp"
 #include "ropewalk/detail/steps/rotate.hpp"
 
 namespace ropewalk::detail {
@@ -26,11 +26,9 @@ struct RowFactors {
   float scale;
 };
 
-enum Destinations : unsigned { kToTarget = 1, kToCache = 2, kToBoth = 3 };
-
 /// A tensor's Views, with their types, and the steps that one unit of it takes in every kernel:
 ///
-///     load -> [normalise] -> [rotate] -> [quantise] -> store to the target and the cache
+///     load -> [normalise] -> [rotate] -> [encode] -> store to the target and the cache
 ///
 /// Each step rounds to T, so a fused call has the bits of the separate ones.
 template <class V>
@@ -58,14 +56,16 @@ class TensorSteps {
       : source_(tensor.source.as<const T, Int, V::kHasContiguousRows>()),
         target_(tensor.target.as<T, Int, V::kHasContiguousRows>()),
         cache_(maybe<V::kHasCache>(tensor.cache.first_chunk.as<T, Int, kHasContiguousCache>())),
-        norm_(maybe<V::kNormalises>(TypedNorm(tensor))),
-        scales_(maybe<V::kHasFp8>(tensor.encoding.scales.as<float, Int>())),
+        norm_(maybe<V::kNormalises>(NormStep<V>(tensor))),
+        scales_(maybe<V::kEncodes>(tensor.encoding.scales.as<float, Int>())),
         chunks_(maybe<!kHasContiguousCache>(tensor.cache.as<T, Int>().chunks)),
         head_(tensor.head),
-        fp8_(tensor.encoding.fp8),
+        scale_(maybe<V::kEncodes>(tensor.encoding.scale)),
+        format_(tensor.encoding.format),
         scale_per_slot_(tensor.encoding.scale_per_slot),
+        power_of_two_scales_(tensor.encoding.power_of_two_scales),
         to_(destinations_of(tensor)),
-        encoded_(fp8_ == Type::none ? 0U : (tensor.has_cache() ? kToCache : kToTarget)),
+        encoded_(!tensor.is_encoded() ? 0U : (tensor.has_cache() ? kToCache : kToTarget)),
         evict_first_(tensor.evict_first) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION auto units() const {
@@ -73,9 +73,11 @@ class TensorSteps {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool is_normalised() const {
-    if constexpr (V::kNormalises) return norm_.enabled;
+    if constexpr (V::kNormalises) return norm_.is_enabled();
     return false;
   }
+
+  [[nodiscard]] ROPEWALK_FUNCTION const auto& norm() const { return norm_; }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool chooses_scales() const {
     if constexpr (V::kChoosesScales) return scale_per_slot_;
@@ -96,7 +98,7 @@ class TensorSteps {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Source& source, bool as_strips = false) const {
-    return load_packs<N>(source.first, source.second, evict_first().source, as_strips);
+    return load_packs<N>(source.first, source.second, evict_first_.source, as_strips);
   }
 
   /// From the source; or in a gather from the cache, still encoded. With `as_strips`, each pack is
@@ -104,10 +106,12 @@ class TensorSteps {
   [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Row<Int>& row, const Unit& unit,
                                              bool as_strips = false) const {
     if constexpr (V::kGathers) {
-      if (!is_quantised()) return load_cached<T>(row, unit, as_strips);
-      const auto bytes = load_cached<Fp8>(row, unit, false);
+      if (!is_encoded()) return load_cached<T>(row, unit, as_strips);
       Packs packs{};
-      memcpy(static_cast<void*>(&packs), &bytes, sizeof(bytes));
+      visit_stored<T>(format_, [&]<class Stored>(Stored /*stored*/) {
+        const auto bits = load_cached<Stored>(row, unit, false);
+        memcpy(static_cast<void*>(&packs), &bits, sizeof(bits));
+      });
       return packs;
     } else {
       return load(source_of(row, unit), as_strips);
@@ -116,56 +120,32 @@ class TensorSteps {
 
   /// The scale that a row is stored with, unless the write itself is to choose one.
   [[nodiscard]] ROPEWALK_FUNCTION float load_scale([[maybe_unused]] const Row<Int>& row) const {
-    if constexpr (V::kHasFp8) {
-      if (scales_.data != nullptr && !chooses_scales()) {
-        const auto scales = V::kGathers ? scales_[row.slot.page][row.slot.offset] : scales_[0][0];
-        return bit_cast<float>(load_read_only<1>(scales.from(row.head)));
-      }
+    if constexpr (V::kEncodes) {
+      if (scales_.data == nullptr || chooses_scales()) return scale_;
+      const auto scales = V::kGathers ? scales_[row.slot.page][row.slot.offset] : scales_[0][0];
+      return bit_cast<float>(load_read_only<1>(scales.from(row.head)));
+    } else {
+      return 1;
     }
-    return 1;
+  }
+
+  /// The scale that the write chooses for a row with this largest magnitude.
+  [[nodiscard]] ROPEWALK_FUNCTION float scale_for(float largest) const {
+    return fitting_scale(largest, power_of_two_scales_);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Packs decode(const Packs& loaded,
                                                [[maybe_unused]] float scale) const {
-    if constexpr (V::kHasFp8) {
-      Two<Bits<Fp8, N>> bytes;
-      memcpy(static_cast<void*>(&bytes), &loaded, sizeof(bytes));
-      if (is_quantised()) return dequantise<T, N>(bytes, fp8_, scale);
+    if constexpr (V::kEncodes) {
+      if (!is_encoded()) return loaded;
+      return visit_stored<T>(format_, [&]<class Stored>(Stored stored) {
+        Two<Bits<Stored, N>> bits;
+        memcpy(static_cast<void*>(&bits), &loaded, sizeof(bits));
+        return detail::decode<T, N>(stored, bits, format_, scale);
+      });
+    } else {
+      return loaded;
     }
-    return loaded;
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION FloatOr<T, N> load_weights(const Unit& unit) const {
-    FloatOr<T, N> weights;
-    weights.fill(norm_.is_float32, [&]<class E>(E /*type*/) {
-      const auto view = norm_.weight.template as<const E, Int, (N > 1)>();
-      const auto ones = narrow<E>(broadcast<N>(Real<E>{1}));
-      if (ROPEWALK_RARELY(view.data == nullptr)) return Two<Bits<E, N>>{ones, ones};
-      return Two<Bits<E, N>>{load_read_only<N>(view.from(unit.first)),
-                             load_read_only<N>(view.from(unit.second))};
-    });
-    return weights;
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(const FloatOr<T, N>& weights) const {
-    const auto [first, second] = weights.reals(norm_.is_float32);
-    return {gains_of(first, norm_.unit_offset), gains_of(second, norm_.unit_offset)};
-  }
-
-  ROPEWALK_FUNCTION static Two<Real<T>> squares_of(const Packs& packs) {
-    const auto x = widen<T>(packs);
-    return {pairwise_squares(x.first), pairwise_squares(x.second)};
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION Real<T> norm_factor(Real<T> sum_of_squares) const {
-    return inverse_rms(sum_of_squares, norm_.inverse_width, norm_.epsilon);
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION static Packs normalised(const Packs& packs, Real<T> factor,
-                                                          const Two<Reals<T, N>>& gains) {
-    const auto x = widen<T>(packs);
-    return narrow<T>(Two<Reals<T, N>>{normalise(x.first, factor, gains.first),
-                                      normalise(x.second, factor, gains.second)});
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION unsigned destinations([[maybe_unused]] const BasicSlot<Int>& slot,
@@ -183,10 +163,12 @@ class TensorSteps {
   ROPEWALK_FUNCTION void store(const Where& where, unsigned to, const Unit& unit,
                                const Packs& packs, [[maybe_unused]] float scale,
                                bool as_strips = false) const {
-    if constexpr (V::kHasFp8 && !V::kGathers) {
+    if constexpr (V::kEncodes && !V::kGathers) {
       store_as<T>(where, to & ~encoded_, unit, packs, as_strips);
-      if ((to & encoded_) != 0)
-        store_as<Fp8>(where, encoded_, unit, quantise<T, N>(packs, fp8_, scale), false);
+      if ((to & encoded_) == 0) return;
+      visit_stored<T>(format_, [&]<class Stored>(Stored stored) {
+        store_as<Stored>(where, encoded_, unit, encode<T, N>(stored, packs, format_, scale), false);
+      });
     } else {
       store_as<T>(where, to, unit, packs, as_strips);
     }
@@ -208,7 +190,7 @@ class TensorSteps {
     Packs packs = load(row, unit);
     if constexpr (V::kGathers) packs = decode(packs, factors.scale);
     if constexpr (V::kNormalises) {
-      if (is_normalised()) packs = normalised(packs, factors.norm, get_gains());
+      if (is_normalised()) packs = norm_.apply(packs, factors.norm, get_gains());
     }
     if constexpr (V::kRotates) {
       if (unit.rotates) packs = rotate<T, N>(packs, get_turn(), interleaved);
@@ -220,33 +202,14 @@ class TensorSteps {
   }
 
  private:
-  struct TypedNorm {
-    StridedView<const void, 1, Int> weight;
-    Real<T> epsilon;
-    Real<T> inverse_width;
-    bool enabled;
-    bool is_float32;
-    bool unit_offset;
-
-    TypedNorm() = default;
-    ROPEWALK_FUNCTION explicit TypedNorm(const Tensor& tensor)
-        : weight(tensor.norm.weight.as<const void, Int>()),
-          epsilon(static_cast<Real<T>>(tensor.norm.epsilon)),
-          inverse_width(static_cast<Real<T>>(1.0 / tensor.head.width)),
-          enabled(tensor.norm.enabled),
-          is_float32(tensor.norm.weight_is_float32),
-          unit_offset(tensor.norm.unit_offset) {}
-  };
-
-  [[nodiscard]] ROPEWALK_FUNCTION bool is_quantised() const {
-    if constexpr (V::kHasFp8) return fp8_ != Type::none;
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_encoded() const {
+    if constexpr (V::kEncodes) return format_ != Type::none;
     return false;
   }
 
   /// Two bits for the rotated channels, and above them two for the rest.
   ROPEWALK_FUNCTION static std::uint8_t destinations_of(const Tensor& tensor) {
-    const unsigned all =
-        (tensor.target.data != nullptr ? kToTarget : 0U) | (tensor.has_cache() ? kToCache : 0U);
+    const unsigned all = tensor.destinations();
     return all | (tensor.target_has_rest ? all & kToCache : all) << 2;
   }
 
@@ -255,16 +218,12 @@ class TensorSteps {
     return {cache_.template as<E>(), chunks_};
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION EvictFirst evict_first() const {
-    return V::kAlwaysEvictsFirst ? EvictFirst{true, true, true} : evict_first_;
-  }
-
   template <class E>
   ROPEWALK_FUNCTION Two<Bits<E, N>> load_cached(const Row<Int>& row, const Unit& unit,
                                                 bool as_strips) const {
     const auto pages = pages_of<const E>();
     return load_packs<N>(pages.from(row.slot, row.head, unit.first),
-                         pages.from(row.slot, row.head, unit.second), evict_first().cache,
+                         pages.from(row.slot, row.head, unit.second), evict_first_.cache,
                          as_strips);
   }
 
@@ -287,28 +246,30 @@ class TensorSteps {
                                   const Two<Bits<E, N>>& packs, bool as_strips) const {
     if ((to & kToTarget) != 0) {
       const auto head = in_target(where).template as<E>();
-      store_packs<N>(head.from(unit.first), head.from(unit.second), packs, evict_first().target,
+      store_packs<N>(head.from(unit.first), head.from(unit.second), packs, evict_first_.target,
                      as_strips);
     }
     if constexpr (kWritesCache) {
       if ((to & kToCache) == 0) return;
       const auto head = in_cache(where).template as<E>();
       store_packs<N>(pages_of<E>().from(head, unit.first), pages_of<E>().from(head, unit.second),
-                     packs, evict_first().cache, as_strips);
+                     packs, evict_first_.cache, as_strips);
     }
   }
 
   StridedView<const T, 3, Int, V::kHasContiguousRows> source_;
   StridedView<T, 3, Int, V::kHasContiguousRows> target_;
   Maybe<V::kHasCache, StridedView<T, 4, Int, kHasContiguousCache>> cache_;
-  Maybe<V::kNormalises, TypedNorm> norm_;
-  Maybe<V::kHasFp8, StridedView<float, 3, Int>> scales_;
+  Maybe<V::kNormalises, NormStep<V>> norm_;
+  Maybe<V::kEncodes, StridedView<float, 3, Int>> scales_;
   Maybe<!kHasContiguousCache, Chunks<Int>> chunks_;
   HeadShape head_;
-  Type fp8_ = Type::none;
+  Maybe<V::kEncodes, float> scale_;
+  Type format_ = Type::none;
   bool scale_per_slot_ = false;
+  bool power_of_two_scales_ = false;
   std::uint8_t to_ = 0;
-  std::uint8_t encoded_ = 0;  ///< The destination that holds fp8, if any does.
+  std::uint8_t encoded_ = 0;  ///< The destination that is encoded, if any is.
   EvictFirst evict_first_;
 };
 

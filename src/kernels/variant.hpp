@@ -30,7 +30,7 @@ enum class CacheAxis {
 enum class StepAxis {
   plain,
   norm,
-  any,     ///< Also fp8.
+  any,     ///< Also encodings.
   gather,  ///< The way back, from a cache of any encoding.
 };
 
@@ -40,8 +40,7 @@ using ForAxis = std::tuple_element_t<static_cast<std::size_t>(Value), std::tuple
 
 /// `Index` is the type of strides and counts. Sources and targets have their channels side by side
 /// if `HasContiguousRows`.
-template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, class Index, bool HasContiguousRows,
-          bool AlwaysEvictsFirst = false>
+template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, class Index, bool HasContiguousRows>
 struct Variant {
   using Element = T;
   using Int = Index;
@@ -54,19 +53,19 @@ struct Variant {
   static constexpr AngleAxis kAngles = A;
   static constexpr CacheAxis kCache = C;
   static constexpr bool kHasContiguousRows = HasContiguousRows;
-  static constexpr bool kAlwaysEvictsFirst = AlwaysEvictsFirst;
   static constexpr bool kRotates = A != AngleAxis::none;
   static constexpr bool kHasPlainHeads = kRotates && A != AngleAxis::any;
   static constexpr bool kHasCache = C != CacheAxis::none;
   static constexpr bool kGathers = S == StepAxis::gather;
   static constexpr bool kNormalises = S == StepAxis::norm || S == StepAxis::any;
-  static constexpr bool kHasFp8 = (S == StepAxis::any || kGathers) && sizeof(T) > 1;
-  static constexpr bool kChoosesScales = S == StepAxis::any && kHasCache && sizeof(T) == 2;
+  static constexpr bool kEncodes = (S == StepAxis::any || kGathers) && sizeof(T) > 1;
+  static constexpr bool kChoosesScales = S == StepAxis::any && kHasCache && sizeof(T) > 1 &&
+                                         sizeof(T) < 8;
 };
 
 inline StepAxis steps_needed(const Plan& plan, const Tensor& tensor) {
   if (plan.gathers) return StepAxis::gather;
-  if (tensor.encoding.fp8 != Type::none) return StepAxis::any;
+  if (tensor.is_encoded()) return StepAxis::any;
   return tensor.norm.enabled ? StepAxis::norm : StepAxis::plain;
 }
 

@@ -67,7 +67,8 @@ CacheLayout mla_cache_layout(const Output& entries, std::int64_t latent_width) {
           {slice(array, 4, 0, latent_width), entries.scale, {}}};
 }
 
-CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type) {
+CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type,
+                                      bool power_of_two_scales) {
   constexpr std::int64_t latent = 512;
   constexpr std::int64_t groups = 4;
   constexpr std::int64_t rope = 64;
@@ -75,7 +76,7 @@ CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type) {
   constexpr std::int64_t entry_bytes = rope_start + rope * 2;
 
   const char* operation = "ropewalk::deepseek_fp8_cache";
-  if (key_type != Type::float16 && key_type != Type::bfloat16) {
+  if (!is_half(key_type)) {
     refuse(operation, "the key type is ", name_of(key_type), "; it needs float16 or bfloat16");
   }
   if (entries.rank != 3 || size_of(entries.type) != 1 || entries.extent[2] != entry_bytes) {
@@ -92,7 +93,8 @@ CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type) {
   return {{arrange(operation, field_of(entries, rope_start, rope, key_type), kOneHead), {}, {}},
           {arrange(operation, field_of(entries, 0, latent, Type::float8_e4m3), kOneHead),
            {},
-           field_of(entries, latent, groups, Type::float32)}};
+           field_of(entries, latent, groups, Type::float32),
+           power_of_two_scales}};
 }
 
 }  // namespace ropewalk::detail

@@ -72,7 +72,11 @@ TensorBuilder& TensorBuilder::normalise(const char* name, const RmsNorm* norm) {
   if (weight.is_given()) {
     check_.require_rank({name, weight}, 1, "[head_size]");
     check_.require_extent({name, weight}, 0, "weights", tensor_.head.width, operand_.name);
-    check_.require_float32_or({name, weight}, operand_.array.type);
+    if (weight.type != Type::float32 && weight.type != operand_.array.type) {
+      check_.refuse(name, " has type ", name_of(weight.type),
+                    "; it needs float32 or the type of the activations, ",
+                    name_of(operand_.array.type));
+    }
     check_.reads({name, weight});
   } else if (norm->unit_offset) {
     check_.refuse(name, " has unit_offset but no weight; it needs a weight to add 1 to");
@@ -123,7 +127,7 @@ TensorBuilder& TensorBuilder::write_if(bool store_k, const char* name, const Out
 }
 
 TensorBuilder& TensorBuilder::cache(const char* name, const PageLayout& pages) {
-  if (tensor_.encoding.fp8 != Type::none) {
+  if (tensor_.is_encoded()) {
     check_.refuse(operand_.name, " goes both to a cache and into fp8; its output needs the type ",
                   name_of(operand_.array.type));
   }
@@ -147,7 +151,7 @@ void TensorBuilder::require_shape_of_operand(Argument argument, std::int64_t hea
                 tensor_.heads, " of ", tensor_.head.width, " to match ", operand_.name);
 }
 
-void TensorBuilder::use_encoding(Argument stored, const Array& scale) {
+void TensorBuilder::use_encoding(Argument stored, const Scale& scale) {
   if (stored.array.type == Type::bits8 && is_activation(operand_.array.type)) {
     check_.refuse(stored.name, " holds plain bytes; to quantise ", operand_.name,
                   ", view them as float8_e4m3 or float8_e5m2");
@@ -158,30 +162,45 @@ void TensorBuilder::use_encoding(Argument stored, const Array& scale) {
     check_.refuse(stored.name, " has a scale, but ", operand_.name, " has its type, ",
                   name_of(stored.array.type), ", and is only copied");
   }
-  tensor_.encoding.fp8 = stored.array.type;
-  if (!scale.is_given()) return;
-  const std::int64_t count = scale.rank == 0 ? 1 : scale.extent[0];
-  if (scale.type != Type::float32 || scale.rank > 1 || (count != 1 && count != tensor_.heads)) {
-    check_.refuse("the scale of ", stored.name, " has ", count, " of ", name_of(scale.type),
-                  " in rank ", scale.rank, "; it needs 1 or ", tensor_.heads,
-                  " of float32 in rank 0 or 1");
+  tensor_.encoding.format = stored.array.type;
+  use_scale(stored.name, scale);
+}
+
+void TensorBuilder::use_scale(const char* name, const Scale& scale) {
+  const auto& [array, number] = scale;
+  if (number) {
+    tensor_.encoding.scale = static_cast<float>(*number);
+    if (std::isfinite(tensor_.encoding.scale) && tensor_.encoding.scale != 0) return;
+    check_.refuse("the scale of ", name, " is ", *number,
+                  "; as a float32 it needs to be finite and not 0");
   }
-  check_.reads({"a scale", scale});
-  tensor_.encoding.scales = strided_view_of<float, 3>(scale);
+  if (!array.is_given()) return;
+  const std::int64_t count = array.rank == 0 ? 1 : array.extent[0];
+  if (array.type != Type::float32 || array.rank > 1 || (count != 1 && count != tensor_.heads)) {
+    check_.refuse("the scale of ", name, " has ", count, " of ", name_of(array.type), " in rank ",
+                  array.rank, "; it needs 1 or ", tensor_.heads, " of float32 in rank 0 or 1");
+  }
+  check_.reads({"a scale", array});
+  tensor_.encoding.scales = strided_view_of<float, 3>(array);
 }
 
 void TensorBuilder::use_pages(Argument pages, const PageLayout& layout) {
   const Array& array = pages.array;
   require_shape_of_operand(pages, array.extent[2], array.extent[3] * array.extent[4]);
-  use_encoding(pages, layout.scale);
+  if (operand_.array.type == Type::float32 && is_half(array.type)) {
+    if (layout.scale.is_given()) check_.refuse(pages.name, " has a scale, which only fp8 takes");
+    tensor_.encoding.format = array.type;
+  } else {
+    use_encoding(pages, layout.scale);
+  }
   if (tensor_.head.width == 0) return;
   tensor_.cache = paged_view_of(layout);
   if (!layout.group_scales.is_given()) return;
 
   // Each group of channels with a scale of its own is treated as a head.
-  if (tensor_.encoding.fp8 == Type::none) {
+  if (!tensor_.is_encoded()) {
     check_.refuse(operand_.name, " has type ", name_of(operand_.array.type), "; ", pages.name,
-                  " chooses its own scales, so it needs float16 or bfloat16");
+                  " chooses its own scales, so it needs float16, bfloat16 or float32");
   }
   tensor_.heads = static_cast<std::uint32_t>(layout.group_scales.extent[2]);
   tensor_.head.width /= tensor_.heads;
@@ -192,6 +211,7 @@ void TensorBuilder::use_pages(Argument pages, const PageLayout& layout) {
   split(tensor_.target, 1);
   split(tensor_.cache.first_chunk, 2);
   tensor_.encoding.scale_per_slot = true;
+  tensor_.encoding.power_of_two_scales = layout.power_of_two_scales;
   tensor_.encoding.scales = strided_view_of<float, 3>(layout.group_scales);
 }
 

@@ -32,7 +32,8 @@ class TensorBuilder {
 
  private:
   void require_shape_of_operand(Argument argument, std::int64_t heads, std::int64_t width) const;
-  void use_encoding(Argument stored, const Array& scale);
+  void use_encoding(Argument stored, const Scale& scale);
+  void use_scale(const char* name, const Scale& scale);
   void use_pages(Argument pages, const PageLayout& layout);
 
   Checker& check_;

@@ -64,7 +64,7 @@ std::int64_t target_size(const Plan& plan, const Tensor& tensor) {
 }  // namespace
 
 std::int64_t stored_size(const Plan& plan, const Tensor& tensor) {
-  return tensor.encoding.fp8 == Type::none ? size_of(plan.type) : 1;
+  return size_of(tensor.is_encoded() ? tensor.encoding.format : plan.type);
 }
 
 int widest_pack(const Plan& plan, Alignment alignment) {
@@ -100,7 +100,7 @@ bool has_contiguous_cache(const Plan& plan, const Tensor& tensor) {
 
 bool table_is_packable(const Plan& plan, int pack, Alignment alignment) {
   const Rotation& rotation = plan.rotation;
-  const std::int64_t size = rotation.table_is_float32 ? 4 : size_of(plan.type);
+  const std::int64_t size = size_of(rotation.table_type);
   PackLimit limit(alignment);
   for (const auto& table : {rotation.cos, rotation.sin}) {
     if (table.data != nullptr && channel_stride(table) != size) return false;

@@ -34,6 +34,8 @@ struct EvictFirst {
   bool cache = false;
 };
 
+enum Destinations : unsigned { kToTarget = 1, kToCache = 2, kToBoth = 3 };
+
 /// One tensor's way through a call: source -> norm -> rotation -> target and cache.
 struct Tensor {
   StridedView<void, 3> source;  ///< [tokens, heads, width]
@@ -49,14 +51,19 @@ struct Tensor {
   [[nodiscard]] ROPEWALK_FUNCTION bool has_cache() const {
     return cache.first_chunk.data != nullptr;
   }
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_encoded() const { return encoding.format != Type::none; }
+  [[nodiscard]] ROPEWALK_FUNCTION unsigned destinations() const {
+    return (target.data != nullptr ? kToTarget : 0U) | (has_cache() ? kToCache : 0U);
+  }
 };
 
-/// int32 or int64 values.
+/// Integers of 32 or 64 bits.
 template <class Int = std::int64_t>
 struct Indices {
   const std::int32_t* data = nullptr;
   Int byte_stride = 0;
-  std::uint32_t last_word = 0;  ///< Of a value: 0 or 1.
+  std::uint16_t last_word = 0;  ///< Of a value: 0 or 1.
+  bool is_unsigned = false;
 
   bool operator==(const Indices&) const = default;
 };
@@ -66,6 +73,7 @@ template <class Int = std::int64_t>
 struct Sequences {
   Indices<Int> cu_seqlens;
   Int count = 0;
+  Int tokens = 0;  ///< Of the call.
 
   bool operator==(const Sequences&) const = default;
 };
@@ -78,7 +86,7 @@ struct Rotation {
 
   StridedView<const void, 2> cos;  ///< [rows, pairs]
   StridedView<const void, 2> sin;
-  bool table_is_float32 = true;          ///< Otherwise it has the activation type.
+  Type table_type = Type::float32;
   bool table_is_packable = true;         ///< Set when the pack has been chosen.
   const std::uint64_t* steps = nullptr;  ///< A row for each adapter, in place of cos and sin.
 

@@ -10,7 +10,7 @@ constexpr std::int64_t kDeepSeekLayout = 5;
 }  // namespace
 
 detail::Output CallReader::scaled_output(const char* name) {
-  return {fields_.array(name, Use::written), fields_.optional_array("the scale")};
+  return {fields_.array(name, Use::written), {fields_.optional_array("the scale"), {}}};
 }
 
 detail::Flow CallReader::flow(const char* name) {
@@ -24,7 +24,8 @@ std::optional<detail::Flow> CallReader::optional_flow(const char* name) {
 }
 
 detail::Flow CallReader::flow_into(const char* name, const detail::Array& target) {
-  detail::Flow flow{fields_.optional_array(name), {target, fields_.optional_array("the scale")}};
+  detail::Flow flow{fields_.optional_array(name),
+                    {target, {fields_.optional_array("the scale"), {}}}};
   if (!flow.source.is_given()) flow.source = target;
   return flow;
 }
@@ -55,16 +56,16 @@ std::optional<RmsNorm> CallReader::norm(const char* name) {
 
 detail::CacheLayout CallReader::cache(detail::Type activations, Use use) {
   const detail::Output keys{fields_.array("the cache", use),
-                            fields_.optional_array("the cache's scale")};
+                            {fields_.optional_array("the cache's scale"), {}}};
   const std::int64_t key_layout = fields_.integer("the layout");
   const detail::Output values{fields_.optional_array("the value cache", use),
-                              fields_.optional_array("the cache's scale")};
+                              {fields_.optional_array("the cache's scale"), {}}};
   const std::int64_t value_layout = fields_.integer("the layout");
   const std::int64_t latent_width = fields_.integer("latent_width");
   if (!fields_.is_a_call()) return {};
   if (key_layout == kMlaLayout) return detail::mla_cache_layout(keys, latent_width);
   if (key_layout == kDeepSeekLayout)
-    return detail::deepseek_fp8_cache_layout(keys.array, activations);
+    return detail::deepseek_fp8_cache_layout(keys.array, activations, false);
   return {detail::page_layout(static_cast<detail::PageOrder>(key_layout), keys),
           detail::page_layout(static_cast<detail::PageOrder>(value_layout), values)};
 }

@@ -25,9 +25,16 @@ Tensor Arena::add_indices(const std::string& name, const Shape& shape, std::vect
           random_.pick({-1.0, 0.0, 1.0, 5.0, 40.0, 0x1p31 - 1, -0x1p31, 0x1p32, -0x1p63, 0x1.fp62});
     }
   }
-  const bool fits = std::all_of(values.begin(), values.end(),
-                                [](double value) { return value >= -0x1p31 && value < 0x1p31; });
-  Tensor indices = add(name, random_.one_in(2) && fits ? Kind::int32 : Kind::int64, shape);
+  const auto fit = [&](double lowest, double limit) {
+    return std::all_of(values.begin(), values.end(),
+                       [&](double value) { return value >= lowest && value < limit; });
+  };
+  const bool is_narrow = random_.one_in(2);
+  Kind kind = is_narrow && fit(-0x1p31, 0x1p31) ? Kind::int32 : Kind::int64;
+  if (random_.one_in(4) && fit(0, 0x1p63)) {
+    kind = is_narrow && fit(0, 0x1p32) ? Kind::uint32 : Kind::uint64;
+  }
+  Tensor indices = add(name, kind, shape);
   indices.assign(values);
   return indices;
 }

@@ -57,6 +57,8 @@ class Calls {
   /// visit(E{}) with the tensor's index type.
   template <class Visit>
   static auto with_index_type(const Tensor& tensor, const Visit& visit) {
+    if (tensor.kind == Kind::uint32) return visit(std::uint32_t{});
+    if (tensor.kind == Kind::uint64) return visit(std::uint64_t{});
     return tensor.kind == Kind::int32 ? visit(std::int32_t{}) : visit(std::int64_t{});
   }
 
@@ -78,11 +80,21 @@ class Calls {
   static auto with_output(const Scaled& out, const Visit& visit) {
     const auto as = [&]<class E>(E) {
       const auto bytes = view<Data<E, Rank>>(out.tensor);
+      if (out.is_number) return visit(scaled(bytes, out.scale.values().at(0)));
       return out.scale ? visit(scaled(bytes, view<const float*>(out.scale))) : visit(bytes);
     };
     if (out.tensor.kind == Kind::e4m3) return as(float8_e4m3{});
     if (out.tensor.kind == Kind::e5m2) return as(float8_e5m2{});
     return visit(view<Data<T, Rank>>(out.tensor));
+  }
+
+  /// The same for a cache, which may also hold float32's values in 16 bits.
+  template <int Rank, class Visit>
+  static auto with_storage(const Scaled& storage, const Visit& visit) {
+    const Tensor& tensor = storage.tensor;
+    if (tensor.kind == Kind::float16) return visit(view<Data<float16, Rank>>(tensor));
+    if (tensor.kind == Kind::bfloat16) return visit(view<Data<bfloat16, Rank>>(tensor));
+    return with_output<Rank>(storage, visit);
   }
 
   static std::optional<RmsNorm> norm(NormKind kind, const Tensor& weight) {
@@ -95,18 +107,23 @@ class Calls {
 
   static Pages<Space> pages(const Scaled& storage, Order order) {
     if (order == Order::x_packed) {
-      return with_output<5>(storage, [](const auto& x) { return x_packed_pages(x); });
+      return with_storage<5>(storage, [](const auto& x) { return x_packed_pages(x); });
     }
-    return with_output<4>(storage, [&](const auto& x) {
+    return with_storage<4>(storage, [&](const auto& x) {
       if (order == Order::transposed) return transposed_pages(x);
       return order == Order::nhd ? nhd_pages(x) : hnd_pages(x);
     });
   }
 
   [[nodiscard]] PagedCache<Space> cache() const {
-    if (s_.is_deepseek()) return deepseek_fp8_cache<T>(view<std::uint8_t***>(p_.values.tensor));
+    if (s_.is_deepseek()) {
+      return deepseek_fp8_cache<std::conditional_t<sizeof(T) == 2, T, bfloat16>>(
+          view<std::uint8_t***>(p_.values.tensor),
+          {.power_of_two_scales = s_.scales == ScaleKind::deepseek_power_of_two});
+    }
     if (s_.is_mla()) {
-      return with_output<3>(p_.values, [&](const auto& x) { return mla_cache(x, s_.value_width); });
+      return with_storage<3>(p_.values,
+                             [&](const auto& x) { return mla_cache(x, s_.value_width); });
     }
     return paged_cache(pages(p_.keys, s_.key_order), pages(p_.values, s_.value_order));
   }
@@ -145,28 +162,32 @@ class Calls {
   }
 
   template <class E>
-  Angles<Space> from_table(StackedTable<E, Space>& stacked) {
+  [[nodiscard]] Angles<Space> from_table() const {
     if (p_.table) {
       return with_positions(
           [&](const auto& x) { return table_angles(view<const E**>(p_.table), x); });
     }
-    stacked = make_stacked_table<E>(exec_, {p_.radians, kMagnitude}, kBaseRows,
-                                    {kAdapterFactors.begin(), kAdapterFactors.end()});
+    const auto stacked = make_stacked_table<E>(exec_, {p_.radians, kMagnitude}, kBaseRows,
+                                               {kAdapterFactors.begin(), kAdapterFactors.end()});
     return with_positions([&](const auto& x) { return table_angles(stacked, x, adapters()); });
   }
 
-  Angles<Space> angles() {
+  /// The stacked table and the phase steps are locals, which the result has to keep alive.
+  [[nodiscard]] Angles<Space> angles() const {
     if (p_.cos) return token_angles(view<const T**>(p_.cos), view<const T**>(p_.sin));
-    if (s_.angles == AngleKind::table) return from_table(float_table_);
-    if (s_.angles == AngleKind::native_table) return from_table(native_table_);
+    if (s_.angles == AngleKind::table) return from_table<float>();
+    if (s_.angles == AngleKind::native_table) return from_table<T>();
+    if (s_.angles == AngleKind::half_table) {
+      return s_.half() == Kind::float16 ? from_table<float16>() : from_table<bfloat16>();
+    }
     std::vector<Frequencies> sets(p_.adapters ? kAdapterFactors.size() : 1,
                                   {p_.radians, kMagnitude});
     for (std::size_t j = 0; j < sets.size(); ++j) {
       for (double& radians : sets[j].radians) radians /= kAdapterFactors.at(j);
     }
-    steps_ = make_phase_steps(exec_, sets);
+    const auto steps = make_phase_steps(exec_, sets);
     return with_positions([&](const auto& x) {
-      return p_.adapters ? computed_angles(steps_, x, adapters()) : computed_angles(steps_, x);
+      return p_.adapters ? computed_angles(steps, x, adapters()) : computed_angles(steps, x);
     });
   }
 
@@ -236,9 +257,6 @@ class Calls {
   const Problem& p_;
   const Scenario& s_;
   Status* status_;
-  StackedTable<float, Space> float_table_;
-  StackedTable<T, Space> native_table_;
-  PhaseSteps<Space> steps_;
 };
 
 }  // namespace ropewalk::test

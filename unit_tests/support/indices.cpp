@@ -105,8 +105,7 @@ void Problem::add_angles() {
     for (std::int64_t t = 0; t < s.tokens; ++t)
       fill_row(cos.at(0, t), sin.at(0, t), tokens[t].position[0]);
   } else if (s.angles != AngleKind::computed && s.adapters == AdapterKind::none) {
-    table = arena.add("table", s.angles == AngleKind::table ? Kind::float32 : s.kind,
-                      {kBaseRows, s.rotary_dim});
+    table = arena.add("table", s.table_kind(), {kBaseRows, s.rotary_dim});
     for (std::int64_t row = 0; row < kBaseRows; ++row) {
       fill_row(table.at(0, row).slice(0, 0, pairs), table.at(0, row).slice(0, pairs, pairs), row);
     }
@@ -163,8 +162,13 @@ void Problem::add_block_table() {
       tokens[t].page = static_cast<std::int64_t>(page);
       tokens[t].offset = at % s.page_size;
       if (s.slots != SlotKind::decode) continue;
+      if (s.has_padding && random_.one_in(4)) {
+        totals.back() = 0;
+        tokens[t].page = -1;
+        continue;
+      }
       if (spoils(tokens[t])) page = real(pages_);
-      if (spoils(tokens[t])) totals.back() = random_.pick({0.0, real(columns * s.page_size + 1)});
+      if (spoils(tokens[t])) totals.back() = random_.pick({-1.0, real(columns * s.page_size + 1)});
     }
   }
   block_table = arena.add_indices("block_table", {sequences, columns}, pages);

@@ -23,15 +23,17 @@ struct Format {
 };
 
 const Format& format_of(Kind kind) {
-  static const std::array<Format, 9> formats{{{"e4m3", 1, 3, 448},
-                                              {"e5m2", 1, 2, 57344},
-                                              {"float16", 2, 10, 65504},
-                                              {"bfloat16", 2, 7, 0x1.fep127},
-                                              {"float32", 4, 23, FLT_MAX},
-                                              {"float64", 8, 52, DBL_MAX},
-                                              {"int32", 4},
-                                              {"int64", 8},
-                                              {"byte", 1}}};
+  static const std::array<Format, 11> formats{{{"e4m3", 1, 3, 448},
+                                               {"e5m2", 1, 2, 57344},
+                                               {"float16", 2, 10, 65504},
+                                               {"bfloat16", 2, 7, 0x1.fep127},
+                                               {"float32", 4, 23, FLT_MAX},
+                                               {"float64", 8, 52, DBL_MAX},
+                                               {"int32", 4},
+                                               {"int64", 8},
+                                               {"uint32", 4},
+                                               {"uint64", 8},
+                                               {"byte", 1}}};
   return formats.at(static_cast<std::size_t>(kind));
 }
 

@@ -5,7 +5,19 @@
 // The number formats from their definitions, in float64, with none of the library's code.
 namespace ropewalk::test {
 
-enum class Kind { e4m3, e5m2, float16, bfloat16, float32, float64, int32, int64, byte };
+enum class Kind {
+  e4m3,
+  e5m2,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  int32,
+  int64,
+  uint32,
+  uint64,
+  byte
+};
 
 const char* name_of(Kind kind);
 int size_of(Kind kind);

@@ -64,11 +64,12 @@ Tensor Problem::random_tensor(const char* name, Kind kind, const Shape& shape, d
   return tensor;
 }
 
-Tensor Problem::scale_for(const char* name, bool is_fp8, std::int64_t heads) {
-  if (!is_fp8 || scenario.scales == ScaleKind::none) return {};
+Scaled Problem::with_scale(const Tensor& tensor, const char* name, std::int64_t heads) {
+  if (!is_fp8(tensor.kind) || scenario.scales == ScaleKind::none) return {tensor, {}};
   // The smaller scales make e4m3 saturate.
-  return random_tensor(name, Kind::float32, {scenario.scales == ScaleKind::per_head ? heads : 1},
-                       0.001, 0.03);
+  const Shape shape{scenario.scales == ScaleKind::per_head ? heads : 1};
+  return {tensor, random_tensor(name, Kind::float32, shape, 0.001, 0.03),
+          scenario.scales == ScaleKind::number};
 }
 
 void Problem::add_operands() {
@@ -98,8 +99,8 @@ void Problem::add_operands() {
     out_shape = {s.tokens, s.q_heads, s.value_width + s.head_size};
   }
   const bool q_stays = s.in_place && !s.fp8_output && !s.is_mla();
-  q_out = {q_stays ? q : arena.add("q_out", s.fp8_output ? s.fp8 : s.kind, out_shape),
-           scale_for("q_scale", s.fp8_output, s.q_heads)};
+  q_out = with_scale(q_stays ? q : arena.add("q_out", s.fp8_output ? s.fp8 : s.kind, out_shape),
+                     "q_scale", s.q_heads);
   k_out = s.in_place || !s.store_k ? k : arena.add("k_out", s.kind, k_shape);
 
   const auto weight = [&](const char* name, NormKind norm) {
@@ -118,14 +119,15 @@ void Problem::add_operands() {
 
 void Problem::add_cache() {
   Scenario& s = scenario;
-  const Kind kind = s.fp8_cache ? s.fp8 : s.kind;
+  const Kind kind = s.cache_kind();
   if (s.is_deepseek()) {
     values.tensor = arena.add_dense("cache", Kind::byte, {pages_, s.page_size, 656});
     return;
   }
   if (s.is_mla()) {
-    values = {arena.add("cache", kind, {pages_, s.page_size, s.value_width + s.head_size}),
-              scale_for("cache_scale", s.fp8_cache, 1)};
+    values =
+        with_scale(arena.add("cache", kind, {pages_, s.page_size, s.value_width + s.head_size}),
+                   "cache_scale", 1);
     return;
   }
   Shape shape = shape_of_pages(s.key_order, {pages_, s.page_size, s.kv_heads, s.head_size}, kind);
@@ -148,8 +150,8 @@ void Problem::add_cache() {
         "values", kind,
         shape_of_pages(s.value_order, {pages_, s.page_size, s.kv_heads, s.value_width}, kind));
   }
-  keys.scale = scale_for("key_scale", s.fp8_cache, s.kv_heads);
-  values.scale = scale_for("value_scale", s.fp8_cache, s.kv_heads);
+  keys = with_scale(keys.tensor, "key_scale", s.kv_heads);
+  values = with_scale(values.tensor, "value_scale", s.kv_heads);
   if (s.operation != Operation::gather) return;
   fill(logical_keys(), "keys", -2, 2);
   fill(logical_values(), "values", -2, 2);

@@ -25,6 +25,7 @@ struct Token {
 struct Scaled {
   Tensor tensor;
   Tensor scale;
+  bool is_number = false;  ///< The scale's one value is passed in place of its View.
 };
 
 /// A scenario's tensors. For MLA, q and k are the rope parts and v is the latent.
@@ -56,7 +57,7 @@ class Problem {
  private:
   Tensor random_tensor(const char* name, Kind kind, const Shape& shape, double low, double high);
   void fill(const Tensor& tensor, const char* name, double low, double high) const;
-  Tensor scale_for(const char* name, bool is_fp8, std::int64_t heads);
+  Scaled with_scale(const Tensor& tensor, const char* name, std::int64_t heads);
   void add_operands();
   void add_cache();
   void add_defect();

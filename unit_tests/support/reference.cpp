@@ -86,8 +86,7 @@ class Reference {
   [[nodiscard]] double angle_slack() const {
     if (s_.angles == AngleKind::computed)
       return s_.kind == Kind::float64 ? 1e-8 : 1e-6 * kMagnitude;
-    return rounding_error(s_.angles == AngleKind::table ? Kind::float32 : s_.kind, kMagnitude) +
-           1e-14;
+    return rounding_error(s_.table_kind(), kMagnitude) + 1e-14;
   }
 
   [[nodiscard]] Row rotated(Row row) const {
@@ -120,6 +119,8 @@ class Reference {
             std::clamp(wanted.exact / scale, -largest(target.kind), largest(target.kind));
         wanted = rounded(target.kind,
                          {quotient, wanted.slack / scale + 2 * FLT_EPSILON * std::abs(quotient)});
+      } else if (s_.kind == Kind::float32 && size_of(target.kind) == 2) {
+        wanted = rounded(target.kind, wanted);
       }
       const double found = decode(target.kind, results.at(d));
       if (std::abs(found - wanted.exact) <= wanted.slack) continue;
@@ -181,11 +182,14 @@ class Reference {
       const Row row = row_of(head(p_.v, 0).slice(0, 128 * group, 128));
       double most = 0;
       for (const Value& x : row) most = std::max(most, std::abs(x.exact));
-      const float scale = std::max(static_cast<float>(most) / 448, FLT_MIN);
+      double scale = std::max(static_cast<float>(most) / 448, FLT_MIN);
+      if (s_.scales == ScaleKind::deepseek_power_of_two) {
+        scale = std::exp2(std::ceil(std::log2(std::max(scale, 1e-4))));
+      }
       expect(bytes.slice(0, 128 * group, 128).as(Kind::e4m3), row, scale);
       expect(bytes.slice(0, 512 + 4 * group, 4).as(Kind::float32), {{scale}});
     }
-    expect(bytes.slice(0, 528, 128).as(s_.kind), k);
+    expect(bytes.slice(0, 528, 128).as(s_.kind == Kind::float32 ? Kind::bfloat16 : s_.kind), k);
   }
 
   const Problem& p_;

@@ -28,7 +28,7 @@ void draw_shape(Random& random, Scenario& s) {
 
 void draw_rotation(Random& random, Scenario& s) {
   s.angles = random.pick({AngleKind::table, AngleKind::table, AngleKind::native_table,
-                          AngleKind::by_token, AngleKind::computed});
+                          AngleKind::half_table, AngleKind::by_token, AngleKind::computed});
   const bool is_concat = s.operation == Operation::concat_k || s.operation == Operation::concat_q;
   if (is_concat && random.one_in(2)) s.angles = AngleKind::none;
   s.interleaved = random.one_in(2);
@@ -36,6 +36,7 @@ void draw_rotation(Random& random, Scenario& s) {
   if (s.angles == AngleKind::by_token) return;
   if (random.one_in(3)) s.positions = any_up_to(random, PositionKind::interleaved_axes);
   if (s.rotary_dim > 1024) s.positions = PositionKind::ids;
+  if (s.angles == AngleKind::half_table) return;
   if (random.one_in(3)) s.adapters = any_up_to(random, AdapterKind::by_row_offset);
   if (s.angles == AngleKind::computed && s.adapters != AdapterKind::none) {
     s.adapters = AdapterKind::by_index;
@@ -57,16 +58,18 @@ void draw_storage(Random& random, Scenario& s) {
   s.has_padding = random.one_in(3);
   s.fp8 = random.pick({Kind::e4m3, Kind::e4m3, Kind::e5m2});
   s.fp8_cache = s.has_cache() && random.one_in(3);
+  s.half_cache = s.kind == Kind::float32 && random.one_in(2);
   s.fp8_output = s.has_q() && random.one_in(5);
   s.scales = any_up_to(random, ScaleKind::per_head);
-  if (s.operation == Operation::mla && s.fp8_cache && size_of(s.kind) == 2 && random.one_in(3)) {
-    s.scales = ScaleKind::deepseek;
+  if (s.operation == Operation::mla && s.fp8_cache && s.kind != Kind::float64 && random.one_in(3)) {
+    s.scales = random.pick({ScaleKind::deepseek, ScaleKind::deepseek_power_of_two});
     s.value_width = 512;
     s.head_size = s.rotary_dim = 64;
     s.rotary_offset = 0;
   }
   const bool only_copies = !s.rotates() && s.operation != Operation::norm;
-  if (only_copies && !s.fp8_cache && !s.fp8_output && random.one_in(3)) s.kind = Kind::byte;
+  if (only_copies && !s.fp8_cache && !s.fp8_output && !s.half_cache && random.one_in(3))
+    s.kind = Kind::byte;
 }
 
 void draw_arrangement(Random& random, Scenario& s) {
@@ -113,10 +116,10 @@ std::ostream& operator<<(std::ostream& out, const Scenario& s) {
              << SHOW(in_place) << SHOW(store_k) << SHOW(angles) << SHOW(rotary_dim)
              << SHOW(rotary_offset) << SHOW(interleaved) << SHOW(inverse) << SHOW(positions)
              << SHOW(adapters) << SHOW(q_norm) << SHOW(k_norm) << SHOW(slots) << SHOW(page_size)
-             << SHOW(has_padding) << SHOW(fp8) << SHOW(fp8_cache) << SHOW(fp8_output)
-             << SHOW(scales) << SHOW(defect) << SHOW(seed) << SHOW(layout) << SHOW(odd_one_out)
-             << SHOW(packed_qkv) << SHOW(key_order) << SHOW(value_order) << SHOW(sharing)
-             << SHOW(as_separate_calls);
+             << SHOW(has_padding) << SHOW(fp8) << SHOW(fp8_cache) << SHOW(half_cache)
+             << SHOW(fp8_output) << SHOW(scales) << SHOW(defect) << SHOW(seed) << SHOW(layout)
+             << SHOW(odd_one_out) << SHOW(packed_qkv) << SHOW(key_order) << SHOW(value_order)
+             << SHOW(sharing) << SHOW(as_separate_calls);
 #undef SHOW
 }
 

@@ -8,14 +8,14 @@
 namespace ropewalk::test {
 
 enum class Operation { rope, norm, write, gather, rope_and_cache, concat_k, concat_q, mla };
-enum class AngleKind { none, table, native_table, by_token, computed };
+enum class AngleKind { none, table, native_table, half_table, by_token, computed };
 enum class PositionKind { ids, ragged, sectioned_axes, interleaved_axes };
 enum class AdapterKind { none, by_index, by_row_offset };
 enum class NormKind { none, unweighted, native_weight, float_weight, unit_offset };
 enum class Order { nhd, hnd, x_packed, transposed };
 enum class Sharing { none, per_page, per_pool, side_by_side };
 enum class SlotKind { mapping, decode, prefill };
-enum class ScaleKind { none, per_tensor, per_head, deepseek };
+enum class ScaleKind { none, number, per_tensor, per_head, deepseek, deepseek_power_of_two };
 
 /// How each tensor lies in memory. `mixed` draws one of the others for each.
 enum class Layout { right, left, padded, misaligned, permuted, mixed };
@@ -58,6 +58,7 @@ struct Scenario {
   bool has_padding = false;
   Kind fp8 = Kind::e4m3;
   bool fp8_cache = false;
+  bool half_cache = false;  ///< For float32, unless the cache is fp8.
   bool fp8_output = false;
   ScaleKind scales = ScaleKind::per_tensor;
   Defect defect = Defect::none;
@@ -81,7 +82,21 @@ struct Scenario {
   [[nodiscard]] bool rotates() const {
     return has_q() && operation != Operation::norm && angles != AngleKind::none;
   }
-  [[nodiscard]] bool is_deepseek() const { return fp8_cache && scales == ScaleKind::deepseek; }
+  [[nodiscard]] bool is_deepseek() const { return fp8_cache && scales >= ScaleKind::deepseek; }
+
+  /// A 16-bit type that the activations do not have.
+  [[nodiscard]] Kind half() const {
+    if (size_of(kind) == 2) return kind == Kind::float16 ? Kind::bfloat16 : Kind::float16;
+    return seed % 2 == 0 ? Kind::float16 : Kind::bfloat16;
+  }
+  [[nodiscard]] Kind table_kind() const {
+    if (angles == AngleKind::half_table) return half();
+    return angles == AngleKind::table ? Kind::float32 : kind;
+  }
+  [[nodiscard]] Kind cache_kind() const {
+    if (fp8_cache) return fp8;
+    return half_cache && kind == Kind::float32 ? half() : kind;
+  }
 };
 
 Scenario random_scenario(std::uint64_t seed);

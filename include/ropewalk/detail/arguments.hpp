@@ -17,9 +17,17 @@ struct Instance {
   const void* space;
 };
 
+/// Of fp8: an array or a number. With neither, it is 1.
+struct Scale {
+  Array array;
+  std::optional<double> number;
+
+  [[nodiscard]] bool is_given() const { return array.is_given() || number.has_value(); }
+};
+
 struct Output {
   Array array;
-  Array scale;  ///< For fp8; absent means 1.
+  Scale scale;
 };
 
 /// An operand that is read and then written, in place or elsewhere.
@@ -61,9 +69,10 @@ struct SlotSource {
 
 /// The keys or the values of a cache, in any layout.
 struct PageLayout {
-  Array array;         ///< [pages, page_size, heads, width / x, x]
-  Array scale;         ///< For fp8; absent means 1.
+  Array array;  ///< [pages, page_size, heads, width / x, x]
+  Scale scale;
   Array group_scales;  ///< [pages, page_size, groups], chosen by the write. Strided like `array`.
+  bool power_of_two_scales = false;
 };
 
 struct CacheLayout {

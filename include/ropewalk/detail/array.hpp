@@ -7,7 +7,7 @@
 
 namespace ropewalk::detail {
 
-/// The `bits` types are copied but never interpreted.
+/// The `bits` types are only copied, except that the two wider ones also serve as unsigned indices.
 enum class Type : std::uint8_t {
   none,
   float8_e4m3,
@@ -25,8 +25,12 @@ enum class Type : std::uint8_t {
 };
 
 constexpr bool is_fp8(Type type) { return type == Type::float8_e4m3 || type == Type::float8_e5m2; }
+constexpr bool is_half(Type type) { return type == Type::float16 || type == Type::bfloat16; }
 constexpr bool is_activation(Type type) { return type >= Type::float16 && type <= Type::float64; }
-constexpr bool is_index(Type type) { return type == Type::int32 || type == Type::int64; }
+constexpr bool is_unsigned_index(Type type) { return type == Type::bits32 || type == Type::bits64; }
+constexpr bool is_index(Type type) {
+  return type == Type::int32 || type == Type::int64 || is_unsigned_index(type);
+}
 
 /// Who can dereference a pointer.
 struct Reach {
@@ -56,7 +60,7 @@ struct ViewAdapter;
 /// Reaches the private parts of the public types.
 struct Access {
   template <class Public>
-  ROPEWALK_FUNCTION static const auto& description(const Public& object) {
+  ROPEWALK_FUNCTION static auto& description(Public& object) {
     return object.description_;
   }
 
@@ -65,6 +69,11 @@ struct Access {
     Public object;
     object.description_ = description;
     return object;
+  }
+
+  template <class Public>
+  static auto& allocations(Public& object) {
+    return object.allocations_;
   }
 
   template <class Status>

@@ -76,38 +76,27 @@ ROPEWALK_FUNCTION Pack<To, N> convert(const Pack<From, N>& x) {
   }
 }
 
-/// Two packs of what a caller may give in float32 or as T: angles and a norm's weights. They stay
-/// as bits until they are used, since a GPU thread that converts them waits for their load.
+/// Two packs of angles or of a norm's weights, whose type is known only at run time. They stay as
+/// bits until they are used, since a GPU thread that converts them waits for their load.
 template <class T, int N>
-class FloatOr {
+class RawReals {
  public:
-  /// load(E{}) gives two packs of E.
-  template <class Load>
-  ROPEWALK_FUNCTION void fill(bool is_float32, const Load& load) {
-    if (std::is_same_v<T, float> || is_float32) return keep(load(float{}));
-    keep(load(T{}));
-  }
-
   template <class P>
   ROPEWALK_FUNCTION void keep(const Two<P>& packs) {
     memcpy(static_cast<void*>(&bits_.first), &packs.first, sizeof(P));
     memcpy(static_cast<void*>(&bits_.second), &packs.second, sizeof(P));
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> reals(bool is_float32) const {
-    if (std::is_same_v<T, float> || is_float32)
-      return {as<float>(bits_.first), as<float>(bits_.second)};
-    return {as<T>(bits_.first), as<T>(bits_.second)};
+  /// E is the type of what was kept.
+  template <class E>
+  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> as() const {
+    Two<Bits<E, N>> bits;
+    memcpy(static_cast<void*>(&bits.first), &bits_.first, sizeof(bits.first));
+    memcpy(static_cast<void*>(&bits.second), &bits_.second, sizeof(bits.second));
+    return {convert<Real<T>>(widen<E>(bits.first)), convert<Real<T>>(widen<E>(bits.second))};
   }
 
  private:
-  template <class E>
-  ROPEWALK_FUNCTION static Reals<T, N> as(const Bits<Real<T>, N>& room) {
-    Bits<E, N> bits;
-    memcpy(static_cast<void*>(&bits), &room, sizeof(bits));
-    return convert<Real<T>>(widen<E>(bits));
-  }
-
   Two<Bits<Real<T>, N>> bits_;
 };
 

@@ -63,12 +63,19 @@ KOKKOS_FORCEINLINE_FUNCTION void set_bits(const Row& row, std::uint32_t i,
   row(i) = bit_cast<std::remove_reference_t<decltype(row(i))>>(bits);
 }
 
-/// An element in float32 or T, for arithmetic on T.
+/// An element of E, for arithmetic on T.
 template <class T, class E>
 KOKKOS_FORCEINLINE_FUNCTION Reals<T, 1> as_real(const Bits<E, 1>& bits) {
-  static_assert(kIsAnyOf<E, float, T>,
-                "ropewalk: angles and weights must be float or have the head's type");
+  static_assert(sizeof(E) <= sizeof(Real<T>),
+                "ropewalk: angles and weights may be double only if the head is");
   return convert<Real<T>>(widen<E>(bits));
+}
+
+/// For an index that may be unsigned, and a limit that is not negative.
+template <class Index>
+KOKKOS_FORCEINLINE_FUNCTION bool is_less(Index index, std::int64_t limit) {
+  return static_cast<std::common_type_t<Index, std::int64_t>>(index) <
+         static_cast<std::common_type_t<Index, std::int64_t>>(limit);
 }
 
 KOKKOS_FORCEINLINE_FUNCTION void require(bool condition, const char* message) {

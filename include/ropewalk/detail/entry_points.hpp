@@ -42,13 +42,17 @@ void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
                         const Array& latent, const AngleSource& angles, const CacheLayout& cache,
                         const SlotSource& slots, const RopeOptions& options);
 
+void check_slots(const Instance& on, std::int64_t tokens, const CacheLayout& cache,
+                 const SlotSource& slots);
+
 void warm_up(const Instance& on);
 
 enum class PageOrder { nhd, hnd, x_packed, transposed };
 
 PageLayout page_layout(PageOrder order, const Output& pages);
 CacheLayout mla_cache_layout(const Output& entries, std::int64_t latent_width);
-CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type);
+CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type,
+                                      bool power_of_two_scales);
 
 /// [tokens, heads * head_size] as [tokens, heads, head_size].
 Array split_heads(const Array& flat, std::int64_t head_size);

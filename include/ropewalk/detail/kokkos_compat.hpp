@@ -27,6 +27,14 @@ using PinnedSpace = Kokkos::CudaHostPinnedSpace;
 using PinnedSpace = Kokkos::HostSpace;
 #endif
 
+// Kokkos's public interface cannot share a View's allocation without keeping the View's type.
+using AllocationRecord = Kokkos::Impl::SharedAllocationRecord<void, void>;
+
+template <class View>
+AllocationRecord* record_of(const View& view) {
+  return view.impl_track().template get_record<void>();
+}
+
 template <class T, class... Candidates>
 inline constexpr bool kIsAnyOf = (std::is_same_v<T, Candidates> || ...);
 

@@ -72,7 +72,7 @@ Array describe(const View& view) {
 
 template <int Rank, class View>
 Array describe_indices(const View& view) {
-  static_assert(is_index(kTypeOf<View>), "ropewalk: indices must be int32 or int64");
+  static_assert(is_index(kTypeOf<View>), "ropewalk: indices must be integers of 32 or 64 bits");
   static_assert(Rank != 1 || kRankOf<View> == 1, "ropewalk: these indices must have rank 1");
   static_assert(Rank != 2 || kRankOf<View> == 2, "ropewalk: these indices must have rank 2");
   return describe(view);

@@ -13,7 +13,7 @@ namespace device {
 using Slot = detail::BasicSlot<std::int64_t>;
 
 /// The keys or the values of a cache in any layout and encoding, as rows of T. A kernel captures it
-/// by value. It refers to the cache's memory and does not keep it alive.
+/// by value. Like a View, it shares the cache's memory and keeps it alive.
 template <class T>
 class CacheRows {
  public:
@@ -23,21 +23,25 @@ class CacheRows {
  private:
   friend struct detail::Access;
   detail::CacheSide description_;
+  detail::Allocations allocations_;
 };
 
 /// These two are called on the host, for kernels that will run on `exec`. They throw Error unless
-/// the cache holds T or fp8.
+/// the cache holds T or fp8, or a 16-bit type if T is float.
 template <class T, class Exec, class Space>
 CacheRows<T> keys_of(const Exec& exec, const PagedCache<Space>& cache) {
-  return detail::Access::make<CacheRows<T>>(detail::cache_side(
-      detail::instance_of(exec), detail::description_for<Exec>(cache), true, detail::type_of<T>()));
+  return detail::make_reference<CacheRows<T>>(
+      detail::cache_side(detail::instance_of(exec), detail::description_for<Exec>(cache), true,
+                         detail::type_of<T>()),
+      cache);
 }
 
 template <class T, class Exec, class Space>
 CacheRows<T> values_of(const Exec& exec, const PagedCache<Space>& cache) {
-  return detail::Access::make<CacheRows<T>>(detail::cache_side(detail::instance_of(exec),
-                                                               detail::description_for<Exec>(cache),
-                                                               false, detail::type_of<T>()));
+  return detail::make_reference<CacheRows<T>>(
+      detail::cache_side(detail::instance_of(exec), detail::description_for<Exec>(cache), false,
+                         detail::type_of<T>()),
+      cache);
 }
 
 }  // namespace device
@@ -86,15 +90,17 @@ KOKKOS_FUNCTION void read_row(const Member& member, const CacheRows<T>& rows, co
   const CacheSide& side = Access::description(rows);
   for_each_group(member, rows, slot, head, row, [&](std::uint32_t group, std::uint32_t first) {
     const float* stored_scale = scale_of(side, slot, group);
-    const float scale = stored_scale == nullptr ? 1 : *stored_scale;
+    const float scale = stored_scale == nullptr ? side.encoding.scale : *stored_scale;
     share_out(member, side.group_width, [&](std::uint32_t channel) {
       const auto place = side.groups.from(slot, group, channel);
-      if (side.encoding.fp8 == Type::none) {
+      const Type format = side.encoding.format;
+      if (format == Type::none) {
         return set_bits(row, first + channel, load_elements<1>(place.as<const E>()));
       }
-      const auto byte = load_elements<1>(place.as<const Fp8>());
-      set_bits(row, first + channel,
-               dequantise<E, 1>({byte, byte}, side.encoding.fp8, scale).first);
+      visit_stored<E>(format, [&]<class Stored>(Stored stored) {
+        const auto bits = load_elements<1>(place.template as<const Stored>());
+        set_bits(row, first + channel, decode<E, 1>(stored, {bits, bits}, format, scale).first);
+      });
     });
   });
 }
@@ -114,22 +120,25 @@ KOKKOS_FUNCTION void write_row(const Member& member, const CacheRows<T>& rows, c
   const CacheSide& side = Access::description(rows);
   for_each_group(member, rows, slot, head, row, [&](std::uint32_t group, std::uint32_t first) {
     float* stored_scale = scale_of(side, slot, group);
-    float scale = 1;
+    float scale = side.encoding.scale;
     if (side.encoding.scale_per_slot) {
       float largest = 0;
       for (std::uint32_t channel = first; channel < first + side.group_width; ++channel) {
         largest = larger_magnitude(largest, largest_magnitude(widen<E>(bits_at(row, channel))));
       }
-      scale = fitting_scale(largest);
+      scale = fitting_scale(largest, side.encoding.power_of_two_scales);
     } else if (stored_scale != nullptr) {
       scale = *stored_scale;
     }
     share_out(member, side.group_width, [&](std::uint32_t channel) {
       const auto place = side.groups.from(slot, group, channel);
       const auto bits = bits_at(row, first + channel);
-      if (side.encoding.fp8 == Type::none) return store_elements<1>(place.as<E>(), bits);
-      store_elements<1>(place.as<Fp8>(),
-                        quantise<E, 1>({bits, bits}, side.encoding.fp8, scale).first);
+      const Type format = side.encoding.format;
+      if (format == Type::none) return store_elements<1>(place.as<E>(), bits);
+      visit_stored<E>(format, [&]<class Stored>(Stored stored) {
+        store_elements<1>(place.template as<Stored>(),
+                          encode<E, 1>(stored, {bits, bits}, format, scale).first);
+      });
       if (side.encoding.scale_per_slot && channel == 0) *stored_scale = scale;
     });
   });

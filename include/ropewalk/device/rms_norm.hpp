@@ -19,7 +19,7 @@ KOKKOS_FUNCTION void normalise_heads(const Member& member, const Heads<View>& he
   using T = ElementOf<View>;
   const std::uint32_t width = heads.width();
   const auto factor_of = [&](std::uint32_t head) {
-    const Real<T> squares = sum_of_squares<Real<T>>(
+    const Real<T> squares = sum_of_squares<Real<T>, 1>(
         width, [&](std::uint32_t channel) { return widen<T>(bits_at(heads[head], channel)); });
     return inverse_rms(squares, static_cast<Real<T>>(1.0 / width), static_cast<Real<T>>(epsilon));
   };
@@ -52,7 +52,7 @@ KOKKOS_FUNCTION void normalise_heads(const Member& member, const Heads<View>& he
 namespace device {
 
 /// Normalises each of `heads` in place: x * weight / sqrt(mean(x^2) + epsilon).
-/// `weight` is float or has the head's type. With `unit_offset` it counts as 1 + weight.
+/// `weight` is double only if the head is. With `unit_offset` it counts as 1 + weight.
 template <class Member, detail::IsView View, detail::IsView Weight>
 KOKKOS_FUNCTION void rms_norm(const Member& member, const View& heads, const Weight& weight,
                               double epsilon, bool unit_offset = false) {

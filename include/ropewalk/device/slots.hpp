@@ -21,10 +21,9 @@ KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, std::int64_t number) {
 template <class T, detail::IsView BlockTable>
 KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, const BlockTable& table,
                              std::int64_t sequence, std::int64_t place) {
-  static_assert(detail::kRankOf<BlockTable> == 2 &&
-                    std::is_signed_v<typename BlockTable::value_type> &&
-                    std::is_integral_v<typename BlockTable::value_type>,
-                "ropewalk: a block table must be signed integers of rank 2");
+  static_assert(
+      detail::kRankOf<BlockTable> == 2 && std::is_integral_v<typename BlockTable::value_type>,
+      "ropewalk: a block table must be integers of rank 2");
   const detail::CacheSide& side = detail::Access::description(rows);
   detail::require(
       static_cast<std::uint64_t>(sequence) < table.extent(0) &&
@@ -32,9 +31,10 @@ KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, const BlockTable& table,
               table.extent(1) * static_cast<std::uint64_t>(side.page_size),
       "ropewalk::device::slot_at: the sequence or the place is outside the block table");
   const Slot logical = side.paging.slot_of(place);
-  const std::int64_t page = table(sequence, logical.page);
-  detail::require(page < side.pages, "ropewalk::device::slot_at: the page is outside the cache");
-  return {page, logical.offset};
+  const auto page = table(sequence, logical.page);
+  detail::require(detail::is_less(page, side.pages),
+                  "ropewalk::device::slot_at: the page is outside the cache");
+  return {static_cast<std::int64_t>(page), logical.offset};
 }
 
 }  // namespace ropewalk::device

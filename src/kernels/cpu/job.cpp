@@ -51,7 +51,8 @@ void throw_at_bad_index(const std::string& label, const Plan& plan) {
   for (std::int64_t token = 0; token < plan.tokens; ++token) {
     if (const Fault fault = lookups.fault_of(token)) {
       refuse<IndexError>(label, "token ", token, " has ", name_of(fault.kind), " ", fault.value,
-                         "; it must be from ", fault.lowest, " to ", fault.highest);
+                         "; it must be from ", fault.lowest, " to ", fault.highest,
+                         fault.highest == INT64_MAX ? ", so cu_seqlens must never fall" : "");
     }
   }
 }

@@ -77,8 +77,8 @@ ROPEWALK_FUNCTION void prefetch_angles(const Rotation& rotation, const Found& ne
 template <class V>
 ROPEWALK_FUNCTION void prefetch_row(const Tensor& tensor, const Row<std::int64_t>& next) {
   const std::int64_t bytes = tensor.head.width * std::int64_t{sizeof(typename V::Element)};
-  const std::int64_t stored =
-      V::kHasFp8 && tensor.encoding.fp8 != Type::none ? 1 : sizeof(typename V::Element);
+  std::int64_t stored = sizeof(typename V::Element);
+  if (V::kEncodes && tensor.is_encoded()) stored = is_fp8_format(tensor.encoding.format) ? 1 : 2;
   const bool can_bypass = kSet != InstructionSet::portable && V::kPack * stored >= 16;
   cpu::prefetch(tensor.source[next.token][next.head].data, bytes);
   if (V::kHasCache && tensor.has_cache()) {
@@ -99,14 +99,14 @@ ROPEWALK_FUNCTION auto factors_of(const TensorSteps<V>& steps, const Row<std::in
     const auto peek = [&](std::uint32_t channel) { return steps.peek(row, channel); };
     if (steps.is_normalised()) {
       factors.norm =
-          steps.norm_factor(columnwise_squares<Real<T>, V::kPack>(steps.units().width(), peek));
+          steps.norm().factor(sum_of_squares<Real<T>, V::kPack>(steps.units().width(), peek));
     }
     if (steps.chooses_scales()) {
       float largest = 0;
       for (std::uint32_t channel = 0; channel < steps.units().width(); channel += V::kPack) {
         largest = larger_magnitude(largest, largest_magnitude(peek(channel)));
       }
-      factors.scale = fitting_scale(largest);
+      factors.scale = steps.scale_for(largest);
     }
   }
   return factors;
@@ -153,12 +153,12 @@ __attribute__((noinline, flatten)) void run_tensor(const Plan& plan, const Tenso
   [[maybe_unused]] Two<Reals<T, N>> kept_gains[S == StepAxis::norm ? kKeptChannels / (2 * N) : 1];
   if constexpr (S == StepAxis::norm) {
     for (std::uint32_t index = 0; index < steps.units().count(); ++index) {
-      kept_gains[index] = steps.gains(steps.load_weights(steps.units().at(index, interleaved)));
+      kept_gains[index] = steps.norm().gains(steps.units().at(index, interleaved));
     }
   }
   const auto get_gains = [&](auto index, [[maybe_unused]] const auto& unit) {
     if constexpr (S == StepAxis::norm) return kept_gains[index];
-    if constexpr (S == StepAxis::any) return steps.gains(steps.load_weights(unit));
+    if constexpr (S == StepAxis::any) return steps.norm().gains(unit);
   };
   const auto get_turn = [&](std::uint32_t index) {
     return token.template turn<V::kHasPlainHeads>(index);

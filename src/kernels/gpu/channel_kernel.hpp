@@ -112,9 +112,9 @@ class ChannelKernel {
       indices = arguments_.lookups.fetch(work.token);
       load(steps, batch);
     }
-    [[maybe_unused]] FloatOr<T, N> weights;
+    [[maybe_unused]] RawReals<T, N> weights;
     if constexpr (kReduces && kLoadsAtOnce) {
-      if (steps.is_normalised()) weights = steps.load_weights(unit);
+      if (steps.is_normalised()) weights = steps.norm().load_weights(unit);
     }
 
     // A bad token goes on with row 0 and stores nothing. Were it to leave here, the compiler would
@@ -140,7 +140,7 @@ class ChannelKernel {
 
     if constexpr (kReduces) {
       if (steps.is_normalised()) {
-        if constexpr (!kLoadsAtOnce) weights = steps.load_weights(unit);
+        if constexpr (!kLoadsAtOnce) weights = steps.norm().load_weights(unit);
         normalise(steps, share, weights, warp, batch);
       }
     }
@@ -163,15 +163,15 @@ class ChannelKernel {
 
   template <class Warp>
   ROPEWALK_FUNCTION static void normalise(const Steps& steps, const Share& share,
-                                          const FloatOr<T, N>& weights, const Warp& warp,
+                                          const RawReals<T, N>& weights, const Warp& warp,
                                           Batch& batch) {
     Elements<Two<Real<T>>, Heads> squares;
-    repeat<Heads>([&](int i) { squares.at[i] = Steps::squares_of(batch.packs.at[i]); });
+    repeat<Heads>([&](int i) { squares.at[i] = NormStep<V>::squares_of(batch.packs.at[i]); });
     const auto sums = sum_over_packs(warp, share.lanes.value(), steps.units(), squares);
-    const auto gains = steps.gains(weights);
+    const auto gains = steps.norm().gains(weights);
     repeat<Heads>([&](int i) {
       batch.packs.at[i] =
-          Steps::normalised(batch.packs.at[i], steps.norm_factor(sums.at[i]), gains);
+          NormStep<V>::apply(batch.packs.at[i], steps.norm().factor(sums.at[i]), gains);
     });
   }
 
@@ -185,7 +185,7 @@ class ChannelKernel {
     });
     largest_over_lanes(warp, share.lanes.value(), scales);
     repeat<Heads>([&](int i) {
-      scales.at[i] = fitting_scale(scales.at[i]);
+      scales.at[i] = steps.scale_for(scales.at[i]);
       if (i < batch.live && unit.first == 0) steps.store_scale(batch.row(i), scales.at[i]);
     });
   }

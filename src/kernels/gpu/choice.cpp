@@ -65,15 +65,19 @@ AngleAxis angles_needed(const Plan& plan, int pack) {
     return AngleAxis::any;
   }
   if (rotation.steps != nullptr) return AngleAxis::computed;
-  return rotation.table_is_float32 ? AngleAxis::float_table : AngleAxis::native_table;
+  if (rotation.table_type == Type::float32) return AngleAxis::float_table;
+  return rotation.table_type == plan.type ? AngleAxis::native_table : AngleAxis::any;
+}
+
+bool scatters(const Plan& plan) {
+  return any_tensor(plan, [&](const Tensor& tensor) {
+    return tensor.has_cache() && !has_contiguous_cache(plan, tensor);
+  });
 }
 
 CacheAxis cache_needed(const Plan& plan) {
   if (!plan.addressing.enabled) return CacheAxis::none;
-  const bool scatters = any_tensor(plan, [&](const Tensor& tensor) {
-    return tensor.has_cache() && !has_contiguous_cache(plan, tensor);
-  });
-  return scatters || plan.addressing.by_block_table ? CacheAxis::any : CacheAxis::simple;
+  return scatters(plan) || plan.addressing.by_block_table ? CacheAxis::any : CacheAxis::simple;
 }
 
 bool has_sparse_rows(const Plan& plan) {
@@ -117,13 +121,12 @@ void choose_evictions(Plan& plan, const KernelChoice& choice, double waves) {
   const std::uint32_t sector = kSectorBytes / size_of(plan.type);
   const bool splits_sectors = any_tensor(plan, [&](const Tensor& tensor) {
     const auto& [width, rotary_dim, rotary_offset] = tensor.head;
-    return (tensor.has_cache() && !has_contiguous_cache(plan, tensor)) ||
-           (rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0);
+    return rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0;
   });
   const bool normalises =
       any_tensor(plan, [](const Tensor& tensor) { return tensor.norm.enabled; });
   const bool keep = choice.mapping != Mapping::tiles && waves > 1.5 &&
-                    (splits_sectors || concatenates(plan) ||
+                    (scatters(plan) || splits_sectors || concatenates(plan) ||
                      !(reads_a_table(plan) || normalises || plan.gathers));
   for (Tensor& tensor : tensors_of(plan)) tensor.evict_first = {!keep, !keep, !keep};
 }

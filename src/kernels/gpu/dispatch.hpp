@@ -55,9 +55,7 @@ void launch_variant(const Gpu& gpu, const Plan& plan) {
   constexpr int pack = Choice.pack_bytes / sizeof(T);
   using Int = std::conditional_t<Choice.mapping == Mapping::loops, std::int64_t, std::uint32_t>;
   using V = Variant<T, pack, Choice.angles, Choice.cache, Choice.steps, Int,
-                    (Choice.mapping == Mapping::channels && pack > 1),
-                    (Choice.mapping == Mapping::channels && Choice.grain != Grain::several_heads &&
-                     Choice.cache != CacheAxis::any)>;
+                    (Choice.mapping == Mapping::channels && pack > 1)>;
   if constexpr (Choice.mapping == Mapping::channels) {
     constexpr bool has_small_blocks = Choice.grain == Grain::small_blocks;
     launch_threads<ChannelKernel<V, heads_for_each_thread(Choice)>, has_small_blocks>(gpu, plan,

@@ -47,7 +47,7 @@ class LoopKernel {
               if constexpr (V::kRotates) return angles.turn(angles.fetch(found.position, unit));
             },
             [&](auto... /*if needed*/) {
-              if constexpr (V::kNormalises) return steps.gains(steps.load_weights(unit));
+              if constexpr (V::kNormalises) return steps.norm().gains(unit);
             });
       }
     }
@@ -68,8 +68,8 @@ class LoopKernel {
     if (steps.is_normalised()) {
       // Each lane adds an aligned part of a block, and the lanes' sums complete the block's tree.
       std::uint32_t part = 2 * N;
-      while (part * lanes < width && part * lanes < kPairwiseBlock) part *= 2;
-      Real<T> total = 0;
+      while (part * lanes < width && part * lanes < kNormBlock) part *= 2;
+      double total = 0;
       for (std::uint32_t block = 0; block < width; block += part * lanes) {
         const std::uint32_t first = block + lane * part;
         const std::uint32_t end = first + part < width ? first + part : width;
@@ -77,7 +77,7 @@ class LoopKernel {
         sum_over_lanes(warp, lanes, sum);
         total += sum.at[0];
       }
-      factors.norm = steps.norm_factor(total);
+      factors.norm = steps.norm().factor(static_cast<Real<T>>(total));
     }
     if (steps.chooses_scales()) {
       Elements<float, 1> largest{};
@@ -85,7 +85,7 @@ class LoopKernel {
         largest.at[0] = larger_magnitude(largest.at[0], largest_magnitude(peek(channel)));
       }
       largest_over_lanes(warp, lanes, largest);
-      factors.scale = fitting_scale(largest.at[0]);
+      factors.scale = steps.scale_for(largest.at[0]);
     }
   }
 

@@ -6,18 +6,21 @@
 
 #include "kernels/unit.hpp"
 #include "plan/types.hpp"
+#include "ropewalk/detail/steps/norm.hpp"
 
 namespace ropewalk::detail {
 namespace {
 
 constexpr std::uint32_t kMostLoopingGroups = 1U << 14;
+// With more, the lanes' packs would not fit in one block of a norm's sum.
+constexpr std::uint32_t kMostLoopingLanes = kNormBlock / kWidestPackBytes;
 constexpr std::uint32_t kLongestRun = 16;
 
 Share share_of(const Plan& plan, const Tensor& tensor, const KernelChoice& choice,
                std::uint32_t warp) {
   const std::uint32_t units = units_in(tensor.head, choice.pack_bytes / size_of(plan.type));
   if (choice.mapping == Mapping::loops) {
-    return {Divisor(std::min(std::bit_ceil(units), warp)),
+    return {Divisor(std::min({std::bit_ceil(units), warp, kMostLoopingLanes})),
             std::min(tensor.heads, kMostLoopingGroups), tensor.heads};
   }
   return {Divisor(reduces(plan, tensor) ? std::bit_ceil(units) : units),

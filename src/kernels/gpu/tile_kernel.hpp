@@ -228,8 +228,8 @@ class TileKernel {
                                            const Tile& tile, const Place& own, const Packs& packs,
                                            Scratch& scratch) {
     Real<T>* of_pack = scratch.squares + own.cell.row * ((2U << tile.column_bits) + 1);
-    const auto weights = steps.load_weights(own.unit);
-    const auto squares = Steps::squares_of(packs);
+    const auto weights = steps.norm().load_weights(own.unit);
+    const auto squares = NormStep<V>::squares_of(packs);
     member.team_barrier();
     if (own.has_unit) {
       of_pack[own.unit.first / N] = squares.first;
@@ -238,7 +238,7 @@ class TileKernel {
     member.team_barrier();
     const Real<T> sum = pairwise_sum<2 * kMostUnitsInATile>(
         0, steps.units().width() / N, [&](std::uint32_t pack) { return of_pack[pack]; });
-    return Steps::normalised(packs, steps.norm_factor(sum), steps.gains(weights));
+    return NormStep<V>::apply(packs, steps.norm().factor(sum), steps.norm().gains(weights));
   }
 
   Int first_token_;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "kernels/tensor_steps.hpp"
+#include "kernels/unit.hpp"
 #include "plan/types.hpp"
 
 namespace ropewalk::detail {
@@ -22,7 +22,7 @@ void find_transposed_sides(const Plan& plan, const Tensor& tensor, int pack, Til
   const auto& pages = tensor.cache.first_chunk;
   const bool pages_allow_strips =
       allows_strips(pages, size, pack) && tensor.cache.chunks.x.value() >= tensor.head.width;
-  const bool is_encoded = tensor.encoding.fp8 != Type::none;
+  const bool is_encoded = tensor.is_encoded();
   tiling.input_is_transposed = plan.gathers ? is_transposed(pages) : is_transposed(tensor.source);
   tiling.input_allows_strips =
       plan.gathers ? pages_allow_strips && !is_encoded : allows_strips(tensor.source, size, pack);
@@ -37,8 +37,7 @@ void find_transposed_sides(const Plan& plan, const Tensor& tensor, int pack, Til
     tiling.transposed_outputs |= kToCache;
     tiling.outputs_allow_strips &= pages_allow_strips && !is_encoded;
   }
-  const unsigned all = (tensor.target.data != nullptr ? kToTarget : 0U) |
-                       (tensor.has_cache() && !plan.gathers ? kToCache : 0U);
+  const unsigned all = plan.gathers ? kToTarget : tensor.destinations();
   tiling.direct_outputs = all & ~tiling.transposed_outputs;
 }
 

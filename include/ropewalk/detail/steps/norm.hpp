@@ -9,10 +9,11 @@
 // the pack or on how threads share the head, so a head has the same bits in every call.
 namespace ropewalk::detail {
 
-// A GPU adds pairwise: neighbouring channels first, then neighbouring sums. It does so within each
-// block of this many channels, and adds the blocks one after another.
-inline constexpr std::uint32_t kPairwiseBlock = 512;
+// Blocks of this many channels are summed separately, and their sums are added in double. So the
+// error does not grow with the width.
+inline constexpr std::uint32_t kNormBlock = 512;
 
+// Within a block, a GPU adds pairwise: neighbouring channels first, then neighbouring sums.
 template <class E, int N>
 ROPEWALK_FUNCTION E pairwise_squares(const Pack<E, N>& x) {
   if constexpr (N == 2) {
@@ -45,18 +46,18 @@ ROPEWALK_FUNCTION auto pairwise_sum(std::uint32_t first, std::uint32_t end, cons
 template <int N, class Load>
 ROPEWALK_FUNCTION auto pairwise_squares(std::uint32_t first, std::uint32_t end, const Load& load) {
   if constexpr (N == 1) {
-    return pairwise_sum<kPairwiseBlock / 2>(first / 2, (end + 1) / 2, [&](std::uint32_t i) {
+    return pairwise_sum<kNormBlock / 2>(first / 2, (end + 1) / 2, [&](std::uint32_t i) {
       const auto x = load(2 * i).at[0];
       return pairwise_squares(generate<std::remove_const_t<decltype(x)>, 2>(
           [&](int j) { return j == 0 ? x : (2 * i + 1 < end ? load(2 * i + 1).at[0] : 0); }));
     });
   } else {
-    return pairwise_sum<kPairwiseBlock / N>(
+    return pairwise_sum<kNormBlock / N>(
         first / N, end / N, [&](std::uint32_t i) { return pairwise_squares(load(i * N)); });
   }
 }
 
-// A CPU adds down the columns of a head that is folded into lines of 64 bytes, whatever its own
+// A CPU adds down the columns of a block that is folded into lines of 64 bytes, whatever its own
 // vectors' width, and then across them.
 template <class E>
 inline constexpr int kColumns = 64 / sizeof(E);
@@ -71,9 +72,9 @@ ROPEWALK_FUNCTION E sum_by_halves(const Pack<E, N>& x) {
   }
 }
 
-/// load(c) gives the N channels from c on. N divides the width.
+/// For the channels from `first` up to `end` of one block. load(c) gives the N channels from c on.
 template <class E, int N, class Load>
-ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t width, const Load& load) {
+ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t first, std::uint32_t end, const Load& load) {
   constexpr int packs = kColumns<E> / N;
   Elements<Pack<E, N>, packs> sums{};
   const auto add_two_lines = [&](std::uint32_t line, const auto& load_or_zero) {
@@ -83,12 +84,11 @@ ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t width, const Load& load) {
       sums.at[i] = sums.at[i] + multiply_add(lower, lower, upper * upper);
     }
   };
-  const std::uint32_t rest = width - width % (2 * kColumns<E>);
-  for (std::uint32_t line = 0; line < rest; line += 2 * kColumns<E>) add_two_lines(line, load);
-  if (ROPEWALK_RARELY(rest < width)) {
-    add_two_lines(rest, [&](std::uint32_t channel) {
-      return channel < width ? load(channel) : Pack<E, N>{};
-    });
+  const std::uint32_t rest = end - end % (2 * kColumns<E>);
+  for (std::uint32_t line = first; line < rest; line += 2 * kColumns<E>) add_two_lines(line, load);
+  if (ROPEWALK_RARELY(rest < end)) {
+    add_two_lines(
+        rest, [&](std::uint32_t channel) { return channel < end ? load(channel) : Pack<E, N>{}; });
   }
   for (int half = packs / 2; half > 0; half /= 2) {
     for (int i = 0; i < half; ++i) sums.at[i] = sums.at[i] + sums.at[i + half];
@@ -96,22 +96,24 @@ ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t width, const Load& load) {
   return sum_by_halves(sums.at[0]);
 }
 
-/// A whole head by one thread, in the order of the processor that it runs on.
-template <class E, class Load>
+/// A whole head by one thread, in the order of the processor that it runs on. load(c) gives the N
+/// channels from c on. N divides the width, and is 1 on a GPU.
+template <class E, int N, class Load>
 ROPEWALK_FUNCTION E sum_of_squares(std::uint32_t width, const Load& load) {
-  if constexpr (!ROPEWALK_ON_GPU) return columnwise_squares<E, 1>(width, load);
-  // A pack at a time, so that several loads are under way. Zeros beyond the head change no sum.
-  constexpr std::uint32_t pack = 16;
-  const auto load_pack = [&](std::uint32_t first) {
-    return generate<E, pack>([&](int i) { return first + i < width ? load(first + i).at[0] : 0; });
-  };
-  const std::uint32_t end = (width + pack - 1) / pack * pack;
-  E sum = 0;
-  for (std::uint32_t block = 0; block < end; block += kPairwiseBlock) {
-    sum += pairwise_squares<pack>(
-        block, end - block < kPairwiseBlock ? end : block + kPairwiseBlock, load_pack);
+  double sum = 0;
+  for (std::uint32_t first = 0; first < width; first += kNormBlock) {
+    const std::uint32_t end = width - first < kNormBlock ? width : first + kNormBlock;
+    if constexpr (ROPEWALK_ON_GPU) {
+      // A pack at a time, so that several loads are under way. Zeros beyond the head change no sum.
+      constexpr std::uint32_t pack = 16;
+      sum += pairwise_squares<pack>(first, end + pack - 1, [&](std::uint32_t from) {
+        return generate<E, pack>([&](int i) { return from + i < end ? load(from + i).at[0] : 0; });
+      });
+    } else {
+      sum += columnwise_squares<E, N>(first, end, load);
+    }
   }
-  return sum;
+  return static_cast<E>(sum);
 }
 
 template <class E>

@@ -1,0 +1,171 @@
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "support/refusal.hpp"
+#include "support/views.hpp"
+
+namespace ropewalk::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+/// Four pages of two slots, with one channel in each.
+template <class Exec>
+struct SmallCache {
+  Exec exec;
+  Dense<float****, Exec> keys = filled<float****, Exec>({0}, 4, 2, 1, 1);
+  PagedCache<typename Exec::memory_space> cache =
+      paged_cache(nhd_pages(keys), nhd_pages(filled<float****, Exec>({0}, 4, 2, 1, 1)));
+
+  /// Token t has the value t + 1.
+  BadIndices write(int tokens, const Slots<typename Exec::memory_space>& slots) const {
+    const auto k = filled<float***, Exec>({1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, tokens, 1, 1);
+    Status status;
+    write_kv_cache(exec, k, k, cache, slots, {.status = &status});
+    return status.take(exec);
+  }
+
+  [[nodiscard]] std::string complaint(int tokens,
+                                      const Slots<typename Exec::memory_space>& slots) const {
+    return refusal_of<IndexError>([&] { check_slots(exec, tokens, cache, slots); });
+  }
+};
+
+ROPEWALK_SPACE_SUITE(Indices);
+
+TYPED_TEST(Indices, AnUnsignedSlotIsNeverPadding) {
+  const SmallCache<TypeParam> c;
+  EXPECT_EQ(c.write(3, slot_mapping(indices<TypeParam, unsigned>({7, -1}))).value, 4294967295);
+  EXPECT_EQ(c.write(3, slot_mapping(indices<TypeParam, std::size_t>({INT64_MIN, 1}))).count, 1);
+  EXPECT_THAT(values_of(c.keys), ElementsAre(0, 2, 0, 0, 0, 0, 0, 1));
+}
+
+TYPED_TEST(Indices, AnUnsignedPositionUsesAll32Bits) {
+  const TypeParam exec;
+  const auto q = filled<float***, TypeParam>({1, 0}, 1, 1, 2);
+  apply_rope(exec, q,
+             computed_angles(make_phase_steps(exec, Frequencies{{1}}),
+                             indices<TypeParam, unsigned>({3'000'000'000})));
+  EXPECT_THAT(values_of(q), near({std::cos(3e9), std::sin(3e9)}, 2e-6));
+}
+
+TYPED_TEST(Indices, ASequenceOfLengthZeroIsPadding) {
+  const SmallCache<TypeParam> c;
+  const auto table = filled<int**, TypeParam>({1, -1, 0}, 3, 1);
+  EXPECT_EQ(c.write(3, block_table(table, indices<TypeParam>({2, 0, 0}))).count, 0);
+  EXPECT_THAT(values_of(c.keys), ElementsAre(0, 0, 0, 1, 0, 0, 0, 0));
+  const auto prefill =
+      block_table(table, indices<TypeParam>({2, 0, 1}), indices<TypeParam>({0, 2, 4, 5}));
+  EXPECT_EQ(c.write(5, prefill).count, 0);
+  EXPECT_THAT(values_of(c.keys), ElementsAre(5, 0, 1, 2, 0, 0, 0, 0));
+}
+
+TYPED_TEST(Indices, CuSeqlensThatFallAnywhereAreReported) {
+  const SmallCache<TypeParam> c;
+  const auto table = make_table(c.exec, make_frequencies(2, 100), 16);
+  for (const auto& [tokens, entries] :
+       std::vector<std::pair<int, std::vector<std::int64_t>>>{{10, {0, 3, 5, 2}},
+                                                              {5, {0, 3, 5, 0, 0}},
+                                                              {8, {0, 5, 3, 8}},
+                                                              {2, {0, 1, 1, 1, 1, 2, 1, 2}}}) {
+    const auto cu_seqlens = indices<TypeParam>(entries);
+    const auto eights = filled<int*, TypeParam>({8}, entries.size() - 1);
+    const auto slots =
+        block_table(filled<int**, TypeParam>({-1}, eights.size(), 4), eights, cu_seqlens);
+    EXPECT_EQ(c.write(tokens, slots).kind, IndexKind::length);
+    EXPECT_THAT(c.complaint(tokens, slots), HasSubstr("cu_seqlens must never fall"));
+    Status status;
+    apply_rope(c.exec, filled<float***, TypeParam>({1}, tokens, 1, 2),
+               table_angles(table, ragged_positions(cu_seqlens, eights)), {.status = &status});
+    EXPECT_EQ(status.take(c.exec).kind, IndexKind::length);
+  }
+}
+
+TYPED_TEST(Indices, CheckSlotsFindsTwoTokensWithOneSlot) {
+  const SmallCache<TypeParam> c;
+  EXPECT_NO_THROW(
+      check_slots(c.exec, 4, c.cache, slot_mapping(indices<TypeParam>({5, -1, 0, -1}))));
+  const auto strided =
+      Kokkos::subview(filled<int**, TypeParam>({0, 5, 1, 2, 2, 5}, 3, 2), Kokkos::ALL, 1);
+  EXPECT_THAT(c.complaint(3, slot_mapping(strided)), HasSubstr("tokens 0 and 2 both have slot 5"));
+  const auto shared_page = filled<int**, TypeParam>({3, 1, 3, 1}, 2, 2);
+  EXPECT_NO_THROW(
+      check_slots(c.exec, 2, c.cache, block_table(shared_page, indices<TypeParam>({3, 4}))));
+  EXPECT_THAT(c.complaint(3, block_table(shared_page, indices<TypeParam>({3, 4}),
+                                         indices<TypeParam>({0, 1, 3}))),
+              HasSubstr("tokens 0 and 1 both have slot 2"));
+}
+
+TYPED_TEST(Indices, CheckSlotsFindsTokensThatNothingCovers) {
+  const SmallCache<TypeParam> c;
+  const auto table = filled<int**, TypeParam>({0, 1, 2, 3}, 2, 2);
+  const auto lengths = indices<TypeParam>({3, 4});
+  EXPECT_THAT(c.complaint(7, block_table(table, lengths)),
+              HasSubstr("nothing covers tokens 2 to 6"));
+  const auto prefill = block_table(table, lengths, indices<TypeParam>({0, 3, 7}));
+  EXPECT_NO_THROW(check_slots(c.exec, 7, c.cache, prefill));
+  EXPECT_THAT(c.complaint(9, prefill), HasSubstr("nothing covers tokens 7 to 8"));
+  EXPECT_THAT(c.complaint(3, slot_mapping(indices<TypeParam>({1, 1}))),
+              HasSubstr("would race; and nothing covers tokens 2 to 2"));
+  EXPECT_THAT(c.complaint(1, slot_mapping(indices<TypeParam>({8}))),
+              HasSubstr("token 0 has slot 8"));
+  EXPECT_REFUSED("tokens is -1", check_slots(c.exec, -1, c.cache, prefill));
+}
+
+ROPEWALK_SPACE_SUITE(Lifetime);
+
+TYPED_TEST(Lifetime, AnglesKeepTemporariesAlive) {
+  const TypeParam exec;
+  const auto angles = table_angles(make_table(exec, Frequencies{{1}}, 4), indices<TypeParam>({3}));
+  const auto q = filled<float***, TypeParam>({1, 0}, 1, 1, 2);
+  apply_rope(exec, q, angles);
+  EXPECT_THAT(values_of(q), near({std::cos(3.0), std::sin(3.0)}, 1e-6));
+}
+
+// Were a View to be freed that late, Kokkos would abort the program at its exit.
+TYPED_TEST(Lifetime, SlotsMayOutliveKokkos) {
+  static Slots<typename TypeParam::memory_space> kept;
+  const auto ids = indices<TypeParam>({0});
+  kept = slot_mapping(ids);
+  EXPECT_EQ(ids.use_count(), 2);
+}
+
+TYPED_TEST(Lifetime, EachArgumentIsHeldUntilTheLastCopyGoes) {
+  const auto ids = indices<TypeParam>({0, 1});
+  const auto rows = filled<int**, TypeParam>({0}, 1, 1);
+  const auto reals = filled<float**, TypeParam>({0}, 1, 2);
+  const Dense<float8_e4m3****, TypeParam> pages("pages", 1, 1, 1, 1);
+  const Dense<float8_e4m3***, TypeParam> entries("entries", 1, 1, 656);
+  const auto scale = filled<float*, TypeParam>({1}, 1);
+  const auto holds = [&] {
+    return ids.use_count() + rows.use_count() + reals.use_count() + pages.use_count() +
+           entries.use_count() + scale.use_count() - 6;
+  };
+  const auto expect_holds = [&](int arguments, const auto& make) {
+    auto object = make();
+    EXPECT_EQ(holds(), arguments);
+    auto copy = object;
+    object = {};
+    EXPECT_EQ(holds(), arguments);
+    copy = object;
+    EXPECT_EQ(holds(), 0);
+  };
+  expect_holds(4,
+               [&] { return table_angles(reals, ragged_positions(ids, ids), by_row_offset(ids)); });
+  expect_holds(3, [&] {
+    return table_angles(reals, multi_axis_positions(rows, AxisMap({0})), by_adapter(ids));
+  });
+  expect_holds(2, [&] { return token_angles(reals, reals); });
+  expect_holds(1, [&] { return slot_mapping(ids); });
+  expect_holds(2, [&] { return block_table(rows, ids); });
+  expect_holds(3, [&] { return block_table(rows, ids, ids); });
+  expect_holds(
+      3, [&] { return paged_cache(nhd_pages(scaled(pages, scale)), hnd_pages(scaled(pages, 2))); });
+  expect_holds(2, [&] { return mla_cache(scaled(entries, scale), 512); });
+  expect_holds(1, [&] { return deepseek_fp8_cache(entries); });
+}
+
+}  // namespace
+}  // namespace ropewalk::test
