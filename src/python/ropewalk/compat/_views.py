@@ -26,7 +26,24 @@ def as_heads(name: str, x: Tensor, positions: Tensor, head_size: int) -> Tensor:
             f"ropewalk: {name} has the shape {tuple(shape)}; it needs that of positions, "
             f"{tuple(tokens)}, and then heads of {head_size}"
         )
+    if len(shape) > 2 and not _has_even_strides(x, head_size, width):
+        raise Error(
+            f"ropewalk: {name} has the shape {tuple(shape)} and the strides {x.stride()}; "
+            "it needs one stride between all its tokens, and one between all its heads"
+        )
     return x.view(tokens.numel(), width // head_size, head_size)
+
+
+def _has_even_strides(x: Tensor, head_size: int, width: int) -> bool:
+    """Whether view will work. Its own error advises reshape, which would have us rotate a copy."""
+    elements, even_stride = 1, 0
+    for extent, stride in zip(x.shape[::-1], x.stride()[::-1], strict=True):
+        if extent == 1:
+            continue
+        if stride != even_stride and elements not in (1, head_size, width):
+            return x.numel() == 0
+        elements, even_stride = elements * extent, stride * extent
+    return True
 
 
 def as_tokens(indices: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from .._angles import Angles, token_angles
 from .._cache import BlockTable, PagedCache, hnd_pages, paged_cache, x_packed_pages
 from .._native import Error
 from .._operations import apply_rope, rope_and_cache, write_kv_cache
+from ._fp8 import as_fp8
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -53,15 +54,17 @@ def rotary_embedding_and_cache_copy(
 
 
 def _angles(query: Tensor, cos: Tensor, sin: Tensor) -> Angles:
-    """Row t is token t's, and only its first head_size / 2 columns are read."""
     tokens, pairs = query.shape[0], query.shape[-1] // 2
-    if cos.dim() != 2 or cos.shape[1] < pairs:
+    return token_angles(_corner("cos", cos, tokens, pairs), _corner("sin", sin, tokens, pairs))
+
+
+def _corner(name: str, x: Tensor, tokens: int, pairs: int) -> Tensor:
+    """Row t is token t's, and only its first head_size / 2 columns are read."""
+    if x.dim() != 2 or x.shape[1] < pairs:
         raise Error(
-            f"ropewalk: cos has the shape {tuple(cos.shape)}; it needs at least ({tokens}, {pairs})"
+            f"ropewalk: {name} has the shape {tuple(x.shape)}; it needs at least {(tokens, pairs)}"
         )
-    if cos.shape == (tokens, pairs):
-        return token_angles(cos, sin)
-    return token_angles(cos[:tokens, :pairs], sin[:tokens, :pairs])
+    return x if x.shape == (tokens, pairs) else x[:tokens, :pairs]
 
 
 def _slots(key: Tensor, block_tables: Tensor, sequence_lengths: Tensor) -> BlockTable:
@@ -77,9 +80,6 @@ def _cache(key_cache: Tensor, value_cache: Tensor) -> PagedCache:
     import torch
 
     if key_cache.dtype == torch.uint8:
-        key_cache, value_cache = (
-            key_cache.view(torch.float8_e5m2),
-            value_cache.view(torch.float8_e5m2),
-        )
+        key_cache, value_cache = (as_fp8(part, "float8_e5m2") for part in (key_cache, value_cache))
     keys = x_packed_pages(key_cache) if key_cache.dim() == 5 else hnd_pages(key_cache)
     return paged_cache(keys, hnd_pages(value_cache))

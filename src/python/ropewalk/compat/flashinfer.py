@@ -22,6 +22,7 @@ def apply_rope_with_cos_sin_cache(
     cos_sin_cache: Tensor,
     is_neox: bool = True,
 ) -> tuple[Tensor, Tensor]:
+    positions = _of_tokens(positions, query.shape[0])
     q, k = (
         as_heads("query", query, positions, head_size),
         as_heads("key", key, positions, head_size),
@@ -46,9 +47,17 @@ def apply_rope_with_cos_sin_cache_inplace(
     cos_sin_cache: Tensor,
     is_neox: bool = True,
 ) -> None:
+    positions = _of_tokens(positions, query.shape[0])
     q, k = (
         as_heads("query", query, positions, head_size),
         as_heads("key", key, positions, head_size),
     )
     angles = table_angles(cos_sin_cache, positions, pairing=pairing_of(is_neox))
     apply_rope(q, k, angles, overlap="off")
+
+
+def _of_tokens(positions: Tensor, tokens: int) -> Tensor:
+    """FlashInfer counts the tokens of the query, and reads that many positions from flat memory."""
+    if positions.dim() == 1:
+        return positions[:tokens] if positions.shape[0] > tokens else positions
+    return positions.reshape(-1) if positions.numel() == tokens else positions

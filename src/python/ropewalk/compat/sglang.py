@@ -1,4 +1,4 @@
-"""In place of sgl_kernel."""
+"""In place of sglang.kernels.ops.attention.concat_mla, or of sgl_kernel."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ def concat_mla_k(k: Tensor, k_nope: Tensor, k_rope: Tensor) -> None:
     _operations.concat_mla_k(k, k_nope, k_rope, overlap="off")
 
 
-def concat_mla_absorb_q(a: Tensor, b: Tensor) -> Tensor:
-    out = a.new_empty((*a.shape[:-1], a.shape[-1] + b.shape[-1]))
+def concat_mla_absorb_q(a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+    if out is None:
+        out = a.new_empty((*a.shape[:-1], a.shape[-1] + b.shape[-1]))
     _operations.concat_mla_q(out, a, b, overlap="on")
     return out

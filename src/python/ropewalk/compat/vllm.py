@@ -15,7 +15,9 @@ from .._cache import (
 )
 from .._native import Error
 from .._operations import apply_rope, write_kv_cache
+from ._fp8 import Fp8, as_fp8
 from ._views import as_heads, as_tokens, pairing_of
+from ._vllm_layouts import write_deepseek_without_rope, write_with_interleaved_values
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -27,6 +29,13 @@ __all__ = [
     "reshape_and_cache_flash",
     "rotary_embedding",
 ]
+
+_UNQUANTISED = ("auto", "float16", "bfloat16")
+_FP8: dict[str, Fp8] = {
+    "fp8": "float8_e4m3fn",
+    "fp8_e4m3": "float8_e4m3fn",
+    "fp8_e5m2": "float8_e5m2",
+}
 
 
 def rotary_embedding(
@@ -59,6 +68,7 @@ def batched_rotary_embedding(
     rot_dim: int,
     cos_sin_cache_offsets: Tensor,
 ) -> None:
+    """The multi-LoRA rotation of vLLM's earlier releases."""
     if cos_sin_cache.shape[-1] != rot_dim:
         raise Error(
             f"ropewalk: rot_dim is {rot_dim}; "
@@ -82,10 +92,15 @@ def reshape_and_cache(
     kv_cache_dtype: str,
     k_scale: Tensor,
     v_scale: Tensor,
+    interleaved_v: bool = False,
 ) -> None:
-    keys = x_packed_pages(*_stored(key_cache, kv_cache_dtype, k_scale))
-    values = transposed_pages(*_stored(value_cache, kv_cache_dtype, v_scale))
-    write_kv_cache(key, value, paged_cache(keys, values), slot_mapping, overlap="off")
+    keys = _stored(key_cache, kv_cache_dtype, k_scale)
+    values = _stored(value_cache, kv_cache_dtype, v_scale)
+    if interleaved_v:
+        write_with_interleaved_values(key, value, keys, values, slot_mapping)
+    else:
+        cache = paged_cache(x_packed_pages(*keys), transposed_pages(*values))
+        write_kv_cache(key, value, cache, slot_mapping, overlap="off")
 
 
 def reshape_and_cache_flash(
@@ -111,14 +126,20 @@ def concat_and_cache_mla(
     slot_mapping: Tensor,
     kv_cache_dtype: str,
     scale: Tensor,
+    skip_scale: bool = False,
 ) -> None:
+    """With skip_scale, an fp8 cache has a scale of 1. "fp8_ds_mla" chooses its own scales."""
+    latent, k_rope = kv_c.unsqueeze(1), k_pe if k_pe.dim() == 3 else k_pe.unsqueeze(1)
     if kv_cache_dtype == "fp8_ds_mla":
-        cache = deepseek_fp8_cache(kv_cache)
+        entries = as_fp8(kv_cache, "float8_e4m3fn")
+        if k_rope.shape[-1] == 0:
+            write_deepseek_without_rope(latent, entries, slot_mapping)
+            return
+        cache = deepseek_fp8_cache(entries, power_of_two_scales=True)
     else:
         entries, used_scale = _stored(kv_cache, kv_cache_dtype, scale)
-        cache = mla_cache(entries, kv_c.shape[-1], used_scale)
-    k_rope = k_pe if k_pe.dim() == 3 else k_pe.unsqueeze(1)
-    write_kv_cache(k_rope, kv_c.unsqueeze(1), cache, slot_mapping, overlap="off")
+        cache = mla_cache(entries, kv_c.shape[-1], None if skip_scale else used_scale)
+    write_kv_cache(k_rope, latent, cache, slot_mapping, overlap="off")
 
 
 def _heads(
@@ -129,16 +150,13 @@ def _heads(
 
 
 def _stored(cache: Tensor, kv_cache_dtype: str, scale: Tensor) -> tuple[Tensor, Tensor | None]:
-    """vLLM keeps fp8 caches as bytes, and passes scales even where they do not apply."""
-    import torch
-
-    if kv_cache_dtype in ("auto", "float16", "bfloat16"):
+    """vLLM passes scales even where they do not apply, and reads them flat, whatever their rank."""
+    if kv_cache_dtype in _UNQUANTISED:
         return cache, None
-    if kv_cache_dtype not in ("fp8", "fp8_e4m3", "fp8_e5m2") or cache.element_size() != 1:
+    if kv_cache_dtype not in _FP8:
         raise Error(
-            f"ropewalk: kv_cache_dtype is {kv_cache_dtype!r} for a cache of {cache.dtype}; "
-            "it needs 'auto', or for bytes 'fp8', 'fp8_e4m3' or 'fp8_e5m2'"
+            f"ropewalk: kv_cache_dtype is {kv_cache_dtype!r}; it needs to be one of "
+            f"{(*_UNQUANTISED, *_FP8)}, or in concat_and_cache_mla 'fp8_ds_mla'"
         )
-    return cache.view(
-        torch.float8_e5m2 if kv_cache_dtype == "fp8_e5m2" else torch.float8_e4m3fn
-    ), scale
+    flat_scale = scale.flatten() if getattr(scale, "ndim", 0) > 1 else scale
+    return as_fp8(cache, _FP8[kv_cache_dtype]), flat_scale

@@ -1,0 +1,73 @@
+"""Writes to the caches that only vLLM has. Each is made of several writes to ropewalk's layouts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._cache import deepseek_fp8_cache, mla_cache, paged_cache, transposed_pages, x_packed_pages
+from .._native import Error
+from .._operations import write_kv_cache
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_ROPE_WIDTH, _ENTRY_BYTES, _SHORT_ENTRY_BYTES = 64, 656, 528
+
+
+def write_deepseek_without_rope(latent: Tensor, entries: Tensor, slots: Tensor) -> None:
+    """A whole entry gets a key of zeros. A short one ends where that key would start."""
+    import torch
+
+    tokens, is_short = latent.shape[0], entries.shape[-1:] == (_SHORT_ENTRY_BYTES,)
+    whole = entries.new_empty(tokens, 1, _ENTRY_BYTES) if is_short else entries
+    write_kv_cache(
+        latent.new_zeros(tokens, 1, _ROPE_WIDTH),
+        latent,
+        deepseek_fp8_cache(whole, power_of_two_scales=True),
+        torch.arange(tokens, device=latent.device) if is_short else slots,
+        overlap="off",
+    )
+    if is_short:
+        no_key, short = whole[..., :0], whole[..., :_SHORT_ENTRY_BYTES]
+        write_kv_cache(no_key, short, mla_cache(entries, _SHORT_ENTRY_BYTES), slots, overlap="off")
+
+
+def write_with_interleaved_values(
+    key: Tensor,
+    value: Tensor,
+    keys: tuple[Tensor, Tensor | None],
+    values: tuple[Tensor, Tensor | None],
+    slots: Tensor,
+) -> None:
+    """The values' memory is [pages, heads, page_size / x, width, x], whatever their shape says.
+
+    So each run of x slots is a transposed page, and one launch writes that run of every page.
+    """
+    (key_cache, k_scale), (value_cache, v_scale) = keys, values
+    _require_runs(key_cache, value_cache)
+    (pages, heads, width, page_size), x = value_cache.shape, key_cache.shape[4]
+    runs = value_cache.view(pages, heads, page_size // x, width, x)
+    if not slots.is_floating_point():  # PyTorch has no arithmetic for unsigned indices.
+        slots = slots.long()
+    run_of_token, slots_in_run = slots % page_size // x, slots // page_size * x + slots % x
+    for run in range(page_size // x):
+        cache = paged_cache(
+            x_packed_pages(key_cache.narrow(3, run * x, x), k_scale),
+            transposed_pages(runs[:, :, run], v_scale),
+        )
+        own_slots = slots_in_run.where(run_of_token == run, -1)
+        write_kv_cache(key, value, cache, own_slots, overlap="off")
+
+
+def _require_runs(key_cache: Tensor, value_cache: Tensor) -> None:
+    if key_cache.dim() == 5 and value_cache.dim() == 4:
+        page_size, x = key_cache.shape[3:]
+        has_runs = 0 < x <= page_size and page_size % x == 0 and value_cache.shape[3] == page_size
+        if has_runs and value_cache[:1, :1].is_contiguous():
+            return
+    raise Error(
+        f"ropewalk: the caches have the shapes {tuple(key_cache.shape)} and "
+        f"{tuple(value_cache.shape)}; interleaved_v needs [pages, heads, width / x, page_size, x] "
+        "and [pages, heads, width, page_size], where x divides page_size and each head of a page "
+        "of values is contiguous"
+    )
