@@ -6,8 +6,9 @@ list(JOIN version_lines . version)
 project(ropewalk VERSION ${version} LANGUAGES CXX
         DESCRIPTION "RoPE, paged KV-cache writes and MLA concats at memory speed, on Kokkos")
 
-option(ROPEWALK_ENABLE_TESTS "Build the tests; needs GoogleTest" ${PROJECT_IS_TOP_LEVEL})
-option(ROPEWALK_ENABLE_PERF "Build the perf suite; needs Google Benchmark and CLI11"
+option(ROPEWALK_ENABLE_TESTS "Build the tests; needs GoogleTest and nlohmann-json"
+       ${PROJECT_IS_TOP_LEVEL})
+option(ROPEWALK_ENABLE_PERF "Build the perf suite; needs Google Benchmark, CLI11 and nlohmann-json"
        ${PROJECT_IS_TOP_LEVEL})
 option(ROPEWALK_ENABLE_EXAMPLES "Build the examples; some need Kokkos Kernels, and one MPI"
        ${PROJECT_IS_TOP_LEVEL})

@@ -17,8 +17,16 @@ ropewalk_repair_kokkos()
 ropewalk_describe_kokkos(ROPEWALK_KOKKOS)
 message(STATUS "ropewalk uses Kokkos ${ROPEWALK_KOKKOS}")
 
-ropewalk_require(nlohmann_json nlohmann_json::nlohmann_json
-                 "install it: nlohmann-json3-dev on Debian, nlohmann-json in Spack" 3.8)
+# RapidJSON's one release has no target, and its snapshots spell the variable another way.
+ropewalk_require(RapidJSON ropewalk_rapidjson "install it: rapidjson-dev on Debian, rapidjson in Spack")
+add_library(ropewalk_rapidjson INTERFACE IMPORTED)
+target_include_directories(ropewalk_rapidjson INTERFACE ${RAPIDJSON_INCLUDE_DIRS}
+                                                        ${RapidJSON_INCLUDE_DIRS})
+
+if(ROPEWALK_ENABLE_TESTS OR ROPEWALK_ENABLE_PERF)
+  ropewalk_require(nlohmann_json nlohmann_json::nlohmann_json
+                   "install it: nlohmann-json3-dev on Debian, nlohmann-json in Spack" 3.8)
+endif()
 
 # For a target that does not include Kokkos. Kokkos's own launcher passes such targets by; this
 # does the same where nvcc_wrapper is the project's compiler.

@@ -34,9 +34,10 @@ ropewalk_add_host_part(ropewalk_planning
   operations/rope.cpp plan/packs.cpp)
 
 ropewalk_add_host_part(ropewalk_config
-  config/lenient_json.cpp config/model_config.cpp config/model_types.cpp config/scaling_keys.cpp
-  config/section.cpp)
-target_link_libraries(ropewalk_config PRIVATE nlohmann_json::nlohmann_json)
+  config/axes.cpp config/json.cpp config/layers.cpp config/model_config.cpp config/model_types.cpp
+  config/rope_block.cpp config/rotation.cpp config/scaling_keys.cpp config/section.cpp
+  config/text_model.cpp config/unread_keys.cpp)
+target_link_libraries(ropewalk_config PRIVATE ropewalk_rapidjson)
 
 set(instruction_sets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -17,6 +17,9 @@ class AxisMap {
   /// Any assignment: one axis for each pair.
   explicit AxisMap(const std::vector<int>& axis_of_pair);
 
+  /// The same, for positions of exactly `axes` rows.
+  AxisMap(const std::vector<int>& axis_of_pair, int axes);
+
   /// The first sections[0] pairs use axis 0, the next sections[1] axis 1, and so on (Qwen2-VL).
   static AxisMap sectioned(const std::vector<int>& sections);
 
@@ -27,12 +30,21 @@ class AxisMap {
   [[nodiscard]] int axes() const { return axes_; }
   [[nodiscard]] int axis_of(int pair) const;
 
+  /// Positions need a row for each axis. A map that was not told its axes also takes M-RoPE's
+  /// three, since a last section may be empty.
+  [[nodiscard]] bool takes_rows(std::int64_t rows) const {
+    return rows == axes_ || (!was_told_axes_ && rows == 3 && axes_ < 3);
+  }
+
+  bool operator==(const AxisMap&) const = default;
+
  private:
   friend struct detail::Access;
   // Two bits a pair, so that the map travels with the launch and needs no device memory.
   std::array<std::uint32_t, kMaxPairs / 16> description_{};
   int pairs_ = 0;
   int axes_ = 1;
+  bool was_told_axes_ = false;
 };
 
 }  // namespace ropewalk

@@ -11,6 +11,7 @@ namespace ropewalk {
 struct Frequencies {
   std::vector<double> radians;  ///< rotary_dim / 2 values; Hugging Face's inv_freq.
   double magnitude = 1;         ///< Multiplies cos and sin; Hugging Face's attention factor.
+  bool rotates = true;          ///< False, with no radians, for a layer without RoPE.
 };
 
 struct NoScaling {};

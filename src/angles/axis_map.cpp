@@ -46,14 +46,20 @@ AxisMap::AxisMap(const std::vector<int>& axis_of_pair) {
   }
 }
 
+AxisMap::AxisMap(const std::vector<int>& axis_of_pair, int axes) : AxisMap(axis_of_pair) {
+  if (axes < axes_ || axes > kMaxAxes) {
+    detail::refuse(kOperation, "axes is ", axes, "; it needs to be from ", axes_, " to ", kMaxAxes);
+  }
+  axes_ = axes;
+  was_told_axes_ = true;
+}
+
 AxisMap AxisMap::sectioned(const std::vector<int>& sections) {
   std::vector<int> axis_of_pair;
   axis_of_pair.reserve(total_pairs(sections));
   int axes = 0;
   for (const int section : sections) axis_of_pair.insert(axis_of_pair.end(), section, axes++);
-  AxisMap map(axis_of_pair);
-  map.axes_ = axes;
-  return map;
+  return {axis_of_pair, axes};
 }
 
 AxisMap AxisMap::interleaved(const std::vector<int>& sections) {
@@ -63,9 +69,7 @@ AxisMap AxisMap::interleaved(const std::vector<int>& sections) {
   for (int pair = 0; pair < pairs; ++pair) {
     if (pair < axes * sections[pair % axes]) axis_of_pair[pair] = pair % axes;
   }
-  AxisMap map(axis_of_pair);
-  map.axes_ = axes;
-  return map;
+  return {axis_of_pair, axes};
 }
 
 int AxisMap::axis_of(int pair) const {

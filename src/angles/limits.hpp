@@ -15,6 +15,10 @@ inline constexpr double kMaxRadians = 1e9;
 
 inline void require_valid(const char* operation, const Frequencies& frequencies) {
   const auto pairs = static_cast<std::int64_t>(frequencies.radians.size());
+  if (!frequencies.rotates) {
+    if (pairs == 0) return;
+    refuse(operation, "there are ", pairs, " frequencies; it needs none, since rotates is false");
+  }
   if (pairs < 1 || pairs > kMaxRotaryDim / 2) {
     refuse(operation, "there are ", pairs, " frequencies; it needs from 1 to ", kMaxRotaryDim / 2);
   }

@@ -1,4 +1,5 @@
 #include <Kokkos_Core.hpp>
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstddef>
@@ -56,8 +57,9 @@ TableRecipe table_recipe(const char* operation, const Frequencies& frequencies, 
     }
     const double end =
         static_cast<double>(recipe.bounds.back()) + std::ceil(static_cast<double>(rows) * factor);
-    const double gib =
-        std::ldexp(end * static_cast<double>(recipe.rotary_dim * size_of(type)), -30);
+    // A table without columns is held to the same rows as the narrowest.
+    const std::int64_t row_size = std::max<std::int64_t>(recipe.rotary_dim, 2) * size_of(type);
+    const double gib = std::ldexp(end * static_cast<double>(row_size), -30);
     if (gib > kMaxTableGib) {
       refuse(operation, "the table would have ", end, " rows and take ", gib, " GiB; the limit is ",
              kMaxTableGib, " GiB. computed_angles needs no table");

@@ -102,6 +102,13 @@ std::int64_t use_steps(Checker& check, const AngleSource& angles, Rotation& rota
   return angles.steps.extent[1] - kMagnitudeWords;
 }
 
+/// What make_table and make_phase_steps give for frequencies that do not rotate.
+bool is_without_rope(const AngleSource& angles) {
+  const Array& table = angles.table;
+  if (table.is_given()) return table.rank == 2 && table.extent[0] > 0 && table.extent[1] == 0;
+  return angles.steps.is_given() && angles.steps.extent[1] == kMagnitudeWords;
+}
+
 void use_positions(Checker& check, Argument first, const PositionSource& source,
                    Rotation& rotation) {
   const Argument ids{"positions", source.ids};
@@ -112,8 +119,7 @@ void use_positions(Checker& check, Argument first, const PositionSource& source,
   } else if (source.axis_map) {
     const AxisMap& map = *source.axis_map;
     rotation.positions = use_indices(check, ids, 2, "[axes, tokens]");
-    // A last section may be empty, so positions may have axes that no pair uses.
-    if (source.ids.extent[0] < map.axes() || source.ids.extent[0] > AxisMap::kMaxAxes) {
+    if (!map.takes_rows(source.ids.extent[0])) {
       check.require_extent(ids, 0, "axes", map.axes(), "the axis map");
     }
     check.require_extent(ids, 1, "tokens", first.array.extent[0], first.name);
@@ -165,6 +171,7 @@ void plan_rotation(Checker& check, Argument first, const AngleSource& angles,
     check.refuse("pairing is ", static_cast<int>(options.pairing),
                  "; it needs to be half_split or interleaved");
   }
+  if (is_without_rope(angles)) return;
   rotation.enabled = true;
   rotation.interleaved = options.pairing == Pairing::interleaved;
   rotation.inverse = options.inverse;

@@ -2,191 +2,137 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cmath>
 #include <fstream>
+#include <set>
 #include <string>
 #include <system_error>
 #include <vector>
 
-#include "angles/limits.hpp"
-#include "config/lenient_json.hpp"
-#include "config/model_types.hpp"
-#include "config/scaling_keys.hpp"
-#include "config/section.hpp"
+#include "config/json.hpp"
+#include "config/layers.hpp"
+#include "config/rope_block.hpp"
+#include "config/rotation.hpp"
+#include "config/text_model.hpp"
 
 namespace ropewalk {
 namespace detail {
 namespace {
 
-Section text_model_of(const Section& root) {
-  Section text = root.child("text_config");
-  return text.is_empty() ? root : text;
+bool rotate_alike(const RopeConfig& a, const RopeConfig& b) {
+  return a.head_size == b.head_size && a.frequencies.radians == b.frequencies.radians &&
+         a.frequencies.magnitude == b.frequencies.magnitude && a.axis_map == b.axis_map;
 }
 
-class ConfigReader {
+/// Finds the layers that the options ask for, and their one rotation.
+class LayerChoice {
  public:
-  ConfigReader(std::string_view source, const Section& root, const ConfigOptions& options)
-      : source_(source),
-        options_(options),
-        model_(text_model_of(root)),
-        type_name_(first_of(model_.word("model_type"), root.word("model_type"), std::string())),
-        type_(find_model_type(type_name_)),
-        block_(model_.child("rope_scaling")) {
-    if (block_.is_empty()) block_ = model_.child("rope_parameters");
-    choose_layer();
+  LayerChoice(const TextModel& model, const ConfigOptions& options)
+      : model_(model), options_(options), layers_(layers_of(model)) {
+    knows_indices_ = !layers_.empty();
+    if (knows_indices_) return;
+    for (const std::string& name : names_of_blocks(model)) layers_.push_back(layer_of_type(model, name));
+    if (layers_.empty()) layers_.push_back(layer_of_type(model, "full_attention"));
   }
 
   [[nodiscard]] RopeConfig read() const {
-    if (model_.flag("alibi").value_or(false)) {
-      model_.refuse_key("alibi", "is true, so this model has no rotation");
-    }
-    if (options_.seq_len.value_or(0) < 0) {
-      refuse(source_, "seq_len is ", *options_.seq_len, "; it needs to be at least 0");
-    }
-    RopeConfig config;
-    config.pairing = pairing();
-    config.head_size = head_size();
-    config.rotary_dim = rotary_dim(config.head_size);
-    config.base = base();
-    config.max_positions = count("max_position_embeddings", Family::gptj, "n_positions");
-    config.scaling = read_scaling({model_, block_, config.max_positions,
-                                   options_.seq_len.value_or(0), config.rotary_dim / 2});
-    try {
-      config.frequencies = make_frequencies(config.rotary_dim, config.base, config.scaling);
-    } catch (const Error& error) {
-      refuse(source_, error.what());
-    }
-    const auto* yarn = std::get_if<YarnScaling>(&config.scaling);
-    if (yarn != nullptr && (is(Family::deepseek) || model_.has("qk_rope_head_dim"))) {
-      config.softmax_factor = softmax_factor(*yarn);
-    }
-    config.axis_map = axis_map(config.rotary_dim / 2);
-    return config;
+    if (options_.layer) return of_index(*options_.layer);
+    return options_.layer_type ? of_type(usual_layer_type(*options_.layer_type)) : of_model();
   }
 
  private:
-  [[nodiscard]] bool is(Family family) const { return type_.family == family; }
-  [[nodiscard]] bool may_be(Family family) const { return is(family) || is(Family::unknown); }
-
-  /// A key that one family may spell another way.
-  [[nodiscard]] std::optional<std::int64_t> count(const char* key, Family family,
-                                                  const char* other_key) const {
-    return model_.count(may_be(family) && model_.has(other_key) ? other_key : key);
-  }
-
-  /// GPT-NeoX reads its own key in place of the usual one.
-  [[nodiscard]] const char* usual_or_neox(const char* usual, const char* neox) const {
-    return is(Family::neox) || (is(Family::unknown) && !model_.has(usual)) ? neox : usual;
-  }
-
-  /// Leaves block_ at the parameters of the layer type that was asked for.
-  void choose_layer() {
-    std::vector<std::string> layers = block_.names_of_children();
-    const bool has_blocks = !layers.empty();
-    const bool has_old_layers = is(Family::gemma3) || (is(Family::olmo3) && !block_.is_empty()) ||
-                                model_.has("rope_local_base_freq");
-    if (!has_blocks && !has_old_layers) return;
-    if (!has_blocks) layers = {"full_attention", "sliding_attention"};
-
-    const std::string layer = options_.layer_type.value_or(layers.size() == 1 ? layers[0] : "");
-    if (std::find(layers.begin(), layers.end(), layer) == layers.end()) {
-      std::string choices;
-      for (const std::string& name : layers) choices += (choices.empty() ? "" : " or ") + name;
-      refuse(source_, "layer_type is ", layer.empty() ? "not given" : "'" + layer + "'",
-             "; this model's layers rotate differently, so pass ", choices.substr(0, 200));
+  [[nodiscard]] RopeConfig of_index(std::int64_t index) const {
+    const auto depth = knows_indices_ ? std::ssize(layers_) : model_.count("num_hidden_layers");
+    if (index < 0) fail("layer is ", index, "; it needs to be at least 0");
+    if (depth && index >= *depth) fail("layer is ", index, "; it needs to be from 0 to ", *depth - 1);
+    if (!knows_indices_) {
+      if (options_.layer_type) return of_type(usual_layer_type(*options_.layer_type));
+      if (const auto config = shared(rotations(layers_))) return *config;
+      model_.stated.refuse_key("layer_types", "is missing; add it, or pass layer_type ", choices());
     }
-    is_local_ = layer == "sliding_attention" && has_old_layers && !is(Family::olmo3);
-    // In the old spelling the block is the full layers', and the sliding layers get an empty one.
-    if (has_blocks || layer == "sliding_attention") block_ = block_.child(layer);
+    const Layer& layer = layers_[index];
+    if (options_.layer_type && usual_layer_type(*options_.layer_type) != layer.type) {
+      fail("layer_type is '", options_.layer_type->substr(0, 60), "', but layer ", index, " is ",
+           layer.type.substr(0, 60));
+    }
+    return rotation_of(model_, layer, options_);
   }
 
-  [[nodiscard]] Pairing pairing() const {
-    if (options_.pairing) return *options_.pairing;
-    if (is(Family::unknown)) {
-      model_.refuse_key("model_type",
-                        type_name_.empty() ? "is missing" : "is '" + type_name_.substr(0, 60) + "'",
-                        ", so the pairing is not known; pass it as the option pairing, half_split "
-                        "or interleaved");
+  [[nodiscard]] RopeConfig of_type(const std::string& type) const {
+    std::vector<Layer> chosen = layers_;
+    std::erase_if(chosen, [&](const Layer& layer) { return layer.type != type; });
+    const bool has_block =
+        contains(names_of_blocks(model_), type) || model_.type.child("block_of_layer").has(type);
+    if (chosen.empty() && has_block) chosen = {layer_of_type(model_, type)};
+    if (!chosen.empty()) {
+      if (const auto config = shared(rotations(chosen))) return *config;
+      fail("layer_type is '", type.substr(0, 60),
+           "', and those layers rotate differently, so pass layer, a layer's index");
     }
-    const bool can_switch = is(Family::deepseek) && type_.name != "deepseek_v2";
-    const bool is_switched = can_switch && !model_.flag("rope_interleave").value_or(true);
-    return is_switched ? Pairing::half_split : type_.pairing;
+    // A model whose layers are all alike need not say which of them have a window.
+    const auto config = shared(rotations(layers_));
+    if (config && (type == "full_attention" || type == "sliding_attention")) return *config;
+    fail("layer_type is '", type.substr(0, 60), "'; this model has no such layer, so pass ", choices());
   }
 
-  [[nodiscard]] std::int64_t head_size() const {
-    const char* key = model_.has("qk_rope_head_dim") ? "qk_rope_head_dim" : "head_dim";
-    std::int64_t size = model_.count(key).value_or(type_.head_size);
-    if (size == 0) {
-      key = "hidden_size";
-      const char* user = "a config without head_dim";
-      const auto width = model_.required(count(key, Family::gptj, "n_embd"), key, user);
-      const char* heads = "num_attention_heads";
-      size = width / model_.required(count(heads, Family::gptj, "n_head"), heads, user);
+  /// The rotation of the layers that have one.
+  [[nodiscard]] RopeConfig of_model() const {
+    std::vector<Layer> chosen = layers_;
+    std::erase_if(chosen, [](const Layer& layer) { return !layer.has_attention; });
+    if (chosen.empty()) chosen = {layer_of_type(model_, "full_attention")};
+    std::vector<RopeConfig> configs = rotations(chosen);
+    if (std::ranges::any_of(configs, &RopeConfig::rotates)) {
+      std::erase_if(configs, [](const RopeConfig& config) { return !config.rotates; });
     }
-    if (size >= 2 && size <= kMaxRotaryDim) return size;
-    model_.refuse_key(key, "gives a head size of ", size, "; it needs one from 2 to ",
-                      kMaxRotaryDim);
+    if (const auto config = shared(configs)) return *config;
+    fail("layer_type is not given; this model's layers rotate differently, so pass ", choices(),
+         ", or pass layer, a layer's index");
   }
 
-  [[nodiscard]] std::int64_t rotary_dim(std::int64_t head_size) const {
-    const char* key = "partial_rotary_factor";
-    const Section& owner = block_.has(key) ? block_ : model_;
-    if (!block_.has(key)) key = usual_or_neox(key, "rotary_pct");
-    const auto size = static_cast<double>(head_size);
-    double width = std::floor(size * owner.positive(key).value_or(type_.rotary_fraction));
-    if (may_be(Family::gptj) && !owner.has(key) && model_.has("rotary_dim")) {
-      key = "rotary_dim";
-      width = static_cast<double>(*model_.count(key));
+  /// One for each distinct layer.
+  [[nodiscard]] std::vector<RopeConfig> rotations(const std::vector<Layer>& layers) const {
+    std::vector<RopeConfig> configs;
+    for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
+      if (std::find(layers.begin(), layer, *layer) != layer) continue;
+      configs.push_back(rotation_of(model_, *layer, options_));
     }
-    if (width >= 2 && width <= size && std::fmod(width, 2) == 0) {
-      return static_cast<std::int64_t>(width);
-    }
-    owner.refuse_key(owner.has(key) ? key : "head_dim", "gives a rotary width of ", width,
-                     "; it needs an even one from 2 to the head size, ", head_size);
+    return configs;
   }
 
-  [[nodiscard]] double base() const {
-    if (const auto base = block_.positive("rope_theta")) return *base;
-    if (is_local_) return model_.positive("rope_local_base_freq").value_or(1e4);
-    return model_.positive(usual_or_neox("rope_theta", "rotary_emb_base")).value_or(type_.base);
+  static std::optional<RopeConfig> shared(const std::vector<RopeConfig>& configs) {
+    for (const RopeConfig& config : configs) {
+      if (!rotate_alike(config, configs.front())) return std::nullopt;
+    }
+    return configs.front();
   }
 
-  [[nodiscard]] std::optional<AxisMap> axis_map(std::int64_t pairs) const {
-    const char* key = "mrope_section";
-    const bool has_axes = is(Family::sectioned_axes) || is(Family::interleaved_axes);
-    if (!has_axes && !block_.has(key)) return std::nullopt;
-    std::vector<int> sections;
-    std::int64_t total = 0;
-    const std::vector<double> usual(type_.sections.begin(), type_.sections.end());
-    for (const double section : block_.numbers(key).value_or(usual)) {
-      if (section < 0 || section > AxisMap::kMaxPairs || section != std::floor(section)) {
-        block_.refuse_key(key, "holds ", section, "; it needs counts of pairs");
-      }
-      total += sections.emplace_back(static_cast<int>(section));
-    }
-    if (total != pairs || pairs > AxisMap::kMaxPairs || sections.size() > AxisMap::kMaxAxes) {
-      block_.refuse_key(key, "has ", sections.size(), " sections of ", total,
-                        " pairs in all; it needs at most ", AxisMap::kMaxAxes,
-                        " that add up to half the rotary width, ", pairs, ", and to at most ",
-                        AxisMap::kMaxPairs);
-    }
-    const bool interleaves =
-        has_axes ? is(Family::interleaved_axes) : block_.flag("mrope_interleaved").value_or(false);
-    return interleaves ? AxisMap::interleaved(sections) : AxisMap::sectioned(sections);
+  [[nodiscard]] std::string choices() const {
+    std::set<std::string> types;
+    for (const Layer& layer : layers_) types.insert(layer.type);
+    std::string list;
+    for (const std::string& type : types) list += (list.empty() ? "" : " or ") + type;
+    return list.substr(0, 200);
   }
 
-  std::string_view source_;
+  template <class... Parts>
+  [[noreturn]] void fail(const Parts&... parts) const {
+    refuse(model_.stated.source(), parts...);
+  }
+
+  const TextModel& model_;
   const ConfigOptions& options_;
-  Section model_;
-  std::string type_name_;
-  ModelType type_;
-  Section block_;
-  bool is_local_ = false;
+  std::vector<Layer> layers_;
+  bool knows_indices_ = false;
 };
 
 RopeConfig parse(const std::string& source, std::string_view text, const ConfigOptions& options) {
-  const nlohmann::json document = parse_leniently(source, text);
-  return ConfigReader(source, Section(source, document), options).read();
+  const TextModel model = find_text_model(Section(source, text));
+  if (model.stated.is_true("alibi")) {
+    model.stated.refuse_key("alibi", "is true, so this model has no rotation");
+  }
+  if (options.seq_len.value_or(0) < 0) {
+    refuse(source, "seq_len is ", *options.seq_len, "; it needs to be at least 0");
+  }
+  return LayerChoice(model, options).read();
 }
 
 }  // namespace

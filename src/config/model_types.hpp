@@ -1,38 +1,34 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
+#include <optional>
 #include <string_view>
 
-#include "ropewalk/options.hpp"
+#include "config/section.hpp"
 
+// What a config.json leaves to its model_type is a JSON object of these facts:
+//
+//   pairing, clockwise   half_split or interleaved, and whether the frequencies are negated
+//   defaults             values for the config's keys; a key outside the usual ones is read only if
+//                        it is here, if only as null
+//   spellings            the type's own names for some usual keys
+//   ignores              keys that speak of the rotation, but have no effect on it
+//   rope                 the default `base` and `fraction`, the top-level keys that give them
+//                        (`base_key`, `fraction_key`), and whether it `takes_rope_scaling`
+//   rope_by_layer        one `rope` for each layer type, or for each `block_of_layer`
+//   partial              whether the fraction can be other than 1
+//   axes, sections       an arrangement of axes.cpp, and the default mrope_section
+//   layers               the rule of layers.cpp that gives the default layer_types
+//   rotating             the layer types that rotate, if some attention does not
+//   switch               a key, and the value without which no layer rotates
+//   text_key, text_type  where a wrapper keeps its text model, and that model's default type
+//   unsupported          the type has no rotation that a RopeConfig can describe
+//
+// A few types have more, which tools/model_types/quirks.py lists.
 namespace ropewalk::detail {
 
-/// The ways of a model type that are not just default values.
-enum class Family {
-  plain,
-  unknown,   ///< Every spelling of a key is read.
-  gptj,      ///< n_embd, n_head, n_positions and rotary_dim.
-  neox,      ///< rotary_emb_base and rotary_pct.
-  gemma3,    ///< Sliding layers are unscaled, with rope_local_base_freq as their base.
-  olmo3,     ///< Sliding layers are unscaled.
-  deepseek,  ///< YaRN also scales the softmax, and rope_interleave can change the pairing.
-  sectioned_axes,
-  interleaved_axes,
-};
+std::optional<Section> find_model_type(std::string_view name);
 
-/// What a config.json leaves to its model_type.
-struct ModelType {
-  std::string_view name;
-  Pairing pairing = Pairing::half_split;
-  double base = 1e4;
-  std::int64_t head_size = 0;  ///< 0 for hidden_size / num_attention_heads.
-  double rotary_fraction = 1;
-  Family family = Family::plain;
-  std::array<int, 3> sections{};
-};
-
-/// Has Family::unknown if `name` is not in the list.
-ModelType find_model_type(std::string_view name);
+/// The facts for a type that is not in the table: every common spelling, and no pairing.
+Section unlisted_model_type();
 
 }  // namespace ropewalk::detail

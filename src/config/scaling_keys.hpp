@@ -1,22 +1,23 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <string>
 
-#include "config/section.hpp"
+#include "config/rope_block.hpp"
 #include "ropewalk/frequencies.hpp"
 
 namespace ropewalk::detail {
 
 struct ScalingKeys {
-  const Section& model;
-  const Section& block;  ///< rope_scaling or rope_parameters, of one layer type.
-  std::optional<std::int64_t> max_positions;
+  const TextModel& model;
+  const RopeBlock& block;
   std::int64_t seq_len;
   std::int64_t pairs;
 };
 
-/// The scheme that the block names, with its parameters.
+std::string rope_type(const Section& block);
+
+/// The scheme that the block names, with its parameters. Refuses a key that it would overlook.
 Scaling read_scaling(const ScalingKeys& keys);
 
 }  // namespace ropewalk::detail

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <rapidjson/fwd.h>
+
+#include <algorithm>
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,24 +14,36 @@
 
 namespace ropewalk::detail {
 
-/// One JSON object of a config. A key that is null counts as absent, and an error names its key.
+/// A JSON object of a config, or several that lie over each other, as a config does over its
+/// defaults. A key that is null counts as absent, and an error names its key.
 class Section {
  public:
-  Section(std::string_view source, const nlohmann::json& document);
+  /// `source` starts the message of an Error.
+  Section(const std::string& source, std::string_view json);
 
   /// An empty section if the key is absent.
   [[nodiscard]] Section child(const std::string& key) const;
+  /// This section, with the keys that it lacks from `fallback`.
+  [[nodiscard]] Section over(const Section& fallback) const;
 
-  [[nodiscard]] bool is_empty() const;
+  [[nodiscard]] bool is_empty() const { return keys().empty(); }
   [[nodiscard]] bool has(const std::string& key) const { return find(key) != nullptr; }
+  /// Whether the key is there at all, if only as null.
+  [[nodiscard]] bool mentions(const std::string& key) const;
+  [[nodiscard]] bool is_null(const std::string& key) const { return mentions(key) && !has(key); }
+  /// Whether the key's value is written as `json` is, such as "false" or "[]".
+  [[nodiscard]] bool holds(const std::string& key, std::string_view json) const;
+  [[nodiscard]] std::vector<std::string> keys() const;
   [[nodiscard]] std::vector<std::string> names_of_children() const;
 
   [[nodiscard]] std::optional<std::string> word(const std::string& key) const;
   [[nodiscard]] std::optional<bool> flag(const std::string& key) const;
+  [[nodiscard]] bool is_true(const std::string& key) const { return flag(key).value_or(false); }
   [[nodiscard]] std::optional<double> number(const std::string& key) const;
   [[nodiscard]] std::optional<double> positive(const std::string& key) const;
   [[nodiscard]] std::optional<std::int64_t> count(const std::string& key) const;
   [[nodiscard]] std::optional<std::vector<double>> numbers(const std::string& key) const;
+  [[nodiscard]] std::optional<std::vector<std::string>> words(const std::string& key) const;
 
   /// `value`, which was read from `key`; `user` is what cannot do without it.
   template <class T>
@@ -40,20 +55,26 @@ class Section {
 
   template <class... Parts>
   [[noreturn]] void refuse_key(const std::string& key, const Parts&... parts) const {
-    refuse(source_, path_, key, " ", parts...);
+    refuse(source_, owner_of(key).path, key.substr(0, 100), " ", parts...);
   }
 
- private:
-  Section() = default;
+  [[nodiscard]] const std::string& source() const { return source_; }
 
-  [[nodiscard]] const nlohmann::json* find(const std::string& key) const;
-  [[nodiscard]] double to_number(const std::string& key, const nlohmann::json& value) const;
-  [[noreturn]] void refuse_value(const std::string& key, const nlohmann::json& value,
+ private:
+  struct Object {
+    std::shared_ptr<const rapidjson::Value> value;  ///< Keeps its document alive. May be null.
+    std::string path;
+  };
+
+  [[nodiscard]] const rapidjson::Value* find(const std::string& key) const;
+  [[nodiscard]] const rapidjson::Value* find_in(const Object& object, const std::string& key) const;
+  [[nodiscard]] const Object& owner_of(const std::string& key) const;
+  [[nodiscard]] double to_number(const std::string& key, const rapidjson::Value& value) const;
+  [[noreturn]] void refuse_value(const std::string& key, const rapidjson::Value& value,
                                  const char* needed) const;
 
-  std::string_view source_;
-  std::string path_;
-  const nlohmann::json* object_ = nullptr;
+  std::string source_;
+  std::vector<Object> objects_;  ///< The uppermost first. Never empty.
 };
 
 /// The first of some optionals that holds a value, or else the last argument.
@@ -64,6 +85,11 @@ auto first_of(const std::optional<T>& first, const Others&... others) {
   } else {
     return first ? *first : first_of(others...);
   }
+}
+
+template <class Range, class Value>
+bool contains(const Range& range, const Value& value) {
+  return std::find(std::begin(range), std::end(range), value) != std::end(range);
 }
 
 }  // namespace ropewalk::detail

@@ -129,8 +129,8 @@ void bind_operations(nb::module_& module) {
 }
 
 ConfigOptions config_options(std::optional<std::string> layer_type,
-                             std::optional<std::int64_t> seq_len, std::optional<bool> interleaved) {
-  ConfigOptions options{std::move(layer_type), seq_len};
+                             std::optional<std::int64_t> seq_len, std::optional<bool> interleaved, std::optional<std::int64_t> layer) {
+  ConfigOptions options{.layer_type = std::move(layer_type), .seq_len = seq_len, .layer = layer};
   if (interleaved) options.pairing = *interleaved ? Pairing::interleaved : Pairing::half_split;
   return options;
 }
@@ -143,9 +143,14 @@ std::optional<std::vector<int>> axes_of(const RopeConfig& config) {
   return axes;
 }
 
+/// The package passes no radians only for a layer without RoPE.
+Frequencies frequencies_of(const std::vector<double>& radians, double magnitude) {
+  return {radians, magnitude, !radians.empty()};
+}
+
 auto make_table(const std::vector<double>& radians, double magnitude, std::int64_t rows,
                 const std::vector<double>& factors) {
-  const auto recipe = detail::table_recipe("ropewalk::make_table", {radians, magnitude}, rows,
+  const auto recipe = detail::table_recipe("ropewalk::make_table", frequencies_of(radians, magnitude), rows,
                                            factors, detail::Type::float32);
   const std::size_t shape[] = {static_cast<std::size_t>(recipe.bounds.back()),
                                static_cast<std::size_t>(recipe.rotary_dim)};
@@ -154,6 +159,17 @@ auto make_table(const std::vector<double>& radians, double magnitude, std::int64
       values, [](void* held) noexcept { delete static_cast<std::vector<float>*>(held); });
   run_alone([&] { detail::fill_table({values->data(), detail::Type::float32, {}}, recipe); });
   return nb::ndarray<nb::numpy, float>(values->data(), 2, shape, owner);
+}
+
+/// A message may quote a path or part of a name, and neither need be UTF-8.
+template <auto Read, class Source>
+RopeConfig with_text_errors(const Source& source, const ConfigOptions& options) {
+  try {
+    return Read(source, options);
+  } catch (const Error& error) {
+    const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
+    throw Error(nb::cast<std::string>(message));
+  }
 }
 
 void bind_models(nb::module_& module) {
@@ -165,19 +181,21 @@ void bind_models(nb::module_& module) {
                    [](const RopeConfig& c) { return c.pairing == Pairing::interleaved; })
       .def_prop_ro("radians", [](const RopeConfig& c) { return c.frequencies.radians; })
       .def_prop_ro("magnitude", [](const RopeConfig& c) { return c.frequencies.magnitude; })
+      .def_ro("is_axial", &RopeConfig::is_axial)
+      .def_prop_ro("axes", [](const RopeConfig& c) { return c.axis_map ? c.axis_map->axes() : 1; })
       .def_prop_ro("axis_map", axes_of);
   nb::class_<ConfigOptions>(module, "ConfigOptions")
       .def(nb::new_(&config_options), nb::arg("layer_type").none(), nb::arg("seq_len").none(),
-           nb::arg("interleaved").none());
-  module.def("read_config", read_config);
-  module.def("parse_config", parse_config);
+           nb::arg("interleaved").none(), nb::arg("layer").none());
+  module.def("read_config", with_text_errors<read_config, std::filesystem::path>);
+  module.def("parse_config", with_text_errors<parse_config, std::string_view>);
   module.def("make_frequencies", [](std::int64_t rotary_dim, double base) {
     return make_frequencies(rotary_dim, base).radians;
   });
   module.def("make_table", make_table);
   module.def("keep_phase_steps", [](const std::vector<double>& radians, double magnitude,
                                     const std::vector<double>& factors) {
-    return keep_phase_steps(detail::table_recipe("ropewalk::Rope", {radians, magnitude}, 0, factors,
+    return keep_phase_steps(detail::table_recipe("ropewalk::Rope", frequencies_of(radians, magnitude), 0, factors,
                                                  detail::Type::float32)
                                 .segments);
   });

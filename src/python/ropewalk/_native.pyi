@@ -19,11 +19,17 @@ class RopeConfig:
     interleaved: bool
     radians: list[float]
     magnitude: float
+    is_axial: bool
+    axes: int
     axis_map: list[int] | None
 
 class ConfigOptions:
     def __init__(
-        self, layer_type: str | None, seq_len: int | None, interleaved: bool | None
+        self,
+        layer_type: str | None,
+        seq_len: int | None,
+        interleaved: bool | None,
+        layer: int | None,
     ) -> None: ...
 
 def read_config(path: str | PathLike[str], options: ConfigOptions, /) -> RopeConfig: ...

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import operator
 import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, SupportsIndex
@@ -32,12 +33,29 @@ def _as_json(value: object) -> object:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
+def _optional_integer(name: str, value: SupportsIndex | None) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, SupportsIndex):
+        raise wrong_kind(name, value, "an integer")
+    if abs(operator.index(value)) >= 2**63:
+        raise Error(f"ropewalk: {name} is {value}; it needs to fit in 64 bits")
+    return operator.index(value)
+
+
 class Rope:
     """A rotation whose angles are computed in the kernel, exactly, for positions below 2^32.
 
     `frequencies` has the radians of each pair for one position. `axis_map` names each pair's axis
     for M-RoPE. For multi-LoRA, adapter j divides the frequencies by linear_factors[j].
     """
+
+    # What only a config gives.
+    _head_size: int | None = None
+    _max_positions: int | None = None
+    _softmax_factor = 1.0
+    _axes: int | None = None
+    _is_axial = False
 
     def __init__(
         self,
@@ -51,13 +69,13 @@ class Rope:
         if not isinstance(frequencies, Iterable):
             raise wrong_kind("frequencies", frequencies, "a list, such as make_frequencies(128)")
         self._frequencies = tuple(map(float, frequencies))
+        if not self._frequencies:
+            raise Error("ropewalk::Rope: there are 0 frequencies; it needs at least 1")
         self._magnitude = magnitude
         self._interleaved = is_interleaved(pairing)
         self._axis_map = None if axis_map is None else tuple(axis_map)
-        self._factors = tuple(linear_factors)
-        self._head_size: int | None = None
-        self._max_positions: int | None = None
-        self._softmax_factor = 1.0
+        # In double, as the table has them, so that both count the same rows.
+        self._factors = tuple(map(float, linear_factors))
         self._keep_steps()
 
     @classmethod
@@ -67,20 +85,24 @@ class Rope:
         layer_type: str | None = None,
         seq_len: int | None = None,
         *,
+        layer: int | None = None,
         pairing: Pairing | None = None,
         linear_factors: Iterable[float] = (1.0,),
     ) -> Rope:
         """Reads a config.json, its folder, or its contents as a dict.
 
-        layer_type is needed if layers differ, and pairing if the model type is unknown.
+        layer, an index from 0, or layer_type picks a layer, and `rotates` says whether it has RoPE.
+        Without either, the result is for the layers that rotate, which must then do so alike.
+        pairing is needed if the model type is unknown.
         seq_len, the largest position + 1, picks the regime of dynamic NTK and LongRoPE.
         """
         if not isinstance(layer_type, str | None):
             raise wrong_kind("layer_type", layer_type, "a name, such as 'full_attention'")
-        if seq_len is not None and not isinstance(seq_len, SupportsIndex):
-            raise wrong_kind("seq_len", seq_len, "an integer")
         options = _native.ConfigOptions(
-            layer_type, seq_len, None if pairing is None else is_interleaved(pairing)
+            layer_type,
+            _optional_integer("seq_len", seq_len),
+            None if pairing is None else is_interleaved(pairing),
+            _optional_integer("layer", layer),
         )
         if isinstance(path_or_dict, Mapping):
             config = _native.parse_config(
@@ -93,16 +115,27 @@ class Rope:
                 "the config", path_or_dict, "a path or a dict, such as config.to_dict()"
             )
         rope = cls(
-            config.radians,
+            config.radians or [0.0],
             magnitude=config.magnitude,
             axis_map=config.axis_map,
             pairing="interleaved" if config.interleaved else "half_split",
             linear_factors=linear_factors,
         )
+        if not config.radians:
+            # The constructor takes an empty list for a mistake.
+            rope._frequencies = ()
+            rope._keep_steps()
+        rope._axes = config.axes if config.axis_map else None
+        rope._is_axial = config.is_axial
         rope._max_positions = config.max_positions
         rope._head_size = config.head_size
         rope._softmax_factor = config.softmax_factor
         return rope
+
+    @property
+    def rotates(self) -> bool:
+        """False for a layer without RoPE, whose angles leave every bit as it is."""
+        return bool(self._frequencies)
 
     @property
     def frequencies(self) -> tuple[float, ...]:
@@ -164,7 +197,13 @@ class Rope:
         rotary_offset: int = 0,
         inverse: bool = False,
     ) -> Angles:
-        """For any operation that rotates. adapters is [tokens]: indices into linear_factors."""
+        """For any operation that rotates. adapters is [tokens]: indices into linear_factors.
+
+        inverse turns the other way but still multiplies by the magnitude, as a backward pass needs.
+        So there and back multiplies by the square of the magnitude.
+        """
+        if self._axes is not None:
+            self._require_axes(positions)
         where = flat_positions(positions, self._axis_map)
         return Angles(
             (
@@ -198,6 +237,13 @@ class Rope:
 
     def _keep_steps(self) -> None:
         self._steps = _native.keep_phase_steps(self._frequencies, self._magnitude, self._factors)
+
+    def _require_axes(self, positions: Array | RaggedPositions) -> None:
+        """Text alone may give one position for all axes. A patch of a grid cannot."""
+        shape: Any = getattr(positions, "shape", ())
+        if shape[0] != self._axes if len(shape) == 2 else self._is_axial:
+            rows = shape[0] if len(shape) == 2 else 1
+            raise Error(f"ropewalk: positions has {rows} axes; this model's have {self._axes}")
 
     def _require_head_size(self, name: str, x: Array | None) -> None:
         shape: Any = getattr(x, "shape", ())

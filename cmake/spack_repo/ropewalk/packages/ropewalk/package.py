@@ -25,11 +25,13 @@ class Ropewalk(CMakePackage, CudaPackage):
 
     depends_on("cxx", type="build")
     depends_on("cmake@3.22:", type="build")
-    depends_on("nlohmann-json@3.8:", type="build")
+    depends_on("rapidjson@1.1:", type="build")
     depends_on("kokkos@4.3: +serial +pic cxxstd=20")
     depends_on("kokkos +wrapper", when="+cuda")
     depends_on("kokkos +cuda_lambda", when="+cuda ^kokkos@:4")
     depends_on("googletest@1.12: +gmock", when="+tests")
+    depends_on("nlohmann-json@3.8:", when="+tests", type="build")
+    depends_on("nlohmann-json@3.8:", when="+perf", type="build")
     depends_on("benchmark ~performance_counters", when="+perf")
     depends_on("cli11@2:", when="+perf", type="build")
 
