@@ -81,7 +81,9 @@ AxisMap arrange_text(const TextModel& model, const Section& block, RopeConfig& c
     return map_of(pairs, 3, [&](int pair) { return pair < spatial ? 1 + pair % 2 : 0; });
   }
   if (std::holds_alternative<NoScaling>(config.scaling)) deal(config.frequencies.radians, spatial);
-  return map_of(pairs, 3, [&](int pair) { return pair < sections[0] ? 1 : pair < spatial ? 2 : 0; });
+  return map_of(pairs, 3, [&](int pair) {
+    return pair < sections[0] ? 1 : pair < spatial ? 2 : 0;
+  });
 }
 
 }  // namespace
@@ -93,7 +95,8 @@ bool is_axial(const TextModel& model) {
 void arrange_axes(const TextModel& model, const Section& block, RopeConfig& config) {
   if (!model.type.has("axes") && !block.has(kSections)) return;
   config.is_axial = is_axial(model);
-  if (config.rotary_dim > 2 * AxisMap::kMaxPairs || (config.is_axial && config.rotary_dim % 4 != 0)) {
+  if (config.rotary_dim > 2 * AxisMap::kMaxPairs ||
+      (config.is_axial && config.rotary_dim % 4 != 0)) {
     model.keys.refuse_key("head_dim", "gives a rotary width of ", config.rotary_dim,
                           "; with axes it needs at most ", 2 * AxisMap::kMaxPairs,
                           ", and for a grid a multiple of 4");

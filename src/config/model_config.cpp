@@ -30,7 +30,8 @@ class LayerChoice {
       : model_(model), options_(options), layers_(layers_of(model)) {
     knows_indices_ = !layers_.empty();
     if (knows_indices_) return;
-    for (const std::string& name : names_of_blocks(model)) layers_.push_back(layer_of_type(model, name));
+    for (const std::string& name : names_of_blocks(model))
+      layers_.push_back(layer_of_type(model, name));
     if (layers_.empty()) layers_.push_back(layer_of_type(model, "full_attention"));
   }
 
@@ -43,7 +44,8 @@ class LayerChoice {
   [[nodiscard]] RopeConfig of_index(std::int64_t index) const {
     const auto depth = knows_indices_ ? std::ssize(layers_) : model_.count("num_hidden_layers");
     if (index < 0) fail("layer is ", index, "; it needs to be at least 0");
-    if (depth && index >= *depth) fail("layer is ", index, "; it needs to be from 0 to ", *depth - 1);
+    if (depth && index >= *depth)
+      fail("layer is ", index, "; it needs to be from 0 to ", *depth - 1);
     if (!knows_indices_) {
       if (options_.layer_type) return of_type(usual_layer_type(*options_.layer_type));
       if (const auto config = shared(rotations(layers_))) return *config;
@@ -71,7 +73,8 @@ class LayerChoice {
     // A model whose layers are all alike need not say which of them have a window.
     const auto config = shared(rotations(layers_));
     if (config && (type == "full_attention" || type == "sliding_attention")) return *config;
-    fail("layer_type is '", type.substr(0, 60), "'; this model has no such layer, so pass ", choices());
+    fail("layer_type is '", type.substr(0, 60), "'; this model has no such layer, so pass ",
+         choices());
   }
 
   /// The rotation of the layers that have one.

@@ -62,7 +62,8 @@ RopeBlock rope_block(const TextModel& model, const std::string& layer_type) {
                   .is_per_layer = !names_of_blocks(model).empty()};
   const bool can_be_off = model.type.has("null_is_unrotated");
   if (!block.is_per_layer) {
-    block.is_off = can_be_off && (all.mentions("rope_theta") ? all : model.stated).is_null("rope_theta");
+    block.is_off =
+        can_be_off && (all.mentions("rope_theta") ? all : model.stated).is_null("rope_theta");
     return block;
   }
 

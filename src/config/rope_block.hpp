@@ -9,8 +9,8 @@ namespace ropewalk::detail {
 
 /// Where one layer type's parameters come from.
 struct RopeBlock {
-  Section keys;  ///< Its part of rope_parameters and rope_scaling.
-  Section rope;  ///< The type's facts for what that part leaves out.
+  Section keys;               ///< Its part of rope_parameters and rope_scaling.
+  Section rope;               ///< The type's facts for what that part leaves out.
   bool is_default = false;    ///< The config has none, so `keys` is the type's own.
   bool is_per_layer = false;  ///< Other layer types have other blocks.
   bool is_off = false;        ///< The config turns the rotation off with a null.

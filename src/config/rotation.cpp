@@ -73,9 +73,10 @@ class RotationReader {
   [[nodiscard]] Pairing own_pairing() const {
     if (!model_.is_listed()) {
       const std::string& name = model_.type_name;
-      model_.stated.refuse_key(
-          "model_type", name.empty() ? "is missing" : "is '" + name.substr(0, 60) + "'",
-          ", so the pairing is not known; pass it as the option pairing, half_split or interleaved");
+      model_.stated.refuse_key("model_type",
+                               name.empty() ? "is missing" : "is '" + name.substr(0, 60) + "'",
+                               ", so the pairing is not known; pass it as the option pairing, "
+                               "half_split or interleaved");
     }
     const bool interleaves = model_.reads("rope_interleave")
                                  ? model_.keys.is_true("rope_interleave")
@@ -119,7 +120,8 @@ class RotationReader {
       if (const auto value = model_.stated.positive(model_.spelling(*own_key))) return value;
       if (const auto value = model_.keys.positive(*own_key)) return value;
     }
-    const auto usual = block_.keys.has(key) ? block_.keys.positive(key) : block_.rope.positive(fact);
+    const auto usual =
+        block_.keys.has(key) ? block_.keys.positive(key) : block_.rope.positive(fact);
     const bool is_for_other_layers = block_.is_per_layer && own_key && own_key != key;
     if (model_.stated.has(key) && !is_for_other_layers &&
         model_.stated.positive(key) != usual.value_or(1)) {
@@ -152,7 +154,9 @@ class RotationReader {
     }
     const std::string key = model_.spelling(block_.rope.word("fraction_key").value_or(kFraction));
     return even_width(head_size, is_partial ? fraction() : 1, owner,
-                      owner.has(kFraction) ? kFraction : owner.has(key) ? key : "head_dim");
+                      owner.has(kFraction) ? kFraction
+                      : owner.has(key)     ? key
+                                           : "head_dim");
   }
 
   /// Mistral 4 states the fraction of the whole head that its rope part takes.
@@ -165,7 +169,8 @@ class RotationReader {
 
   static std::int64_t even_width(std::int64_t head_size, double fraction, const Section& owner,
                                  const std::string& key) {
-    return checked_width(std::floor(static_cast<double>(head_size) * fraction), head_size, owner, key);
+    return checked_width(std::floor(static_cast<double>(head_size) * fraction), head_size, owner,
+                         key);
   }
 
   static std::int64_t checked_width(double width, std::int64_t head_size, const Section& owner,

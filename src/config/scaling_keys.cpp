@@ -40,17 +40,27 @@ class SchemeReader {
                                 "mrope_section", "mrope_interleaved",
                                 kOriginalLength, "max_position_embeddings",
                                 "finetuned"};
-    // Published configs have these beside any scheme, and transformers leaves the rotation as it is.
-    constexpr std::array kIgnoredIfListed{
-        "factor",           "beta_fast",   "beta_slow",            "mscale",
-        "mscale_all_dim",   "attn_factor", "extrapolation_factor", "low_freq_factor",
-        "high_freq_factor", "interleaved", "llama_4_scaling_beta", "truncate"};
+    // Published configs have these beside any scheme, and transformers leaves the rotation as it
+    // is.
+    constexpr std::array kIgnoredIfListed{"factor",
+                                          "beta_fast",
+                                          "beta_slow",
+                                          "mscale",
+                                          "mscale_all_dim",
+                                          "attn_factor",
+                                          "extrapolation_factor",
+                                          "low_freq_factor",
+                                          "high_freq_factor",
+                                          "interleaved",
+                                          "llama_4_scaling_beta",
+                                          "truncate"};
     for (const std::string& key : block_.keys()) {
       if (!block_.has(key) || contains(kUsual, key) || contains(taken_, key)) continue;
       if (model_.is_listed() && contains(kIgnoredIfListed, key)) continue;
       if (key.ends_with("factor") && block_.holds(key, "1.0")) continue;
-      block_.refuse_key(key, "bears on the rotation, but ropewalk does not read it for this model "
-                             "type and rope type; remove it if the model ignores it");
+      block_.refuse_key(key,
+                        "bears on the rotation, but ropewalk does not read it for this model "
+                        "type and rope type; remove it if the model ignores it");
     }
   }
 
@@ -93,7 +103,8 @@ class SchemeReader {
   Scaling dynamic() {
     // Hunyuan spells NTK-alpha this way, and leaves the keys of other schemes beside it.
     if (model_.type.has("reads_alpha") && block_.has("alpha")) {
-      for (const char* key : {"factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim"}) take(key);
+      for (const char* key : {"factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim"})
+        take(key);
       return NtkScaling{needed("alpha")};
     }
     return DynamicNtkScaling{needed("factor"), max_positions(), keys_.seq_len};
@@ -102,8 +113,9 @@ class SchemeReader {
   Scaling yarn() {
     const bool truncates = block_.flag(take("truncate")).value_or(true);
     if (!truncates && keys_.block.is_per_layer && model_.is_listed()) {
-      block_.refuse_key("truncate", "is false, which transformers overlooks in a layer type's "
-                                    "block; remove it, or fill in Frequencies yourself");
+      block_.refuse_key("truncate",
+                        "is false, which transformers overlooks in a layer type's "
+                        "block; remove it, or fill in Frequencies yourself");
     }
     return YarnScaling{.factor = factor_or_growth(),
                        .original_max_positions = original_max_positions(),
@@ -131,9 +143,10 @@ class SchemeReader {
     scaling.attention_factor = needed("short_mscale");
     take("long_mscale");
     if (keys_.seq_len <= scaling.original_max_positions) return scaling;
-    block_.refuse_key("long_mscale", "applies at this seq_len, where transformers keeps to "
-                                     "short_factor and vLLM takes long_factor; choose one with "
-                                     "make_frequencies");
+    block_.refuse_key("long_mscale",
+                      "applies at this seq_len, where transformers keeps to "
+                      "short_factor and vLLM takes long_factor; choose one with "
+                      "make_frequencies");
   }
 
   const ScalingKeys& keys_;

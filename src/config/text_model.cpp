@@ -48,7 +48,8 @@ TextModel find_text_model(const Section& root) {
   while (type.has("text_type")) {
     if (type.has("needs_text_config")) config.refuse_key("text_config", "is missing; add it");
     wrappers_defaults = type.child("text_defaults");
-    type = type.has("text_type_is_fixed") ? facts_of(*type.word("text_type")) : unlisted_model_type();
+    type =
+        type.has("text_type_is_fixed") ? facts_of(*type.word("text_type")) : unlisted_model_type();
   }
   if (type.has("unsupported")) {
     config.refuse_key("model_type", "is '", name,

@@ -61,7 +61,8 @@ bool repeats(const Section& section, const std::string& key, const RopeConfig& c
   if (is_any(key, {"rope_theta", "theta", "rope_base", "rotary_base", "rotary_emb_base"})) {
     return section.number(key) == config.base;
   }
-  if (is_any(key, {"rotary_dim", "rope_dim", "attn_rotary_emb"})) return section.number(key) == width;
+  if (is_any(key, {"rotary_dim", "rope_dim", "attn_rotary_emb"}))
+    return section.number(key) == width;
   if (is_any(key, {"rotary_pct", "rope_pct", "rope_percent", "rotary_percent", "rotary_percentage",
                    "rotary_emb_fraction"})) {
     return std::floor(*section.number(key) * static_cast<double>(config.head_size)) == width;
@@ -73,21 +74,23 @@ bool repeats(const Section& section, const std::string& key, const RopeConfig& c
   if (is_any(key, {"rotary", "rope", "use_rope", "use_rotary_pos_emb", "use_rotary_embedding"})) {
     return section.holds(key, "true");
   }
-  if (is_any(key, {"use_mrope", "rope_3d"})) return section.is_true(key) == config.axis_map.has_value();
+  if (is_any(key, {"use_mrope", "rope_3d"}))
+    return section.is_true(key) == config.axis_map.has_value();
   return is_any(key, {"rope_ratio", "rotary_scaling_factor"}) && section.number(key) == 1;
 }
 
 [[noreturn]] void refuse_unread(const Section& section, const std::string& key) {
-  section.refuse_key(key, "bears on the rotation, but ropewalk does not read it for this model "
-                          "type; remove it if the model ignores it, or fill in Frequencies yourself");
+  section.refuse_key(key,
+                     "bears on the rotation, but ropewalk does not read it for this model "
+                     "type; remove it if the model ignores it, or fill in Frequencies yourself");
 }
 
 /// These do not name the rotation, but with a listed type the table would tell whether they matter.
 void refuse_signs_of_another_model(const Section& stated, const RopeConfig& config) {
   for (const std::string& key : stated.keys()) {
     if (!stated.has(key)) continue;
-    if (is_any(key, {"kv_channels", "head_size", "attention_head_dim", "attention_head_size", "d_head",
-                     "d_kv", "global_head_dim", "swa_head_dim"}) &&
+    if (is_any(key, {"kv_channels", "head_size", "attention_head_dim", "attention_head_size",
+                     "d_head", "d_kv", "global_head_dim", "swa_head_dim"}) &&
         stated.count(key) != config.head_size) {
       refuse_unread(stated, key);
     }
@@ -103,9 +106,10 @@ void refuse_signs_of_another_model(const Section& stated, const RopeConfig& conf
 void refuse_unread_keys(const TextModel& model, const RopeConfig& config, Pairing pairing) {
   for (const std::string& key : model.stated.keys()) {
     if (!speaks_of_rotation(key) || is_unset(model.stated, key) || is_read(model, key)) continue;
-    const bool is_spelling = key == model.spelling("rope_theta") ||
-                             key == model.spelling("partial_rotary_factor");
-    if (!is_spelling && !repeats(model.stated, key, config, pairing)) refuse_unread(model.stated, key);
+    const bool is_spelling =
+        key == model.spelling("rope_theta") || key == model.spelling("partial_rotary_factor");
+    if (!is_spelling && !repeats(model.stated, key, config, pairing))
+      refuse_unread(model.stated, key);
   }
   // DBRX and MPT keep their attention's keys apart.
   const Section attention = model.stated.child("attn_config");

@@ -129,7 +129,8 @@ void bind_operations(nb::module_& module) {
 }
 
 ConfigOptions config_options(std::optional<std::string> layer_type,
-                             std::optional<std::int64_t> seq_len, std::optional<bool> interleaved, std::optional<std::int64_t> layer) {
+                             std::optional<std::int64_t> seq_len, std::optional<bool> interleaved,
+                             std::optional<std::int64_t> layer) {
   ConfigOptions options{.layer_type = std::move(layer_type), .seq_len = seq_len, .layer = layer};
   if (interleaved) options.pairing = *interleaved ? Pairing::interleaved : Pairing::half_split;
   return options;
@@ -150,8 +151,9 @@ Frequencies frequencies_of(const std::vector<double>& radians, double magnitude)
 
 auto make_table(const std::vector<double>& radians, double magnitude, std::int64_t rows,
                 const std::vector<double>& factors) {
-  const auto recipe = detail::table_recipe("ropewalk::make_table", frequencies_of(radians, magnitude), rows,
-                                           factors, detail::Type::float32);
+  const auto recipe =
+      detail::table_recipe("ropewalk::make_table", frequencies_of(radians, magnitude), rows,
+                           factors, detail::Type::float32);
   const std::size_t shape[] = {static_cast<std::size_t>(recipe.bounds.back()),
                                static_cast<std::size_t>(recipe.rotary_dim)};
   auto* values = new std::vector<float>(shape[0] * shape[1]);
@@ -195,7 +197,8 @@ void bind_models(nb::module_& module) {
   module.def("make_table", make_table);
   module.def("keep_phase_steps", [](const std::vector<double>& radians, double magnitude,
                                     const std::vector<double>& factors) {
-    return keep_phase_steps(detail::table_recipe("ropewalk::Rope", frequencies_of(radians, magnitude), 0, factors,
+    return keep_phase_steps(detail::table_recipe("ropewalk::Rope",
+                                                 frequencies_of(radians, magnitude), 0, factors,
                                                  detail::Type::float32)
                                 .segments);
   });

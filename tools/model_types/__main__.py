@@ -80,7 +80,9 @@ def default_blocks(bare: transformers.PreTrainedConfig, facts: Config) -> Config
         return {} if is_implied or not parameters else {"rope_parameters": parameters}
     if not parameters:
         return {}
-    probed = load({"model_type": bare.model_type, facts["rope"]["base_key"]: 1234.0}).rope_parameters
+    probed = load(
+        {"model_type": bare.model_type, facts["rope"]["base_key"]: 1234.0}
+    ).rope_parameters
     if probed["rope_theta"] == 1234:
         del parameters["rope_theta"]
         if parameters["rope_type"] in ("default", "axial"):
@@ -103,7 +105,9 @@ def describe(model_type: str) -> Config:
     if own := spellings(model_type):
         facts["spellings"] = own
     # The rest of what transformers itself saves for this type has no effect on the rotation.
-    read = json.dumps(facts) + '"rope_parameters" "rope_scaling" "rope_theta" "partial_rotary_factor"'
+    read = (
+        json.dumps(facts) + '"rope_parameters" "rope_scaling" "rope_theta" "partial_rotary_factor"'
+    )
     saved = filter(SPEAKS_OF_ROTATION.search, seen.config.to_dict())
     if ignored := sorted(key for key in saved if f'"{key}"' not in read):
         facts["ignores"] = ignored

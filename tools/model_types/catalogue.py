@@ -17,6 +17,7 @@ Config = dict[str, Any]
 
 MODELS = Path(transformers.__file__).parent / "models"
 
+
 @cache
 def config_classes() -> dict[str, Any]:
     """Every model type whose modelling code speaks of a rotation."""

@@ -43,7 +43,12 @@ QUIRKS: dict[str, Config] = {
     "hunyuan_v1_moe": _BY_ALPHA,
     "kimi_k25": {"renames": {"kimi_k2": "deepseek_v3"}},
     "lfm2": {
-        "layers": {"usual": _LINEAR, "other": _FULL, "listed_in": "full_attn_idxs", "all_if_unlisted": True}
+        "layers": {
+            "usual": _LINEAR,
+            "other": _FULL,
+            "listed_in": "full_attn_idxs",
+            "all_if_unlisted": True,
+        }
     },
     # transformers ignores the factor here, but vLLM does not, and other models borrow this type.
     "llama": {"partial": True},
@@ -52,7 +57,11 @@ QUIRKS: dict[str, Config] = {
         "rope_by_layer": {_FULL: {"fraction": 0.334}, "sliding_attention": {"fraction": 0.334}}
     },
     "mllama_text_model": {
-        "layers": {"usual": _FULL, "other": "cross_attention", "listed_in": "cross_attention_layers"},
+        "layers": {
+            "usual": _FULL,
+            "other": "cross_attention",
+            "listed_in": "cross_attention_layers",
+        },
         "rotating": [_FULL],
     },
     "muse_glimmer_text": {"layer_bases_only_switch": True},

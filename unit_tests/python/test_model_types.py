@@ -109,7 +109,9 @@ def assert_every_layer_matches(config):
                 rope = rw.Rope.from_config(source, name)
             except rw.Error as error:
                 assert "those layers rotate differently" in str(error)
-                ropes = [rw.Rope.from_config(source, layer=i) for i, n in enumerate(names) if n == name]
+                ropes = [
+                    rw.Rope.from_config(source, layer=i) for i, n in enumerate(names) if n == name
+                ]
                 assert len({rope.frequencies for rope in ropes}) > 1
             else:
                 for layer in (layer for layer, other in enumerate(names) if other == name):
@@ -138,7 +140,11 @@ def test_a_types_own_keys(model_type, keys):
 def test_a_wrapper_rotates_as_the_text_model_that_transformers_finds_in_it(model_type):
     def wrapped(name, inner):
         facts = TYPES[name]
-        return {facts["text_key"]: wrapped(facts["text_type"], inner)} if "text_key" in facts else inner
+        return (
+            {facts["text_key"]: wrapped(facts["text_type"], inner)}
+            if "text_key" in facts
+            else inner
+        )
 
     text_type = model_type
     while "text_key" in TYPES[text_type]:
