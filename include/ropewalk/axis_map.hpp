@@ -14,7 +14,8 @@ class AxisMap {
   static constexpr int kMaxAxes = 4;
   static constexpr int kMaxPairs = 512;
 
-  /// Any assignment: one axis for each pair.
+  /// Any assignment: one axis for each pair. Positions need a row for each axis up to the last one
+  /// named, or else M-RoPE's three rows.
   explicit AxisMap(const std::vector<int>& axis_of_pair);
 
   /// The same, for positions of exactly `axes` rows.
@@ -30,21 +31,16 @@ class AxisMap {
   [[nodiscard]] int axes() const { return axes_; }
   [[nodiscard]] int axis_of(int pair) const;
 
-  /// Positions need a row for each axis. A map that was not told its axes also takes M-RoPE's
-  /// three, since a last section may be empty.
-  [[nodiscard]] bool takes_rows(std::int64_t rows) const {
-    return rows == axes_ || (!was_told_axes_ && rows == 3 && axes_ < 3);
-  }
-
-  bool operator==(const AxisMap&) const = default;
-
  private:
   friend struct detail::Access;
-  // Two bits a pair, so that the map travels with the launch and needs no device memory.
-  std::array<std::uint32_t, kMaxPairs / 16> description_{};
+  struct Description {
+    // Two bits a pair, so that the map travels with the launch and needs no device memory.
+    std::array<std::uint32_t, kMaxPairs / 16> bits{};
+    bool was_told_axes = false;
+  };
+  Description description_;
   int pairs_ = 0;
   int axes_ = 1;
-  bool was_told_axes_ = false;
 };
 
 }  // namespace ropewalk

@@ -40,7 +40,7 @@ AxisMap::AxisMap(const std::vector<int>& axis_of_pair) {
       detail::refuse(kOperation, "pair ", pairs_, " has axis ", axis, "; it needs one from 0 to ",
                      kMaxAxes - 1);
     }
-    description_[pairs_ / 16] |= static_cast<std::uint32_t>(axis) << (pairs_ % 16 * 2);
+    description_.bits[pairs_ / 16] |= static_cast<std::uint32_t>(axis) << (pairs_ % 16 * 2);
     axes_ = std::max(axes_, axis + 1);
     ++pairs_;
   }
@@ -51,7 +51,7 @@ AxisMap::AxisMap(const std::vector<int>& axis_of_pair, int axes) : AxisMap(axis_
     detail::refuse(kOperation, "axes is ", axes, "; it needs to be from ", axes_, " to ", kMaxAxes);
   }
   axes_ = axes;
-  was_told_axes_ = true;
+  description_.was_told_axes = true;
 }
 
 AxisMap AxisMap::sectioned(const std::vector<int>& sections) {
@@ -76,7 +76,7 @@ int AxisMap::axis_of(int pair) const {
   if (pair < 0 || pair >= pairs_) {
     detail::refuse<IndexError>(kOperation, "pair is ", pair, "; it must be from 0 to ", pairs_ - 1);
   }
-  return static_cast<int>((description_[pair / 16] >> (pair % 16 * 2)) & 3U);
+  return static_cast<int>((description_.bits[pair / 16] >> (pair % 16 * 2)) & 3U);
 }
 
 }  // namespace ropewalk

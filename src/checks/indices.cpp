@@ -119,7 +119,9 @@ void use_positions(Checker& check, Argument first, const PositionSource& source,
   } else if (source.axis_map) {
     const AxisMap& map = *source.axis_map;
     rotation.positions = use_indices(check, ids, 2, "[axes, tokens]");
-    if (!map.takes_rows(source.ids.extent[0])) {
+    // A list of axes alone cannot say that the last of M-RoPE's three sections is empty.
+    const auto& [bits, was_told_axes] = Access::description(map);
+    if (was_told_axes || map.axes() > 3 || source.ids.extent[0] != 3) {
       check.require_extent(ids, 0, "axes", map.axes(), "the axis map");
     }
     check.require_extent(ids, 1, "tokens", first.array.extent[0], first.name);
@@ -129,7 +131,7 @@ void use_positions(Checker& check, Argument first, const PositionSource& source,
     }
     rotation.axes = map.axes();
     rotation.axis_stride = byte_stride(source.ids, 0);
-    std::ranges::copy(Access::description(map), rotation.axis_bits);
+    std::ranges::copy(bits, rotation.axis_bits);
   } else {
     rotation.positions = use_token_indices(check, first, ids);
   }

@@ -18,9 +18,19 @@ namespace ropewalk {
 namespace detail {
 namespace {
 
+/// Empty without an axis map.
+std::vector<int> axes_of(const RopeConfig& config) {
+  std::vector<int> axes;
+  for (int pair = 0; config.axis_map && pair < config.axis_map->pairs(); ++pair) {
+    axes.push_back(config.axis_map->axis_of(pair));
+  }
+  return axes;
+}
+
 bool rotate_alike(const RopeConfig& a, const RopeConfig& b) {
   return a.head_size == b.head_size && a.frequencies.radians == b.frequencies.radians &&
-         a.frequencies.magnitude == b.frequencies.magnitude && a.axis_map == b.axis_map;
+         a.frequencies.magnitude == b.frequencies.magnitude &&
+         (!a.rotates || axes_of(a) == axes_of(b));
 }
 
 /// Finds the layers that the options ask for, and their one rotation.

@@ -88,14 +88,13 @@ bool repeats(const Section& section, const std::string& key, const RopeConfig& c
 /// These do not name the rotation, but with a listed type the table would tell whether they matter.
 void refuse_signs_of_another_model(const Section& stated, const RopeConfig& config) {
   for (const std::string& key : stated.keys()) {
-    if (!stated.has(key)) continue;
     if (is_any(key, {"kv_channels", "head_size", "attention_head_dim", "attention_head_size",
                      "d_head", "d_kv", "global_head_dim", "swa_head_dim"}) &&
-        stated.count(key) != config.head_size) {
+        stated.count(key).value_or(config.head_size) != config.head_size) {
       refuse_unread(stated, key);
     }
     if (is_any(key, {"position_embedding_type", "position_embeddings_type"}) &&
-        !has_any(*stated.word(key), {"rope", "rotary"})) {
+        !has_any(stated.word(key).value_or("rope"), {"rope", "rotary"})) {
       refuse_unread(stated, key);
     }
   }
