@@ -101,8 +101,10 @@ template <class Exec, class T>
 void check_norm_and_rotation() {
   const auto positions = indices<Exec>({1, 21, 41});
   for (const auto& [width, rotary_dim, offset] :
-       {std::array{128, 128, 0}, {96, 32, 64}, {37, 10, 3}, {1200, 64, 0}}) {
-    const Frequencies frequencies = make_frequencies(rotary_dim, 1e4, YarnScaling{4, 16});
+       {std::array{128, 128, 0}, {96, 32, 64}, {37, 10, 3}, {1200, 64, 0}, {16, 0, 0}}) {
+    const Frequencies frequencies = rotary_dim == 0
+                                        ? Frequencies{.radians = {}, .rotates = false}
+                                        : make_frequencies(rotary_dim, 1e4, YarnScaling{4, 16});
     const auto table = make_table<T>(Exec(), frequencies, 42);
     const auto steps = make_phase_steps(Exec(), frequencies);
     expect_the_host_calls_bits<Exec, T>(width, offset, table, varied<float*, Exec>(2, width),

@@ -27,6 +27,23 @@ TYPED_TEST(KnownValues, PartialRotaryPairsWithinTheRotaryWidth) {
               near({std::cos(1.0), 0, 0, 0, std::sin(1.0), 0, 0, 0, 9, 9, 9, 9, 9, 9, 9, 9}, 1e-7));
 }
 
+TYPED_TEST(KnownValues, ALayerWithoutRopeKeepsEveryBit) {
+  const TypeParam exec;
+  const Frequencies none =
+      parse_config(R"({"model_type": "smollm3", "head_dim": 4})", {.layer = 3}).frequencies;
+  // A turn by the angle 0 would spoil both pairs.
+  const std::vector<float> head{-0.0F, INFINITY, -1, std::bit_cast<float>(0x7f800123)};
+  const auto q = filled<float***, TypeParam>(head, 1, 1, 4);
+  const auto ids = indices<TypeParam>({1});
+  apply_rope(exec, q, computed_angles(make_phase_steps(exec, none), ids));
+  apply_rope(exec, q, table_angles(make_table(exec, none, 2), ids));
+  apply_rope(exec, q,
+             table_angles(make_stacked_table(exec, none, 2, {1, 2}), ids, by_adapter(ids)));
+  std::array<std::uint32_t, 4> found{};
+  std::memcpy(found.data(), elements_of(q).data(), sizeof(found));
+  EXPECT_THAT(found, ElementsAre(0x80000000, 0x7f800000, 0xbf800000, 0x7f800123));
+}
+
 TYPED_TEST(KnownValues, PositionsAreNotRoundedToBfloat16) {
   const TypeParam exec;
   const auto q = filled<bfloat16***, TypeParam>({1, 0}, 1, 1, 2);

@@ -111,6 +111,19 @@ TEST_P(KvCache, TheWholePrologueFromPackedQkv) {
   }
 }
 
+TEST_P(KvCache, ALayerWithoutRopeIsStillNormalisedAndCached) {
+  for (const NormKind norm : {NormKind::none, NormKind::native_weight}) {
+    for (const bool fp8_cache : {false, true}) {
+      expect_right({.operation = Operation::rope_and_cache,
+                    .angles = AngleKind::none,
+                    .q_norm = norm,
+                    .k_norm = norm,
+                    .fp8_cache = fp8_cache});
+    }
+  }
+  expect_right({.operation = Operation::mla, .angles = AngleKind::none});
+}
+
 TEST_P(KvCache, StatusCollectsBadSlotsPagesAndLengths) {
   for (const Operation operation : kOperations) {
     for (const SlotKind slots : {SlotKind::mapping, SlotKind::decode}) {

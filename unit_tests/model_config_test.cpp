@@ -72,6 +72,45 @@ TEST(ModelConfig, LayersThatRotateDifferently) {
   }
 }
 
+TEST(ModelConfig, ALayerByItsIndex) {
+  const std::string text = model("smollm3", R"("no_rope_layers": [1, 0, 1])");
+  const RopeConfig without = parse_config(text, {.layer = 1});
+  EXPECT_FALSE(without.rotates);
+  EXPECT_EQ(without.rotary_dim, 0);
+  EXPECT_EQ(without.head_size, 64);
+  for (const RopeConfig& config : {parse_config(text, {.layer = 2}), parse_config(text)}) {
+    EXPECT_TRUE(config.rotates);
+    EXPECT_EQ(config.frequencies.radians, make_frequencies(64, 2e6).radians);
+  }
+  EXPECT_REFUSED("layer is 3; it needs to be from 0 to 2", parse_config(text, {.layer = 3}));
+  EXPECT_REFUSED("layer is -1", parse_config(text, {.layer = -1}));
+  EXPECT_REFUSED("so pass layer", parse_config(text, {.layer_type = "full_attention"}));
+  EXPECT_REFUSED("but layer 0 is full_attention",
+                 parse_config(text, {.layer_type = "sliding_attention", .layer = 0}));
+  EXPECT_REFUSED("no such layer", parse_config(model("llama"), {.layer_type = "ful_attention"}));
+  EXPECT_REFUSED(
+      "no_rope_layers has 1 entries; it needs one for each of 2",
+      parse_config(model("smollm3", R"("no_rope_layers": [1], "num_hidden_layers": 2)")));
+}
+
+TEST(ModelConfig, AKeyThatBearsOnTheRotationIsReadOrRefused) {
+  for (const std::string type : {"llama", "novel"}) {
+    const auto read = [&](const std::string& keys) {
+      return parse_config(model(type, keys), {.pairing = Pairing::half_split});
+    };
+    for (const std::string key : {"rope_ratio", "swa_rope_theta", "rotary_emb_scale_base",
+                                  "use_dynamic_ntk", "yarn_factor", "mscale", "RoPE_Base"}) {
+      EXPECT_REFUSED(key + " bears on the rotation", read('"' + key + R"(": 2)"));
+    }
+    EXPECT_REFUSED("rope_scaling.alpha bears on the rotation",
+                   read(R"("rope_scaling": {"type": "linear", "factor": 2, "alpha": 3})"));
+    EXPECT_EQ(read(R"("rope_ratio": null, "rope_pct": 1.0, "rotary_base": 1e4, "properties": 2,
+                      "use_dynamic_ntk": false, "vision_rope_theta": 5)")
+                  .frequencies.radians,
+              make_frequencies(64, 1e4).radians);
+  }
+}
+
 TEST(ModelConfig, TheOuterOriginalLengthWinsAndGivesAMissingFactor) {
   const auto yarn = std::get<YarnScaling>(llama(R"("original_max_position_embeddings": 512,
       "rope_scaling": {"type": "yarn", "factor": null, "original_max_position_embeddings": 64})")
@@ -106,7 +145,12 @@ TEST(ModelConfig, FilesAsPeopleSaveThem) {
   for (const std::string& text :
        {"\xef\xbb\xbf" + clean, "\xff\xfe" + widened(clean, 2, false),
         "\xfe\xff" + widened(clean, 2, true), widened(clean, 2, false), widened(clean, 4, true),
-        "// a \"note\"\r\n" + clean + "\r\n",
+        "// a \"note\"\r\n" + clean + "\r\n", "# a note\r" + clean + "# the end",
+        "// a note\r" + clean + "/* never closed", "\xef\xbb\xbf\xef\xbb\xbf" + clean,
+        "\xff\xfe\xff\xfe" + widened(clean, 2, false), widened(clean, 4, false),
+        widened(clean, 2, true) + "\n",
+        model("llama",
+              R"("rope_theta": 1e6, "seed": 123456789012345678901234567890, "tiny": 1e-999)"),
         model("llama", R"("rope_theta": /* long, */ 1e6, "list": [1, 2,], // why
                        )"),
         model("llama", R"("rope_theta": "1e6", "head_dim": "64", "rope_theta": "1e6")"),
@@ -117,7 +161,16 @@ TEST(ModelConfig, FilesAsPeopleSaveThem) {
   }
 }
 
+TEST(ModelConfig, AnUnusedKeyMayBeGivenTwice) {
+  for (const char* type : {"llama", "novel"}) {
+    const std::string text = model(type, R"("name": "a", "name": "b")");
+    EXPECT_EQ(parse_config(text, {.pairing = Pairing::half_split}).rotary_dim, 64);
+  }
+}
+
 TEST(ModelConfig, RefusesWhatIsNoConfig) {
+  EXPECT_REFUSED("not JSON", parse_config(model("llama") + '\0' + model("phi")));
+  EXPECT_REFUSED("not JSON", parse_config(R"({"model_type": "llama", "head_dim": 64 /* cut)"));
   EXPECT_REFUSED("the text is empty", parse_config(" \n"));
   EXPECT_REFUSED("a config is an object", parse_config("[1]"));
   EXPECT_REFUSED("not JSON: parse error at line 2", llama("'rope_theta': 1"));

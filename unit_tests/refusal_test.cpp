@@ -71,6 +71,19 @@ TEST_F(Refusal, AdaptersAndAxes) {
                                                     axes, AxisMap::sectioned({1, 1, 1, 1})))));
 }
 
+TEST_F(Refusal, MoreRowsOfPositionsThanAxes) {
+  const auto rotate = [&](int rows, const AxisMap& map) {
+    const auto zeros = filled<int**, Exec>({0}, rows, 4);
+    apply_rope(exec, q, table_angles(table, multi_axis_positions(zeros, map)));
+  };
+  EXPECT_REFUSED("positions has 4 axes; it needs 3", rotate(4, AxisMap::interleaved({2, 1, 1})));
+  EXPECT_REFUSED("positions has 4 axes; it needs 3", rotate(4, AxisMap({0, 1, 2, 0})));
+  EXPECT_REFUSED("positions has 3 axes; it needs 2", rotate(3, AxisMap::sectioned({2, 2})));
+  EXPECT_REFUSED("axes is 1; it needs to be from 2 to 4", AxisMap({0, 1}, 1));
+  EXPECT_NO_THROW(rotate(3, AxisMap({0, 0, 1, 1})));
+  EXPECT_NO_THROW(rotate(4, AxisMap({0, 0, 1, 1}, 4)));
+}
+
 TEST_F(Refusal, HarmfulOverlap) {
   EXPECT_REFUSED("k overlaps q", apply_rope(exec, q, q, angles));
   EXPECT_REFUSED("k overlaps q",

@@ -4,6 +4,7 @@
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -20,17 +21,24 @@ class Text {
  public:
   using Ch = char;
 
-  explicit Text(std::string_view bytes) : bytes_(bytes.data(), bytes.size()), units_(bytes_) {}
+  explicit Text(std::string_view bytes)
+      : bytes_(bytes.data(), bytes.size()),
+        units_(bytes_),
+        has_ended_(units_.Peek() == 0 && bytes_.Tell() == bytes.size()) {}
 
   [[nodiscard]] int line() const { return line_; }
 
+  /// The parser takes a zero for the end, so one within the text is replaced.
   [[nodiscard]] char Peek() const {
+    if (has_ended_) return '\0';
     const unsigned unit = units_.Peek();
-    return unit == '\r' ? '\n' : unit < 128 ? static_cast<char>(unit) : '?';
+    if (unit == '\r') return '\n';
+    return unit > 0 && unit < 128 ? static_cast<char>(unit) : '?';
   }
 
   char Take() {
     const char next = Peek();
+    has_ended_ = bytes_.Tell() + kUnitBytes.at(units_.GetType()) > bytes_.size_;
     if (units_.Take() == '\n') ++line_;
     return next;
   }
@@ -52,8 +60,11 @@ class Text {
   static std::size_t PutEnd(char* /*unused*/) { return 0; }
 
  private:
+  static constexpr std::array<std::size_t, 5> kUnitBytes{1, 2, 2, 4, 4};  ///< By UTFType.
+
   rapidjson::MemoryStream bytes_;
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> units_;
+  bool has_ended_;
   int line_ = 1;
 };
 
@@ -63,11 +74,14 @@ void SkipWhitespace(Text& text) { text.skip_blanks(); }
 /// A document that limits its depth, and rounds its numbers correctly.
 class Builder : public rapidjson::Document {
  public:
+  [[nodiscard]] bool is_complete() const { return has_closed_ && depth_ == 0; }
+
   bool StartObject() { return ++depth_ <= kMaxDepth && rapidjson::Document::StartObject(); }
   bool StartArray() { return ++depth_ <= kMaxDepth && rapidjson::Document::StartArray(); }
 
   bool EndObject(rapidjson::SizeType members) {
     --depth_;
+    has_closed_ = true;
     return rapidjson::Document::EndObject(members);
   }
 
@@ -83,6 +97,7 @@ class Builder : public rapidjson::Document {
 
  private:
   int depth_ = 0;
+  bool has_closed_ = false;
 };
 
 }  // namespace
@@ -100,6 +115,9 @@ rapidjson::Document parse_json(std::string_view source, std::string_view bytes) 
   ParseResult result;
   auto parse = [&](Document& /*builder*/) {
     result = Reader().Parse<kFlags>(text, builder);
+    // A comment after the whole config need not be closed.
+    const bool is_in_comment = result.Code() == kParseErrorUnspecificSyntaxError;
+    if (is_in_comment && text.Peek() == '\0' && builder.is_complete()) result.Clear();
     return !result.IsError();
   };
   builder.Populate(parse);

@@ -28,7 +28,7 @@ class Calls {
       write_kv_cache(exec_, rows(p_.k), rows(p_.v), cache(), slots(), {status_});
     } else if (s_.operation == Operation::gather) {
       gather_kv_cache(exec_, rows(p_.k), rows(p_.v), cache(), slots(), {status_});
-    } else if (s_.is_mla() && !s_.rotates()) {
+    } else if (s_.is_concat() && !s_.rotates()) {
       concat(p_.q);
     } else if constexpr (sizeof(T) > 1) {
       s_.as_separate_calls ? separately(options) : fused(options);
@@ -174,6 +174,10 @@ class Calls {
 
   /// The stacked table and the phase steps are locals, which the result has to keep alive.
   [[nodiscard]] Angles<Space> angles() const {
+    if (!s_.rotates()) {
+      return computed_angles(make_phase_steps(exec_, Frequencies{.radians = {}, .rotates = false}),
+                             Kokkos::View<int*, Space>("positions", s_.tokens));
+    }
     if (p_.cos) return token_angles(view<const T**>(p_.cos), view<const T**>(p_.sin));
     if (s_.angles == AngleKind::table) return from_table<float>();
     if (s_.angles == AngleKind::native_table) return from_table<T>();
@@ -212,7 +216,7 @@ class Calls {
 
   void fused(const RopeOptions& options) {
     if (s_.operation == Operation::rope) return rope(p_.q, p_.k, p_.k_out, options);
-    if (s_.is_mla() && !s_.has_cache()) return concat(p_.q, angles(), options);
+    if (s_.is_concat()) return concat(p_.q, angles(), options);
     const auto k = into(rows(p_.k_out), rows(p_.k));
     with_output<3>(p_.q_out, [&](const auto& q_out) {
       const auto q = into(q_out, rows(p_.q));

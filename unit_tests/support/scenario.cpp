@@ -29,8 +29,7 @@ void draw_shape(Random& random, Scenario& s) {
 void draw_rotation(Random& random, Scenario& s) {
   s.angles = random.pick({AngleKind::table, AngleKind::table, AngleKind::native_table,
                           AngleKind::half_table, AngleKind::by_token, AngleKind::computed});
-  const bool is_concat = s.operation == Operation::concat_k || s.operation == Operation::concat_q;
-  if (is_concat && random.one_in(2)) s.angles = AngleKind::none;
+  if (random.one_in(s.is_concat() ? 2 : 12)) s.angles = AngleKind::none;
   s.interleaved = random.one_in(2);
   s.inverse = random.one_in(6);
   if (s.angles == AngleKind::by_token) return;
@@ -67,7 +66,7 @@ void draw_storage(Random& random, Scenario& s) {
     s.head_size = s.rotary_dim = 64;
     s.rotary_offset = 0;
   }
-  const bool only_copies = !s.rotates() && s.operation != Operation::norm;
+  const bool only_copies = !s.has_q() || (s.is_concat() && !s.rotates());
   if (only_copies && !s.fp8_cache && !s.fp8_output && !s.half_cache && random.one_in(3))
     s.kind = Kind::byte;
 }

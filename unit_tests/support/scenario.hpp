@@ -43,7 +43,7 @@ struct Scenario {
   bool in_place = true;
   bool store_k = true;
 
-  AngleKind angles = AngleKind::table;
+  AngleKind angles = AngleKind::table;  ///< `none` is a layer without RoPE, or a plain concat.
   std::int64_t rotary_dim = 64;
   std::int64_t rotary_offset = 0;
   bool interleaved = false;
@@ -73,6 +73,7 @@ struct Scenario {
   bool as_separate_calls = false;
 
   [[nodiscard]] bool is_mla() const { return operation >= Operation::concat_k; }
+  [[nodiscard]] bool is_concat() const { return is_mla() && operation != Operation::mla; }
   [[nodiscard]] bool has_q() const {
     return operation != Operation::write && operation != Operation::gather;
   }
