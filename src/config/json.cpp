@@ -122,7 +122,7 @@ rapidjson::Document parse_json(std::string_view source, std::string_view bytes) 
   };
   builder.Populate(parse);
   switch (result.Code()) {
-    case kParseErrorNone: return std::move(builder);
+    case kParseErrorNone: return static_cast<Document&&>(builder);
     case kParseErrorDocumentEmpty: refuse(source, "the text is empty");
     case kParseErrorTermination:
       refuse(source, "the JSON nests more than ", kMaxDepth, " levels deep, which no config does");
