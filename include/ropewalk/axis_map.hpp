@@ -14,8 +14,12 @@ class AxisMap {
   static constexpr int kMaxAxes = 4;
   static constexpr int kMaxPairs = 512;
 
-  /// Any assignment: one axis for each pair.
+  /// Any assignment: one axis for each pair. Positions need a row for each axis up to the last one
+  /// named, or else M-RoPE's three rows.
   explicit AxisMap(const std::vector<int>& axis_of_pair);
+
+  /// The same, for positions of exactly `axes` rows.
+  AxisMap(const std::vector<int>& axis_of_pair, int axes);
 
   /// The first sections[0] pairs use axis 0, the next sections[1] axis 1, and so on (Qwen2-VL).
   static AxisMap sectioned(const std::vector<int>& sections);
@@ -29,8 +33,12 @@ class AxisMap {
 
  private:
   friend struct detail::Access;
-  // Two bits a pair, so that the map travels with the launch and needs no device memory.
-  std::array<std::uint32_t, kMaxPairs / 16> description_{};
+  struct Description {
+    // Two bits a pair, so that the map travels with the launch and needs no device memory.
+    std::array<std::uint32_t, kMaxPairs / 16> bits{};
+    bool was_told_axes = false;
+  };
+  Description description_;
   int pairs_ = 0;
   int axes_ = 1;
 };

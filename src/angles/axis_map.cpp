@@ -40,10 +40,18 @@ AxisMap::AxisMap(const std::vector<int>& axis_of_pair) {
       detail::refuse(kOperation, "pair ", pairs_, " has axis ", axis, "; it needs one from 0 to ",
                      kMaxAxes - 1);
     }
-    description_[pairs_ / 16] |= static_cast<std::uint32_t>(axis) << (pairs_ % 16 * 2);
+    description_.bits[pairs_ / 16] |= static_cast<std::uint32_t>(axis) << (pairs_ % 16 * 2);
     axes_ = std::max(axes_, axis + 1);
     ++pairs_;
   }
+}
+
+AxisMap::AxisMap(const std::vector<int>& axis_of_pair, int axes) : AxisMap(axis_of_pair) {
+  if (axes < axes_ || axes > kMaxAxes) {
+    detail::refuse(kOperation, "axes is ", axes, "; it needs to be from ", axes_, " to ", kMaxAxes);
+  }
+  axes_ = axes;
+  description_.was_told_axes = true;
 }
 
 AxisMap AxisMap::sectioned(const std::vector<int>& sections) {
@@ -51,9 +59,7 @@ AxisMap AxisMap::sectioned(const std::vector<int>& sections) {
   axis_of_pair.reserve(total_pairs(sections));
   int axes = 0;
   for (const int section : sections) axis_of_pair.insert(axis_of_pair.end(), section, axes++);
-  AxisMap map(axis_of_pair);
-  map.axes_ = axes;
-  return map;
+  return {axis_of_pair, axes};
 }
 
 AxisMap AxisMap::interleaved(const std::vector<int>& sections) {
@@ -63,16 +69,14 @@ AxisMap AxisMap::interleaved(const std::vector<int>& sections) {
   for (int pair = 0; pair < pairs; ++pair) {
     if (pair < axes * sections[pair % axes]) axis_of_pair[pair] = pair % axes;
   }
-  AxisMap map(axis_of_pair);
-  map.axes_ = axes;
-  return map;
+  return {axis_of_pair, axes};
 }
 
 int AxisMap::axis_of(int pair) const {
   if (pair < 0 || pair >= pairs_) {
     detail::refuse<IndexError>(kOperation, "pair is ", pair, "; it must be from 0 to ", pairs_ - 1);
   }
-  return static_cast<int>((description_[pair / 16] >> (pair % 16 * 2)) & 3U);
+  return static_cast<int>((description_.bits[pair / 16] >> (pair % 16 * 2)) & 3U);
 }
 
 }  // namespace ropewalk
