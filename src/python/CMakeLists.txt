@@ -6,6 +6,16 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 ropewalk_require(nanobind nanobind-static "run `${Python_EXECUTABLE} -m pip install nanobind`")
 
+# Distributions have an old DLPack, and its makers publish the header in apache-tvm-ffi.
+execute_process(COMMAND ${Python_EXECUTABLE} -c
+                        "import importlib.util as u; print(u.find_spec('tvm_ffi').origin)"
+                OUTPUT_VARIABLE tvm_ffi_init OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+cmake_path(GET tvm_ffi_init PARENT_PATH tvm_ffi_dir)
+if(NOT EXISTS "${tvm_ffi_dir}/include/dlpack/dlpack.h")
+  message(FATAL_ERROR "ropewalk needs DLPack's header. Run "
+                      "`${Python_EXECUTABLE} -m pip install apache-tvm-ffi`.")
+endif()
+
 add_library(ropewalk_python_runtime STATIC gpu.cpp runtime.cpp)
 # A file, since nvcc_wrapper drops the spaces from a definition.
 file(CONFIGURE OUTPUT built_with.hpp CONTENT "#define ROPEWALK_KOKKOS \"${ROPEWALK_KOKKOS}\"\n")
@@ -14,9 +24,10 @@ target_link_libraries(ropewalk_python_runtime PRIVATE ropewalk::ropewalk)
 set_target_properties(ropewalk_python_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-                    arrays.cpp call_reader.cpp fields.cpp module.cpp)
+                    arrays.cpp call_reader.cpp fields.cpp module.cpp pytorch.cpp turn.cpp)
 target_compile_features(_native PRIVATE cxx_std_20)
 target_include_directories(_native PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(_native SYSTEM PRIVATE ${tvm_ffi_dir}/include)
 target_link_libraries(_native PRIVATE ropewalk_python_runtime)
 # GCC would clear each array's description with `rep stos`, which is slow to start.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <dlpack/dlpack.h>
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
-#include <cstdint>
+#include <array>
+#include <cstddef>
 #include <optional>
 
 #include "ropewalk/detail/array.hpp"
@@ -19,23 +20,24 @@ class ArrayReader {
   /// The description is valid while `object` lives. Throws TypeError for what cannot be described.
   detail::Array describe(const char* name, nanobind::handle object, Use use);
 
+  /// Tells PyTorch of the tensors that were described as written.
+  void report_writes() const;
+
   /// Where the arrays are; negative for the CPU.
   [[nodiscard]] int gpu() const { return gpu_; }
 
  private:
-  void require_usable(const char* name, nanobind::handle tensor);
+  void require_no_gradient(const char* name, nanobind::handle tensor);
   detail::Array from_tensor(const char* name, nanobind::handle tensor, Use use);
   detail::Array from_any_array(const char* name, nanobind::handle object, Use use);
-  detail::Array from_dlpack(const char* name, nanobind::handle object,
-                            const nanobind::dlpack::dltensor& tensor);
+  detail::Array from_dlpack(const char* name, nanobind::handle object, const DLTensor& tensor);
   void require_same_device(const char* name, int gpu);
 
   const char* first_name_ = nullptr;
   int gpu_ = -1;
   std::optional<bool> is_grad_enabled_;
+  std::array<nanobind::handle, 4> written_;  ///< At most q, k and the two sides of a cache.
+  std::size_t written_count_ = 0;
 };
-
-/// PyTorch's current stream on that GPU.
-std::uintptr_t current_stream(int gpu);
 
 }  // namespace ropewalk::python

@@ -1,5 +1,8 @@
 #include "python/call_reader.hpp"
 
+#include "python/pytorch.hpp"
+#include "python/refuse_type.hpp"
+
 namespace ropewalk::python {
 namespace {
 
@@ -13,20 +16,26 @@ detail::Output CallReader::scaled_output(const char* name) {
   return {fields_.array(name, Use::written), {fields_.optional_array("the scale"), {}}};
 }
 
-detail::Flow CallReader::flow(const char* name) {
-  return flow_into(name, fields_.array(name, Use::written));
-}
-
-std::optional<detail::Flow> CallReader::optional_flow(const char* name) {
-  const detail::Flow flow = flow_into(name, fields_.optional_array(name, Use::written));
-  if (!flow.target.array.is_given()) return std::nullopt;
+detail::Flow CallReader::flow(const char* name, const char* out_name) {
+  detail::Flow flow = flow_or_nothing(name, out_name);
+  if (fields_.is_a_call() && !flow.source.is_given())
+    refuse_type(name, " is None; it needs an array");
   return flow;
 }
 
-detail::Flow CallReader::flow_into(const char* name, const detail::Array& target) {
-  detail::Flow flow{fields_.optional_array(name),
-                    {target, {fields_.optional_array("the scale"), {}}}};
-  if (!flow.source.is_given()) flow.source = target;
+std::optional<detail::Flow> CallReader::optional_flow(const char* name, const char* out_name) {
+  const detail::Flow flow = flow_or_nothing(name, out_name);
+  if (!flow.source.is_given()) return std::nullopt;
+  return flow;
+}
+
+detail::Flow CallReader::flow_or_nothing(const char* name, const char* out_name) {
+  const detail::Array source = fields_.optional_array(name);
+  detail::Flow flow{source,
+                    {fields_.optional_array(source.is_given() ? out_name : name, Use::written),
+                     {fields_.optional_array("the scale"), {}}}};
+  if (!flow.source.is_given()) flow.source = flow.target.array;
+  if (!flow.target.array.is_given()) flow.target.array = flow.source;
   return flow;
 }
 
@@ -81,11 +90,13 @@ void CallReader::run_erased(const Launch& launch) {
   fields_.require_end();
   place_.gpu = fields_.gpu();
   if (place_.is_gpu()) {
-    place_.stream = current_stream(place_.gpu);
-    return python::run(place_, launch);
+    place_.stream = pytorch::current_stream(place_.gpu);
+    python::run(place_, launch);
+  } else {
+    const nanobind::gil_scoped_release release;
+    python::run(place_, launch);
   }
-  const nanobind::gil_scoped_release release;
-  python::run(place_, launch);
+  fields_.report_writes();
 }
 
 }  // namespace ropewalk::python

@@ -21,11 +21,11 @@ class CallReader {
   bool flag(const char* name) { return fields_.flag(name); }
   detail::Output scaled_output(const char* name);
 
-  /// A target, then its source if that is another, then a scale.
-  detail::Flow flow(const char* name);
+  /// A source, a target and a scale. A target alone changes in place, and a source alone stays.
+  detail::Flow flow(const char* name, const char* out_name);
 
-  /// Absent if the target is None.
-  std::optional<detail::Flow> optional_flow(const char* name);
+  /// Absent if the source and the target are None.
+  std::optional<detail::Flow> optional_flow(const char* name, const char* out_name);
 
   /// Fills in `angles` and its part of `options`. Returns whether there are any.
   bool read_angles();
@@ -46,7 +46,7 @@ class CallReader {
   }
 
  private:
-  detail::Flow flow_into(const char* name, const detail::Array& target);
+  detail::Flow flow_or_nothing(const char* name, const char* out_name);
   void run_erased(const Launch& launch);
 
   Fields& fields_;

@@ -2,10 +2,9 @@
 
 #include <nanobind/stl/vector.h>
 
-#include <cctype>
 #include <cstddef>
 
-#include "plan/refuse.hpp"
+#include "python/refuse_type.hpp"
 
 namespace ropewalk::python {
 
@@ -14,7 +13,7 @@ namespace nb = nanobind;
 namespace {
 
 [[noreturn]] void refuse_fields() {
-  throw nb::type_error("ropewalk: an argument is not of the kind that its place needs");
+  refuse_type("an argument is not of the kind that its place needs");
 }
 
 std::span<PyObject* const> items_of(nb::handle tuple) {
@@ -30,23 +29,11 @@ nb::handle take_first(std::span<PyObject* const>& items) {
   return first;
 }
 
-/// Names are those of the messages, which may repeat and have spaces. In a type, "!" means written.
-void declare(std::vector<std::string>& parameters, std::string type, const char* name) {
-  std::string identifier = detail::text(name, "_", parameters.size());
-  for (char& letter : identifier)
-    if (std::isalnum(letter) == 0) letter = '_';
-  if (const std::size_t mark = type.find('!'); mark != std::string::npos)
-    type.replace(mark, 1, detail::text("(", identifier, "!)"));
-  parameters.push_back(detail::text(type, " ", identifier));
-}
-
 template <class T>
 T cast_or_refuse(nb::handle object, const char* name, const char* needed) {
   T value{};
   if (nb::try_cast(object, value)) return value;
-  throw nb::type_error(detail::text("ropewalk: ", name, " is ", nb::repr(object).c_str(),
-                                    "; it needs to be ", needed)
-                           .c_str());
+  refuse_type(name, " is ", nb::repr(object).c_str(), "; it needs to be ", needed);
 }
 
 }  // namespace
@@ -55,7 +42,7 @@ Fields::Fields(const nb::args& groups) : groups_(items_of(groups)) {}
 
 inline nb::handle Fields::next(const char* type, const char* name) {
   if (!is_a_call()) {
-    declare(*parameters_, type, name);
+    parameters_->emplace_back(type, name);
     return Py_None;
   }
   if (group_.empty()) group_ = items_of(take_first(groups_));
@@ -70,7 +57,7 @@ detail::Array Fields::array(const char* name, Use use) {
   const nb::handle object = next(use == Use::written ? "Tensor!" : "Tensor", name);
   if (!object.is_none()) return arrays_.describe(name, object, use);
   if (!is_a_call()) return {};
-  throw nb::type_error(detail::text("ropewalk: ", name, " is None; it needs an array").c_str());
+  refuse_type(name, " is None; it needs an array");
 }
 
 detail::Array Fields::optional_array(const char* name, Use use) {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "python/arrays.hpp"
@@ -14,6 +14,9 @@
 
 namespace ropewalk::python {
 
+/// A type in PyTorch's notation, where "!" means written, and the name that messages use.
+using Parameter = std::pair<const char*, const char*>;
+
 /// The values of one call, in order. Python passes them in tuples, which are read as one list.
 ///
 /// Without a call, each read returns an empty value and declares a parameter instead. So the code
@@ -21,7 +24,7 @@ namespace ropewalk::python {
 class Fields {
  public:
   explicit Fields(const nanobind::args& groups);
-  explicit Fields(std::vector<std::string>& parameters) : parameters_(&parameters) {}
+  explicit Fields(std::vector<Parameter>& parameters) : parameters_(&parameters) {}
 
   detail::Array array(const char* name, Use use = Use::read);
   detail::Array optional_array(const char* name, Use use = Use::read);
@@ -34,6 +37,7 @@ class Fields {
   [[nodiscard]] bool is_a_call() const { return parameters_ == nullptr; }
   [[nodiscard]] int gpu() const { return arrays_.gpu(); }
   void require_end() const;
+  void report_writes() const { arrays_.report_writes(); }
 
  private:
   nanobind::handle next(const char* type, const char* name);
@@ -41,7 +45,7 @@ class Fields {
   std::span<PyObject* const> groups_;  ///< Those after this one.
   std::span<PyObject* const> group_;   ///< What is left of this one.
   ArrayReader arrays_;
-  std::vector<std::string>* parameters_ = nullptr;
+  std::vector<Parameter>* parameters_ = nullptr;
 };
 
 /// As Python spells it.

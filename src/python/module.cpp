@@ -2,6 +2,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -9,8 +10,9 @@
 #include <memory>
 
 #include "plan/refuse.hpp"
-#include "python/arrays.hpp"
 #include "python/call_reader.hpp"
+#include "python/pytorch.hpp"
+#include "python/turn.hpp"
 #include "ropewalk/detail/table_building.hpp"
 #include "ropewalk/model_config.hpp"
 #include "ropewalk/version.hpp"
@@ -27,8 +29,8 @@ const T* pointer_to(const std::optional<T>& value) {
 }
 
 void apply_rope(CallReader& call) {
-  const auto q = call.flow("q");
-  const auto k = call.optional_flow("k");
+  const auto q = call.flow("q", "q_out");
+  const auto k = call.optional_flow("k", "k_out");
   call.read_angles();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
@@ -38,8 +40,8 @@ void apply_rope(CallReader& call) {
 }
 
 void apply_rms_norm(CallReader& call) {
-  const auto q = call.flow("q");
-  const auto k = call.optional_flow("k");
+  const auto q = call.flow("q", "q_out");
+  const auto k = call.optional_flow("k", "k_out");
   const auto q_norm = call.norm("q_norm");
   const auto k_norm = call.norm("k_norm");
   call.run([&](const Instance& on) {
@@ -64,8 +66,8 @@ void move_rows(CallReader& call) {
 }
 
 void rope_and_cache(CallReader& call) {
-  const auto q = call.flow("q");
-  const auto k = call.flow("k");
+  const auto q = call.flow("q", "q_out");
+  const auto k = call.flow("k", "k_out");
   const auto v = call.array("v");
   call.read_angles();
   const auto cache = call.cache(v.type);
@@ -90,7 +92,7 @@ void concat(CallReader& call) {
 
 void rope_and_cache_mla(CallReader& call) {
   const detail::Concat q{call.scaled_output("q"), call.array("q_nope"), call.array("q_rope")};
-  const auto k_rope = call.flow("k_rope");
+  const auto k_rope = call.flow("k_rope", "k_rope_out");
   const auto latent = call.array("latent");
   call.read_angles();
   const auto cache = call.cache(latent.type);
@@ -101,14 +103,17 @@ void rope_and_cache_mla(CallReader& call) {
   });
 }
 
-/// Adds the function, and its parameters in PyTorch's notation to the module's `parameters`.
+/// Adds the function, and its parameters to the module's `parameters`.
 void bind_operation(nb::module_& module, const char* name, void (*operation)(CallReader&)) {
   const auto read = [operation](Fields fields) {
     CallReader call(fields);
     operation(call);
   };
-  module.def(name, [read](const nb::args& groups) { read(Fields(groups)); });
-  std::vector<std::string> parameters;
+  module.def(name, [read](const nb::args& groups) {
+    const Turn turn;
+    read(Fields(groups));
+  });
+  std::vector<Parameter> parameters;
   read(Fields(parameters));
   module.attr("parameters")[name] = nb::cast(parameters);
 }
@@ -149,11 +154,15 @@ auto make_table(const std::vector<double>& radians, double magnitude, std::int64
                                            factors, detail::Type::float32);
   const std::size_t shape[] = {static_cast<std::size_t>(recipe.bounds.back()),
                                static_cast<std::size_t>(recipe.rotary_dim)};
-  auto* values = new std::vector<float>(shape[0] * shape[1]);
-  const nb::capsule owner(
-      values, [](void* held) noexcept { delete static_cast<std::vector<float>*>(held); });
-  run_alone([&] { detail::fill_table({values->data(), detail::Type::float32, {}}, recipe); });
-  return nb::ndarray<nb::numpy, float>(values->data(), 2, shape, owner);
+  // Uninitialised, so that its pages are first touched without the GIL.
+  auto* values = new float[shape[0] * shape[1]];
+  const nb::capsule owner(values, [](void* held) noexcept { delete[] static_cast<float*>(held); });
+  {
+    const Turn turn;
+    const nb::gil_scoped_release release;
+    detail::fill_table({values, detail::Type::float32, {}}, recipe);
+  }
+  return nb::ndarray<nb::numpy, float>(values, 2, shape, owner);
 }
 
 void bind_models(nb::module_& module) {
@@ -177,9 +186,27 @@ void bind_models(nb::module_& module) {
   module.def("make_table", make_table);
   module.def("keep_phase_steps", [](const std::vector<double>& radians, double magnitude,
                                     const std::vector<double>& factors) {
+    const Turn turn;
     return keep_phase_steps(detail::table_recipe("ropewalk::Rope", {radians, magnitude}, 0, factors,
                                                  detail::Type::float32)
                                 .segments);
+  });
+}
+
+void bind_process(nb::module_& module) {
+  module.def("before_fork", [] {
+    begin_turn();
+    release_host_threads();
+  });
+  module.def("after_fork_in_parent", end_turn);
+  module.def("after_fork_in_child", [] {
+    forget_waiting_threads();
+    forget_gpu();
+    end_turn();
+  });
+  module.def("stop", [] {
+    begin_last_turn();
+    stop();
   });
 }
 
@@ -189,14 +216,20 @@ void bind(nb::module_& module) {
                                               nb::make_tuple(error, nb::handle(PyExc_IndexError)));
   bind_models(module);
   bind_operations(module);
+  bind_process(module);
   module.def("warm_up", [](int gpu) {
-    run({gpu, current_stream(gpu)}, [](const Instance&, Status*) {});
+    const Turn turn;
+    run({gpu, pytorch::current_stream(gpu)}, [](const Instance&, Status*) {});
   });
   module.def("launch_nothing", [](int gpu, int times) {
-    launch_nothing({gpu, gpu < 0 ? 0 : current_stream(gpu)}, times);
+    const Turn turn;
+    launch_nothing({gpu, gpu < 0 ? 0 : pytorch::current_stream(gpu)}, times);
   });
-  module.def("check", check, nb::call_guard<nb::gil_scoped_release>());
-  module.def("stop", stop);
+  module.def("check", [] {
+    const Turn turn;
+    const nb::gil_scoped_release release;
+    check();
+  });
   module.attr("kokkos") = kokkos_configuration();
   module.attr("version") = detail::text(ROPEWALK_VERSION_MAJOR, ".", ROPEWALK_VERSION_MINOR, ".",
                                         ROPEWALK_VERSION_PATCH);

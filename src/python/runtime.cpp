@@ -3,13 +3,17 @@
 #include <Kokkos_Core.hpp>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <ropewalk/ropewalk.hpp>
+#include <tuple>
 
 #include "built_with.hpp"
 #include "plan/refuse.hpp"
 #include "python/gpu.hpp"
+
+#ifdef KOKKOS_ENABLE_OPENMP
+#include <omp.h>
+#endif
 
 namespace ropewalk::python {
 namespace {
@@ -21,7 +25,6 @@ struct KeptSteps {
 };
 
 struct Runtime {
-  std::mutex lock;
   bool owns_kokkos = false;
   bool has_stopped = false;
   std::optional<Kokkos::DefaultHostExecutionSpace> host;
@@ -68,7 +71,6 @@ void launch_nothing_on(const detail::Instance& on, int times) {
 
 void run(const Place& place, const Launch& launch) {
   Runtime& state = runtime();
-  const std::lock_guard guard(state.lock);
   if (state.has_stopped) detail::refuse("ropewalk", "it has stopped, since Python is exiting");
   if (place.is_gpu() && !state.gpu) require_gpu_can_start(place);
   start(state, place);
@@ -87,14 +89,8 @@ void launch_nothing(const Place& place, int times) {
   });
 }
 
-void run_alone(const std::function<void()>& work) {
-  const std::lock_guard guard(runtime().lock);
-  work();
-}
-
 void check() {
   Runtime& state = runtime();
-  const std::lock_guard guard(state.lock);
   if (state.gpu) state.gpu->check();
 }
 
@@ -107,7 +103,6 @@ std::int64_t keep_phase_steps(const std::vector<Frequencies>& sets) {
       hash = (hash ^ (word >> shift & 0xff)) * 0x100000001b3U;
   }
   Runtime& state = runtime();
-  const std::lock_guard guard(state.lock);
   auto number = static_cast<std::int64_t>(hash >> 2);
   while (state.steps.try_emplace(number, kept).first->second.words != kept.words) ++number;
   return number;
@@ -130,9 +125,16 @@ void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSourc
   angles.steps = {words, detail::Type::bits64, reach, 2, {kept.sets, row}, {row, 1}};
 }
 
+void release_host_threads() {
+#ifdef KOKKOS_ENABLE_OPENMP
+  omp_pause_resource_all(omp_pause_soft);
+#endif
+}
+
+void forget_gpu() { std::ignore = runtime().gpu.release(); }
+
 void stop() {
   Runtime& state = runtime();
-  const std::lock_guard guard(state.lock);
   state.has_stopped = true;
   // After a CUDA failure, Kokkos would abort here and hide the error that caused it.
   if (!state.host || !is_cuda_healthy()) return;

@@ -10,6 +10,7 @@
 #include "ropewalk/status.hpp"
 
 // Kokkos, as a Python process needs it: started at the first call, and stopped at exit.
+// Nothing here locks, so a caller holds a Turn.
 namespace ropewalk::python {
 
 /// Where a call's arrays are.
@@ -28,9 +29,6 @@ void run(const Place& place, const Launch& launch);
 /// Empty parallel_fors, which the host's cost of a call is measured against.
 void launch_nothing(const Place& place, int times);
 
-/// Runs `work` while no call does, without starting Kokkos.
-void run_alone(const std::function<void()>& work);
-
 /// Waits for the GPU, if it was used, and throws IndexError if a call has met a bad index.
 void check();
 
@@ -40,6 +38,12 @@ std::int64_t keep_phase_steps(const std::vector<Frequencies>& sets);
 
 /// Call this inside run().
 void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSource& angles);
+
+/// Before a fork. GNU OpenMP's child would wait for the threads of its parent's pool.
+void release_host_threads();
+
+/// In the child of a fork, which can neither use nor release its parent's CUDA objects.
+void forget_gpu();
 
 void stop();
 

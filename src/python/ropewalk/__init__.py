@@ -1,8 +1,6 @@
 """RoPE, paged KV-cache writes and MLA concats at memory speed, for PyTorch and NumPy."""
 
-import atexit
-
-from . import _native, compat
+from . import _native, _process, compat
 from ._angles import Angles, RaggedPositions, table_angles, token_angles
 from ._arguments import RmsNorm
 from ._cache import (
@@ -70,6 +68,4 @@ __all__ = [
     "x_packed_pages",
 ]
 
-# Handlers run last to first, so a bad index that nobody has asked about is still reported.
-atexit.register(_native.stop)
-atexit.register(check)
+_process.handle_fork_and_exit()

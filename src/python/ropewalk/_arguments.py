@@ -42,12 +42,15 @@ def flat_norm(norm: RmsNorm | None) -> Flat:
     return True, norm.weight, norm.epsilon, norm.unit_offset
 
 
-def flat_flow(x: Array | None, out: Array | None, scale: Array | None = None) -> Flat:
+def flat_flow(
+    x: Array | None, out: Array | None, scale: Array | None = None, is_stored: bool = True
+) -> Flat:
+    """What is only read, what is written, and the scale."""
     if out is None:
-        return x, None, scale
+        return (None, x, scale) if is_stored else (x, None, scale)
     if x is None:
         raise TypeError("ropewalk: an output is given, but its input is None")
-    return out, x, scale
+    return x, out, scale
 
 
 def wrong_kind(name: str, value: object, needed: str) -> TypeError:

@@ -1,10 +1,9 @@
-"""Calls compiled code directly, or through a custom op while torch.compile is tracing."""
+"""Calls compiled code directly, unless PyTorch needs to see the call."""
 
 import importlib.util
 from collections.abc import Callable
 
 from . import _native
-from ._arguments import Flat
 
 Kernel = Callable[..., None]
 """Takes an operation's groups of arguments."""
@@ -17,24 +16,22 @@ if importlib.util.find_spec("torch") is None:
         return _DIRECT[name]
 
 else:
-    import torch
-    from torch.compiler import is_compiling
+    from torch._C import _is_torch_function_mode_enabled, _is_tracing, _len_torch_dispatch_stack
+    from torch.autograd import forward_ad
+    from torch.compiler import is_dynamo_compiling
 
-    _library = torch.library.Library("ropewalk", "DEF")  # type: ignore[no-untyped-call]
+    from ._custom_ops import CustomOp
 
-    def _define_custom_op(name: str) -> Kernel:
-        schema = f"{name}({', '.join(_native.parameters[name])}) -> ()"
-        # Any strides work, and a copy made to change them would cost more than the call.
-        _library.define(schema, tags=(torch.Tag.flexible_layout,))  # type: ignore[no-untyped-call]
-        _library.impl(name, lambda *flat: _DIRECT[name](flat), "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-        torch.library.register_fake(f"ropewalk::{name}", lambda *_: None, lib=_library)
-
-        def call(*groups: Flat) -> None:
-            getattr(torch.ops.ropewalk, name)(*[value for group in groups for value in group])
-
-        return call
-
-    _TRACED = {name: _define_custom_op(name) for name in _DIRECT}
+    _OPS = {name: CustomOp(name) for name in _DIRECT}
 
     def kernel(name: str) -> Kernel:
-        return _TRACED[name] if is_compiling() else _DIRECT[name]
+        if is_dynamo_compiling():
+            return _OPS[name].call
+        if (
+            _is_tracing()
+            or _len_torch_dispatch_stack()
+            or _is_torch_function_mode_enabled()
+            or forward_ad._current_level >= 0
+        ):
+            return _OPS[name].call_in_mode
+        return _DIRECT[name]

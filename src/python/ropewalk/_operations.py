@@ -104,7 +104,7 @@ def rope_and_cache(
     """apply_rope and write_kv_cache in one launch. Without store_k, k goes to the cache only."""
     kernel("rope_and_cache")(
         flat_flow(q, q_out, q_scale),
-        flat_flow(k, k_out),
+        flat_flow(k, k_out, None, store_k),
         (v,),
         flat_angles(angles),
         flat_cache(cache),
@@ -167,7 +167,7 @@ def rope_and_cache_mla(
     """concat_mla_q with the rotation; then k_rope rotated and cached beside the latent."""
     kernel("rope_and_cache_mla")(
         (q, q_scale, q_nope, q_rope),
-        flat_flow(k_rope, k_rope_out),
+        flat_flow(k_rope, k_rope_out, None, store_k),
         (latent,),
         flat_angles(angles),
         flat_cache(cache),
