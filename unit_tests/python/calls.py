@@ -7,7 +7,8 @@ from inspect import signature
 import ropewalk as rw
 import torch
 
-ROPE = rw.Rope(rw.make_frequencies(8), linear_factors=[1, 2])
+ROPE = rw.Rope(rw.make_frequencies(8))
+LORA = rw.Rope(ROPE.frequencies, linear_factors=[1, 2])
 FP8 = torch.float8_e4m3fn
 
 
@@ -43,7 +44,7 @@ def tensors():
 
 
 def rotate(q, k, positions, offsets):
-    rw.apply_rope(q, k, ROPE.angles(positions, adapters=offsets))
+    rw.apply_rope(q, k, LORA.angles(positions, adapters=offsets))
 
 
 def rotate_into(q, k, cos, sin, q8, q_scale, k_out):

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import torch
+from torch._higher_order_ops.auto_functionalize import get_base
+from torch._subclasses.fake_tensor import is_fake
+from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.autograd import forward_ad
 
 from . import _native
@@ -27,10 +30,20 @@ class CustomOp:
         _library.impl(name, lambda *flat: self._direct(flat), "CompositeExplicitAutograd")
         _library.impl(name, self._autograd, "Autograd", with_keyset=True)
         _library.impl(name, self._vmap, "FuncTorchBatched")
+        _library.impl(name, self._negative, "Negative")
         torch.library.register_fake(self._op, self._fake, lib=_library)
+        torch.library.register_torch_dispatch(
+            self._op, FunctionalTensorMode, self._functionalise, lib=_library
+        )
 
     def call(self, *groups: Flat) -> None:
-        self._op(*_joined(groups))
+        """For torch.compile, which traces this method."""
+        from . import _inductor  # noqa: F401
+
+        flat = _joined(groups)
+        if any(isinstance(x, torch.Tensor) and hasattr(x, "device_mesh") for x in flat):
+            self._refuse("a tensor is distributed; it needs to be a plain one, as from to_local()")
+        self._op(*flat)
 
     def call_in_mode(self, *groups: Flat) -> None:
         """For a call under a tracer, a mode of PyTorch's or forward-mode AD."""
@@ -45,8 +58,6 @@ class CustomOp:
 
     def _is_recorded(self, flat: Flat) -> bool:
         """Whether the call is being traced, or has shapes alone to work on."""
-        from torch._subclasses.fake_tensor import is_fake
-
         tensors = [tensor for _, tensor in self._tensors(flat)]
         return bool(tensors) and (_is_being_traced() or all(map(is_fake, tensors)))
 
@@ -54,7 +65,9 @@ class CustomOp:
         try:
             self._op(*flat)
         except (AssertionError, RuntimeError) as error:
-            raise Error(f"ropewalk::{self._name}: PyTorch cannot trace this call: {error}") from error
+            raise Error(
+                f"ropewalk::{self._name}: PyTorch cannot trace this call: {error}"
+            ) from error
 
     def _autograd(self, keys: torch._C.DispatchKeySet, *flat: object) -> None:
         """PyTorch's default would run the operator and leave it out of the derivative."""
@@ -68,6 +81,11 @@ class CustomOp:
     def _vmap(self, *_: object) -> None:
         self._refuse("a tensor is batched by vmap; it needs the batch folded into its tokens")
 
+    def _negative(self, *flat: object) -> None:
+        """PyTorch's default would pass a copy, and Inductor's copy loses the sign."""
+        name = next(name for name, tensor in self._tensors(flat) if tensor.is_neg())
+        self._refuse(f"{name} is lazily negated; it needs to hold its values")
+
     def _fake(self, *flat: object) -> None:
         """One meta tensor brings a call here, whose other tensors would then stay unwritten."""
         (first_name, first), *others = self._tensors(flat)
@@ -77,6 +95,21 @@ class CustomOp:
                     f"{name} is on {tensor.device}; "
                     f"it needs to be on {first.device} like {first_name}"
                 )
+
+    def _functionalise(self, mode: Any, op: Any, types: Any, flat: Flat, keywords: Any) -> None:
+        """A written view that PyTorch would misplace goes through a copy."""
+        views = {
+            index: value
+            for index, ((kind, _), value) in enumerate(zip(self._parameters, flat, strict=False))
+            if "!" in kind and isinstance(value, torch.Tensor) and _would_be_misplaced(value)
+        }
+        with mode:
+            copies = {index: view.clone() for index, view in views.items()}
+        arguments = tuple(copies.get(index, value) for index, value in enumerate(flat))
+        mode.__torch_dispatch__(op, types, arguments, keywords)
+        with mode:
+            for index, view in views.items():
+                view.copy_(copies[index])
 
     def _require_no_tangent(self, flat: Flat) -> None:
         if forward_ad._current_level < 0:
@@ -103,6 +136,16 @@ class CustomOp:
 
 def _joined(groups: tuple[Flat, ...]) -> Flat:
     return tuple([value for group in groups for value in group])
+
+
+def _would_be_misplaced(view: torch.Tensor) -> bool:
+    """The compiler takes a view's offset in its storage for its offset in its base."""
+    base = get_base(view)
+    return base is not None and base.storage_offset() != 0 and _geometry(base) != _geometry(view)
+
+
+def _geometry(x: torch.Tensor) -> tuple[object, ...]:
+    return x.shape, x.stride(), x.storage_offset()
 
 
 def _is_being_traced() -> bool:
