@@ -9,11 +9,12 @@ namespace {
 // After the four of PageOrder.
 constexpr std::int64_t kMlaLayout = 4;
 constexpr std::int64_t kDeepSeekLayout = 5;
+constexpr std::int64_t kDeepSeekPowerOfTwoLayout = 6;
 
 }  // namespace
 
 detail::Output CallReader::scaled_output(const char* name) {
-  return {fields_.array(name, Use::written), {fields_.optional_array("the scale"), {}}};
+  return {fields_.array(name, Use::written), fields_.scale("the scale")};
 }
 
 detail::Flow CallReader::flow(const char* name, const char* out_name) {
@@ -33,7 +34,7 @@ detail::Flow CallReader::flow_or_nothing(const char* name, const char* out_name)
   const detail::Array source = fields_.optional_array(name);
   detail::Flow flow{source,
                     {fields_.optional_array(source.is_given() ? out_name : name, Use::written),
-                     {fields_.optional_array("the scale"), {}}}};
+                     fields_.scale("the scale")}};
   if (!flow.source.is_given()) flow.source = flow.target.array;
   if (!flow.target.array.is_given()) flow.target.array = flow.source;
   return flow;
@@ -64,17 +65,20 @@ std::optional<RmsNorm> CallReader::norm(const char* name) {
 }
 
 detail::CacheLayout CallReader::cache(detail::Type activations, Use use) {
-  const detail::Output keys{fields_.array("the cache", use),
-                            {fields_.optional_array("the cache's scale"), {}}};
+  const detail::Output keys{fields_.array("the cache", use), fields_.scale("the cache's scale")};
   const std::int64_t key_layout = fields_.integer("the layout");
   const detail::Output values{fields_.optional_array("the value cache", use),
-                              {fields_.optional_array("the cache's scale"), {}}};
+                              fields_.scale("the cache's scale")};
   const std::int64_t value_layout = fields_.integer("the layout");
   const std::int64_t latent_width = fields_.integer("latent_width");
   if (!fields_.is_a_call()) return {};
   if (key_layout == kMlaLayout) return detail::mla_cache_layout(keys, latent_width);
-  if (key_layout == kDeepSeekLayout)
-    return detail::deepseek_fp8_cache_layout(keys.array, activations, false);
+  if (key_layout == kDeepSeekLayout || key_layout == kDeepSeekPowerOfTwoLayout) {
+    const auto key_type =
+        activations == detail::Type::float32 ? detail::Type::bfloat16 : activations;
+    return detail::deepseek_fp8_cache_layout(keys.array, key_type,
+                                             key_layout == kDeepSeekPowerOfTwoLayout);
+  }
   return {detail::page_layout(static_cast<detail::PageOrder>(key_layout), keys),
           detail::page_layout(static_cast<detail::PageOrder>(value_layout), values)};
 }
@@ -82,6 +86,18 @@ detail::CacheLayout CallReader::cache(detail::Type activations, Use use) {
 detail::SlotSource CallReader::slots() {
   return {fields_.optional_array("slots"), fields_.optional_array("the block table"),
           fields_.optional_array("lengths"), fields_.optional_array("cu_seqlens")};
+}
+
+void CallReader::run_blocking(const char* operation, const Launch& launch) {
+  fields_.require_end();
+  place_.gpu = fields_.gpu();
+  if (place_.is_gpu()) {
+    if (pytorch::is_capturing())
+      detail::refuse(operation, "it waits for the GPU, so it cannot be captured");
+    place_.stream = pytorch::current_stream(place_.gpu);
+  }
+  const nanobind::gil_scoped_release release;
+  python::run(place_, launch);
 }
 
 void CallReader::run_erased(const Launch& launch) {

@@ -45,6 +45,9 @@ class CallReader {
     });
   }
 
+  /// For a call that has no overlap, writes nothing and waits for the GPU.
+  void run_blocking(const char* operation, const Launch& launch);
+
  private:
   detail::Flow flow_or_nothing(const char* name, const char* out_name);
   void run_erased(const Launch& launch);

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "python/pytorch.hpp"
 #include "python/refuse_type.hpp"
 
 namespace ropewalk::python {
@@ -27,6 +28,12 @@ nb::handle take_first(std::span<PyObject* const>& items) {
   const nb::handle first = items.front();
   items = items.subspan(1);
   return first;
+}
+
+/// NumPy's scalars count.
+bool is_real_number(nb::handle object) {
+  return PyFloat_Check(object.ptr()) ||
+         nb::isinstance(object, nb::module_::import_("numbers").attr("Real"));
 }
 
 template <class T>
@@ -64,6 +71,14 @@ detail::Array Fields::optional_array(const char* name, Use use) {
   const nb::handle object = next(use == Use::written ? "Tensor!?" : "Tensor?", name);
   if (object.is_none()) return {};
   return arrays_.describe(name, object, use);
+}
+
+detail::Scale Fields::scale(const char* name) {
+  const nb::handle object = next("Scale", name);
+  if (object.is_none()) return {};
+  if (!pytorch::is_tensor(object) && is_real_number(object))
+    return {{}, cast_or_refuse<double>(object, name, "an array or a number")};
+  return {arrays_.describe(name, object, Use::read), {}};
 }
 
 std::int64_t Fields::integer(const char* name) {

@@ -10,11 +10,13 @@
 
 #include "python/arrays.hpp"
 #include "ropewalk/axis_map.hpp"
+#include "ropewalk/detail/arguments.hpp"
 #include "ropewalk/overlap.hpp"
 
 namespace ropewalk::python {
 
 /// A type in PyTorch's notation, where "!" means written, and the name that messages use.
+/// The one type of our own is "Scale": a tensor, a number or None.
 using Parameter = std::pair<const char*, const char*>;
 
 /// The values of one call, in order. Python passes them in tuples, which are read as one list.
@@ -28,6 +30,7 @@ class Fields {
 
   detail::Array array(const char* name, Use use = Use::read);
   detail::Array optional_array(const char* name, Use use = Use::read);
+  detail::Scale scale(const char* name);
   std::int64_t integer(const char* name);
   double number(const char* name);
   bool flag(const char* name);

@@ -103,6 +103,18 @@ void rope_and_cache_mla(CallReader& call) {
   });
 }
 
+void check_slots(const nb::args& groups) {
+  const Turn turn;
+  Fields fields(groups);
+  CallReader call(fields);
+  const std::int64_t tokens = fields.integer("tokens");
+  const auto cache = call.cache(detail::Type::bfloat16, Use::read);  // Any key has these slots.
+  const auto slots = call.slots();
+  call.run_blocking("ropewalk::check_slots", [&](const Instance& on, Status* /*status*/) {
+    detail::check_slots(on, tokens, cache, slots);
+  });
+}
+
 /// Adds the function, and its parameters to the module's `parameters`.
 void bind_operation(nb::module_& module, const char* name, void (*operation)(CallReader&)) {
   const auto read = [operation](Fields fields) {
@@ -130,6 +142,7 @@ void bind_operations(nb::module_& module) {
   bind_operation(module, "concat_mla_k", concat<detail::concat_mla_k>);
   bind_operation(module, "concat_mla_q", concat<detail::concat_mla_q>);
   bind_operation(module, "rope_and_cache_mla", rope_and_cache_mla);
+  module.def("check_slots", check_slots);
   module.attr("default_overlap") = name_of(kDefaultOverlap);
 }
 

@@ -143,4 +143,8 @@ std::uintptr_t current_stream(int gpu) {
   return reinterpret_cast<std::uintptr_t>(stream);
 }
 
+bool is_capturing() {
+  return torch()->module.attr("cuda").attr("is_current_stream_capturing")().is(Py_True);
+}
+
 }  // namespace ropewalk::python::pytorch

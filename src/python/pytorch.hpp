@@ -30,4 +30,7 @@ void advance_versions(std::span<const nanobind::handle> tensors);
 
 std::uintptr_t current_stream(int gpu);
 
+/// Whether the current stream is being captured into a CUDA graph.
+bool is_capturing();
+
 }  // namespace ropewalk::python::pytorch

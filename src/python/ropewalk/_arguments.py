@@ -19,6 +19,9 @@ class Array(Protocol):
     def dtype(self) -> Any: ...
 
 
+Scale = Array | float
+"""Of fp8: a number, or a float32 array with one element or with one for each head."""
+
 Flat = tuple[object, ...]
 
 Overlap = Literal["off", "on", "early_loads"]
@@ -43,7 +46,7 @@ def flat_norm(norm: RmsNorm | None) -> Flat:
 
 
 def flat_flow(
-    x: Array | None, out: Array | None, scale: Array | None = None, is_stored: bool = True
+    x: Array | None, out: Array | None, scale: Scale | None = None, is_stored: bool = True
 ) -> Flat:
     """What is only read, what is written, and the scale."""
     if out is None:

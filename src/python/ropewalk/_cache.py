@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from ._arguments import Array, Flat, wrong_kind
+from ._arguments import Array, Flat, Scale, wrong_kind
+from ._native import Error
 
-_NHD, _HND, _X_PACKED, _TRANSPOSED, _MLA, _DEEPSEEK = range(6)
+_NHD, _HND, _X_PACKED, _TRANSPOSED, _MLA, _DEEPSEEK, _DEEPSEEK_POWER_OF_TWO = range(7)
 
 
 class Pages:
@@ -38,22 +39,22 @@ class BlockTable:
     cu_seqlens: Array | None = None
 
 
-def nhd_pages(storage: Array, scale: Array | None = None) -> Pages:
+def nhd_pages(storage: Array, scale: Scale | None = None) -> Pages:
     """[pages, page_size, heads, width]"""
     return Pages((storage, scale, _NHD))
 
 
-def hnd_pages(storage: Array, scale: Array | None = None) -> Pages:
+def hnd_pages(storage: Array, scale: Scale | None = None) -> Pages:
     """[pages, heads, page_size, width]"""
     return Pages((storage, scale, _HND))
 
 
-def x_packed_pages(storage: Array, scale: Array | None = None) -> Pages:
+def x_packed_pages(storage: Array, scale: Scale | None = None) -> Pages:
     """[pages, heads, width / x, page_size, x]"""
     return Pages((storage, scale, _X_PACKED))
 
 
-def transposed_pages(storage: Array, scale: Array | None = None) -> Pages:
+def transposed_pages(storage: Array, scale: Scale | None = None) -> Pages:
     """[pages, heads, width, page_size]"""
     return Pages((storage, scale, _TRANSPOSED))
 
@@ -65,14 +66,25 @@ def paged_cache(keys: Pages, values: Pages) -> PagedCache:
     return PagedCache((*keys._flat, *values._flat, 0))
 
 
-def mla_cache(entries: Array, latent_width: int, scale: Array | None = None) -> PagedCache:
+def mla_cache(entries: Array, latent_width: int, scale: Scale | None = None) -> PagedCache:
     """[pages, page_size, latent_width + rope]. Its values are the latents, its keys k_rope."""
     return PagedCache((entries, scale, _MLA, None, None, 0, latent_width))
 
 
-def deepseek_fp8_cache(entries: Array) -> PagedCache:
-    """[pages, page_size, 656] bytes: 512 of e4m3, 4 float scales, and 64 keys of 16 bits."""
-    return PagedCache((entries, None, _DEEPSEEK, None, None, 0, 0))
+def deepseek_fp8_cache(entries: Array, *, power_of_two_scales: bool = False) -> PagedCache:
+    """[pages, page_size, 656] bytes: 512 of e4m3, 4 float scales, and 64 keys of 16 bits.
+
+    The keys have the activations' type, or bfloat16 if that is float32. power_of_two_scales rounds
+    each scale up as vLLM does, which Blackwell's readers need.
+    """
+    dtype = str(getattr(entries, "dtype", None))
+    if "float" in dtype and not dtype.endswith("float8_e4m3fn"):
+        raise Error(
+            f"ropewalk::deepseek_fp8_cache: the cache has the dtype {dtype}, but an entry holds "
+            "e4m3; it needs uint8 or float8_e4m3fn"
+        )
+    layout = _DEEPSEEK_POWER_OF_TWO if power_of_two_scales else _DEEPSEEK
+    return PagedCache((entries, None, layout, None, None, 0, 0))
 
 
 def flat_cache(cache: PagedCache) -> Flat:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any, NoReturn
 
 import torch
@@ -18,16 +19,20 @@ _library: Any = torch.library.Library("ropewalk", "DEF")  # type: ignore[no-unty
 
 
 class CustomOp:
-    """One operation. PyTorch passes its arguments joined into one list."""
+    """One operation. PyTorch passes its arguments joined into one list.
+
+    A schema has no unions, so a scale that is a number moves to the end of that list.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._direct = getattr(_native, name)
         self._parameters = _native.parameters[name]
+        self._scales = [i for i, (kind, _) in enumerate(self._parameters) if kind == "Scale"]
         # Any strides work, and a copy made to change them would cost more than the call.
         _library.define(self._schema(), tags=(torch.Tag.flexible_layout,))
         self._op = getattr(torch.ops.ropewalk, name).default
-        _library.impl(name, lambda *flat: self._direct(flat), "CompositeExplicitAutograd")
+        _library.impl(name, self._run, "CompositeExplicitAutograd")
         _library.impl(name, self._autograd, "Autograd", with_keyset=True)
         _library.impl(name, self._vmap, "FuncTorchBatched")
         _library.impl(name, self._negative, "Negative")
@@ -43,7 +48,7 @@ class CustomOp:
         flat = _joined(groups)
         if any(isinstance(x, torch.Tensor) and hasattr(x, "device_mesh") for x in flat):
             self._refuse("a tensor is distributed; it needs to be a plain one, as from to_local()")
-        self._op(*flat)
+        self._op(*self._with_numbers_last(flat))
 
     def call_in_mode(self, *groups: Flat) -> None:
         """For a call under a tracer, a mode of PyTorch's or forward-mode AD."""
@@ -63,11 +68,28 @@ class CustomOp:
 
     def _record(self, flat: Flat) -> None:
         try:
-            self._op(*flat)
+            self._op(*self._with_numbers_last(flat))
         except (AssertionError, RuntimeError) as error:
             raise Error(
                 f"ropewalk::{self._name}: PyTorch cannot trace this call: {error}"
             ) from error
+
+    def _with_numbers_last(self, flat: Flat) -> Flat:
+        values, numbers = list(flat), []
+        for index in self._scales:
+            scale = flat[index]
+            if isinstance(scale, Real):
+                values[index] = None
+            numbers.append(float(scale) if isinstance(scale, Real) else None)
+        return *values, *numbers
+
+    def _run(self, *flat: object) -> None:
+        count = len(self._parameters)
+        values = list(flat[:count])
+        for index, number in zip(self._scales, flat[count:], strict=True):
+            if number is not None:
+                values[index] = number
+        self._direct(tuple(values))
 
     def _autograd(self, keys: torch._C.DispatchKeySet, *flat: object) -> None:
         """PyTorch's default would run the operator and leave it out of the derivative."""
@@ -130,7 +152,9 @@ class CustomOp:
         declarations = []
         for index, (kind, name) in enumerate(self._parameters):
             identifier = re.sub(r"\W", "_", f"{name}_{index}")
-            declarations.append(f"{kind.replace('!', f'({identifier}!)')} {identifier}")
+            declared = "Tensor?" if kind == "Scale" else kind.replace("!", f"({identifier}!)")
+            declarations.append(f"{declared} {identifier}")
+        declarations += [f"float? number_{index}" for index in self._scales]
         return f"{self._name}({', '.join(declarations)}) -> ()"
 
 

@@ -10,7 +10,7 @@ scales. The results are the same.
 
 from . import _native
 from ._angles import NO_ANGLES, Angles, flat_angles
-from ._arguments import DEFAULT_OVERLAP, Array, Overlap, RmsNorm, flat_flow, flat_norm
+from ._arguments import DEFAULT_OVERLAP, Array, Overlap, RmsNorm, Scale, flat_flow, flat_norm
 from ._cache import BlockTable, PagedCache, flat_cache, flat_slots
 from ._dispatch import kernel
 
@@ -24,8 +24,8 @@ def apply_rope(
     k_norm: RmsNorm | None = None,
     q_out: Array | None = None,
     k_out: Array | None = None,
-    q_scale: Array | None = None,
-    k_scale: Array | None = None,
+    q_scale: Scale | None = None,
+    k_scale: Scale | None = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Rotates q and k, after their norms if there are any."""
@@ -47,8 +47,8 @@ def apply_rms_norm(
     *,
     q_out: Array | None = None,
     k_out: Array | None = None,
-    q_scale: Array | None = None,
-    k_scale: Array | None = None,
+    q_scale: Scale | None = None,
+    k_scale: Scale | None = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Normalises each head of q and k."""
@@ -98,7 +98,7 @@ def rope_and_cache(
     store_k: bool = True,
     q_out: Array | None = None,
     k_out: Array | None = None,
-    q_scale: Array | None = None,
+    q_scale: Scale | None = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """apply_rope and write_kv_cache in one launch. Without store_k, k goes to the cache only."""
@@ -121,7 +121,7 @@ def concat_mla_k(
     k_rope: Array,
     angles: Angles | None = None,
     *,
-    k_scale: Array | None = None,
+    k_scale: Scale | None = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """k[t, h] = [k_nope[t, h] | k_rope[t, 0]], rotating k_rope on the way if there are angles."""
@@ -138,7 +138,7 @@ def concat_mla_q(
     q_rope: Array,
     angles: Angles | None = None,
     *,
-    q_scale: Array | None = None,
+    q_scale: Scale | None = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """q[t, h] = [q_nope[t, h] | q_rope[t, h]], rotating q_rope on the way if there are angles."""
@@ -161,7 +161,7 @@ def rope_and_cache_mla(
     *,
     store_k: bool = True,
     k_rope_out: Array | None = None,
-    q_scale: Array | None = None,
+    q_scale: Scale | None = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """concat_mla_q with the rotation; then k_rope rotated and cached beside the latent."""
@@ -179,6 +179,15 @@ def rope_and_cache_mla(
 def check() -> None:
     """Waits for the GPU, and raises IndexError if a call there has skipped a token."""
     _native.check()
+
+
+def check_slots(tokens: int, cache: PagedCache, slots: Array | BlockTable) -> None:
+    """For tests and debugging: finds the mistakes that a launch cannot see. It waits for the GPU.
+
+    Raises IndexError if two of the first `tokens` tokens have the same slot, if `slots` does not
+    reach one of them, or if one has a bad index. Padding that is marked as such passes.
+    """
+    _native.check_slots((tokens,), flat_cache(cache), flat_slots(slots))
 
 
 def warm_up() -> None:
