@@ -1,0 +1,78 @@
+"""Padding, bad cu_seqlens, and the mistakes that only check_slots can see."""
+
+import numpy as np
+import pytest
+import ropewalk as rw
+import torch
+from calls import ROPE
+
+
+def empty_cache():
+    """4 pages of 4 slots. The tensor is indexed by slot."""
+    entries = torch.zeros(4, 4, 16)
+    return rw.mla_cache(entries, 8), entries.view(16, 16)
+
+
+def slots_of(*lists):
+    arrays = [torch.tensor(values) for values in lists]
+    return arrays[0] if len(arrays) == 1 else rw.BlockTable(*arrays)
+
+
+def test_a_sequence_of_length_0_is_padding(device):
+    (cache, by_slot), k = empty_cache(), torch.randn(3, 1, 8)
+    rw.write_kv_cache(k, k, cache, slots_of([[1], [-1], [3]], [3, 0, 1]))
+    rw.check()
+    expected = torch.zeros(16, 16)
+    expected[[6, 12]] = k[[0, 2], 0].repeat(1, 2)
+    assert torch.equal(by_slot, expected)
+
+
+@pytest.mark.parametrize("use", ["positions", "slots"])
+def test_falling_cu_seqlens_are_a_bad_index(device, use):
+    bounds, k = [0, 3, 5, 2], torch.ones(10, 1, 8)
+    with pytest.raises(IndexError, match="cu_seqlens"):
+        if use == "positions":
+            ROPE.apply(rw.RaggedPositions(torch.tensor(bounds), torch.tensor([0, 0, 0])), k)
+        else:
+            rw.write_kv_cache(k, k, empty_cache()[0], slots_of([[0], [1], [2]], [4] * 3, bounds))
+        rw.check()
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ([[6, -1, -1]], [[6, 0, 6]], "tokens 0 and 2 both have slot 6"),
+        ([[6, 0, 15]], [[6, 0, 16]], "token 2 has slot 16"),
+        ([[6, 0, -1]], [[6, 0]], "nothing covers tokens 2 to 2"),
+        ([[[1]], [3], [0, 3]], [[[1]], [3]], "nothing covers tokens 1 to 2"),
+        ([[[1], [1], [-1]], [1, 2, 0]], [[[1], [1], [2]], [2, 2, 1]], "both have slot 5"),
+    ],
+)
+def test_check_slots(device, right, wrong, words):
+    cache, by_slot = empty_cache()
+    rw.check_slots(3, cache, slots_of(*right))
+    with pytest.raises(IndexError, match=f"^ropewalk::check_slots: .*{words}") as raised:
+        rw.check_slots(3, cache, slots_of(*wrong))
+    assert isinstance(raised.value, rw.Error)
+    assert by_slot._version == 0
+
+
+def test_check_slots_takes_numpy_and_deepseeks_cache():
+    cache = rw.deepseek_fp8_cache(np.zeros((1, 4, 656), np.uint8))
+    with pytest.raises(IndexError, match="both have slot 3"):
+        rw.check_slots(2, cache, np.array([3, 3]))
+
+
+@pytest.mark.parametrize(("tokens", "error"), [(-1, rw.Error), ("3", TypeError), (None, TypeError)])
+def test_check_slots_needs_a_count(tokens, error):
+    with pytest.raises(error, match="tokens is"):
+        rw.check_slots(tokens, empty_cache()[0], torch.arange(3))
+
+
+def test_check_slots_cannot_be_captured(gpu):
+    (cache, by_slot), slots = empty_cache(), torch.arange(3)
+    rw.warm_up()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        by_slot.add_(1)  # PyTorch warns of an empty graph.
+        with pytest.raises(rw.Error, match="cannot be captured"):
+            rw.check_slots(3, cache, slots)
