@@ -1,32 +1,42 @@
 #include "python/call_reader.hpp"
 
+#include "python/pytorch.hpp"
+#include "python/refuse_type.hpp"
+
 namespace ropewalk::python {
 namespace {
 
 // After the four of PageOrder.
 constexpr std::int64_t kMlaLayout = 4;
 constexpr std::int64_t kDeepSeekLayout = 5;
+constexpr std::int64_t kDeepSeekPowerOfTwoLayout = 6;
 
 }  // namespace
 
 detail::Output CallReader::scaled_output(const char* name) {
-  return {fields_.array(name, Use::written), {fields_.optional_array("the scale"), {}}};
+  return {fields_.array(name, Use::written), fields_.scale("the scale")};
 }
 
-detail::Flow CallReader::flow(const char* name) {
-  return flow_into(name, fields_.array(name, Use::written));
-}
-
-std::optional<detail::Flow> CallReader::optional_flow(const char* name) {
-  const detail::Flow flow = flow_into(name, fields_.optional_array(name, Use::written));
-  if (!flow.target.array.is_given()) return std::nullopt;
+detail::Flow CallReader::flow(const char* name, const char* out_name) {
+  detail::Flow flow = flow_or_nothing(name, out_name);
+  if (fields_.is_a_call() && !flow.source.is_given())
+    refuse_type(name, " is None; it needs an array");
   return flow;
 }
 
-detail::Flow CallReader::flow_into(const char* name, const detail::Array& target) {
-  detail::Flow flow{fields_.optional_array(name),
-                    {target, {fields_.optional_array("the scale"), {}}}};
-  if (!flow.source.is_given()) flow.source = target;
+std::optional<detail::Flow> CallReader::optional_flow(const char* name, const char* out_name) {
+  const detail::Flow flow = flow_or_nothing(name, out_name);
+  if (!flow.source.is_given()) return std::nullopt;
+  return flow;
+}
+
+detail::Flow CallReader::flow_or_nothing(const char* name, const char* out_name) {
+  const detail::Array source = fields_.optional_array(name);
+  detail::Flow flow{source,
+                    {fields_.optional_array(source.is_given() ? out_name : name, Use::written),
+                     fields_.scale("the scale")}};
+  if (!flow.source.is_given()) flow.source = flow.target.array;
+  if (!flow.target.array.is_given()) flow.target.array = flow.source;
   return flow;
 }
 
@@ -55,17 +65,20 @@ std::optional<RmsNorm> CallReader::norm(const char* name) {
 }
 
 detail::CacheLayout CallReader::cache(detail::Type activations, Use use) {
-  const detail::Output keys{fields_.array("the cache", use),
-                            {fields_.optional_array("the cache's scale"), {}}};
+  const detail::Output keys{fields_.array("the cache", use), fields_.scale("the cache's scale")};
   const std::int64_t key_layout = fields_.integer("the layout");
   const detail::Output values{fields_.optional_array("the value cache", use),
-                              {fields_.optional_array("the cache's scale"), {}}};
+                              fields_.scale("the cache's scale")};
   const std::int64_t value_layout = fields_.integer("the layout");
   const std::int64_t latent_width = fields_.integer("latent_width");
   if (!fields_.is_a_call()) return {};
   if (key_layout == kMlaLayout) return detail::mla_cache_layout(keys, latent_width);
-  if (key_layout == kDeepSeekLayout)
-    return detail::deepseek_fp8_cache_layout(keys.array, activations, false);
+  if (key_layout == kDeepSeekLayout || key_layout == kDeepSeekPowerOfTwoLayout) {
+    const auto key_type =
+        activations == detail::Type::float32 ? detail::Type::bfloat16 : activations;
+    return detail::deepseek_fp8_cache_layout(keys.array, key_type,
+                                             key_layout == kDeepSeekPowerOfTwoLayout);
+  }
   return {detail::page_layout(static_cast<detail::PageOrder>(key_layout), keys),
           detail::page_layout(static_cast<detail::PageOrder>(value_layout), values)};
 }
@@ -75,17 +88,31 @@ detail::SlotSource CallReader::slots() {
           fields_.optional_array("lengths"), fields_.optional_array("cu_seqlens")};
 }
 
+void CallReader::run_blocking(const char* operation, const Launch& launch) {
+  fields_.require_end();
+  place_.gpu = fields_.gpu();
+  if (place_.is_gpu()) {
+    if (pytorch::is_capturing())
+      detail::refuse(operation, "it waits for the GPU, so it cannot be captured");
+    place_.stream = pytorch::current_stream(place_.gpu);
+  }
+  const nanobind::gil_scoped_release release;
+  python::run(place_, launch);
+}
+
 void CallReader::run_erased(const Launch& launch) {
   options.overlap = fields_.overlap();
   if (!fields_.is_a_call()) return;
   fields_.require_end();
   place_.gpu = fields_.gpu();
   if (place_.is_gpu()) {
-    place_.stream = current_stream(place_.gpu);
-    return python::run(place_, launch);
+    place_.stream = pytorch::current_stream(place_.gpu);
+    python::run(place_, launch);
+  } else {
+    const nanobind::gil_scoped_release release;
+    python::run(place_, launch);
   }
-  const nanobind::gil_scoped_release release;
-  python::run(place_, launch);
+  fields_.report_writes();
 }
 
 }  // namespace ropewalk::python

@@ -5,14 +5,19 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "python/arrays.hpp"
 #include "ropewalk/axis_map.hpp"
+#include "ropewalk/detail/arguments.hpp"
 #include "ropewalk/overlap.hpp"
 
 namespace ropewalk::python {
+
+/// A type in PyTorch's notation, where "!" means written, and the name that messages use.
+/// The one type of our own is "Scale": a tensor, a number or None.
+using Parameter = std::pair<const char*, const char*>;
 
 /// The values of one call, in order. Python passes them in tuples, which are read as one list.
 ///
@@ -21,10 +26,11 @@ namespace ropewalk::python {
 class Fields {
  public:
   explicit Fields(const nanobind::args& groups);
-  explicit Fields(std::vector<std::string>& parameters) : parameters_(&parameters) {}
+  explicit Fields(std::vector<Parameter>& parameters) : parameters_(&parameters) {}
 
   detail::Array array(const char* name, Use use = Use::read);
   detail::Array optional_array(const char* name, Use use = Use::read);
+  detail::Scale scale(const char* name);
   std::int64_t integer(const char* name);
   double number(const char* name);
   bool flag(const char* name);
@@ -34,6 +40,7 @@ class Fields {
   [[nodiscard]] bool is_a_call() const { return parameters_ == nullptr; }
   [[nodiscard]] int gpu() const { return arrays_.gpu(); }
   void require_end() const;
+  void report_writes() const { arrays_.report_writes(); }
 
  private:
   nanobind::handle next(const char* type, const char* name);
@@ -41,7 +48,7 @@ class Fields {
   std::span<PyObject* const> groups_;  ///< Those after this one.
   std::span<PyObject* const> group_;   ///< What is left of this one.
   ArrayReader arrays_;
-  std::vector<std::string>* parameters_ = nullptr;
+  std::vector<Parameter>* parameters_ = nullptr;
 };
 
 /// As Python spells it.

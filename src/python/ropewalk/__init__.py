@@ -1,8 +1,6 @@
 """RoPE, paged KV-cache writes and MLA concats at memory speed, for PyTorch and NumPy."""
 
-import atexit
-
-from . import _native, compat
+from . import _native, _process, compat
 from ._angles import Angles, RaggedPositions, table_angles, token_angles
 from ._arguments import RmsNorm
 from ._cache import (
@@ -22,6 +20,7 @@ from ._operations import (
     apply_rms_norm,
     apply_rope,
     check,
+    check_slots,
     concat_mla_k,
     concat_mla_q,
     gather_kv_cache,
@@ -49,6 +48,7 @@ __all__ = [
     "apply_rms_norm",
     "apply_rope",
     "check",
+    "check_slots",
     "compat",
     "concat_mla_k",
     "concat_mla_q",
@@ -70,6 +70,4 @@ __all__ = [
     "x_packed_pages",
 ]
 
-# Handlers run last to first, so a bad index that nobody has asked about is still reported.
-atexit.register(_native.stop)
-atexit.register(check)
+_process.handle_fork_and_exit()

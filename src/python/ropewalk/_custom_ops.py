@@ -1,0 +1,182 @@
+"""The operations as PyTorch's custom operators, which its compiler and its tracers record."""
+
+import re
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any, NoReturn
+
+import torch
+from torch._higher_order_ops.auto_functionalize import get_base
+from torch._subclasses.fake_tensor import is_fake
+from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch.autograd import forward_ad
+
+from . import _native
+from ._arguments import Flat
+from ._native import Error
+
+_library: Any = torch.library.Library("ropewalk", "DEF")  # type: ignore[no-untyped-call]
+
+
+class CustomOp:
+    """One operation. PyTorch passes its arguments joined into one list.
+
+    A schema has no unions, so a scale that is a number moves to the end of that list.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._direct = getattr(_native, name)
+        self._parameters = _native.parameters[name]
+        self._scales = [i for i, (kind, _) in enumerate(self._parameters) if kind == "Scale"]
+        # Any strides work, and a copy made to change them would cost more than the call.
+        _library.define(self._schema(), tags=(torch.Tag.flexible_layout,))
+        self._op = getattr(torch.ops.ropewalk, name).default
+        _library.impl(name, self._run, "CompositeExplicitAutograd")
+        _library.impl(name, self._autograd, "Autograd", with_keyset=True)
+        _library.impl(name, self._vmap, "FuncTorchBatched")
+        _library.impl(name, self._negative, "Negative")
+        torch.library.register_fake(self._op, self._fake, lib=_library)
+        torch.library.register_torch_dispatch(
+            self._op, FunctionalTensorMode, self._functionalise, lib=_library
+        )
+
+    def call(self, *groups: Flat) -> None:
+        """For torch.compile, which traces this method."""
+        from . import _inductor  # noqa: F401
+
+        flat = _joined(groups)
+        if any(isinstance(x, torch.Tensor) and hasattr(x, "device_mesh") for x in flat):
+            self._refuse("a tensor is distributed; it needs to be a plain one, as from to_local()")
+        self._op(*self._with_numbers_last(flat))
+
+    def call_in_mode(self, *groups: Flat) -> None:
+        """For a call under a tracer, a mode of PyTorch's or forward-mode AD."""
+        flat = _joined(groups)
+        if self._is_recorded(flat):
+            self._record(flat)
+            return
+        # A mode, such as torch.device, would be called for each question about a tensor.
+        with torch._C.DisableTorchFunction():
+            self._require_no_tangent(flat)
+            self._direct(flat)
+
+    def _is_recorded(self, flat: Flat) -> bool:
+        """Whether the call is being traced, or has shapes alone to work on."""
+        tensors = [tensor for _, tensor in self._tensors(flat)]
+        return bool(tensors) and (_is_being_traced() or all(map(is_fake, tensors)))
+
+    def _record(self, flat: Flat) -> None:
+        try:
+            self._op(*self._with_numbers_last(flat))
+        except (AssertionError, RuntimeError) as error:
+            raise Error(
+                f"ropewalk::{self._name}: PyTorch cannot trace this call: {error}"
+            ) from error
+
+    def _with_numbers_last(self, flat: Flat) -> Flat:
+        values, numbers = list(flat), []
+        for index in self._scales:
+            scale = flat[index]
+            if isinstance(scale, Real):
+                values[index] = None
+            numbers.append(float(scale) if isinstance(scale, Real) else None)
+        return *values, *numbers
+
+    def _run(self, *flat: object) -> None:
+        count = len(self._parameters)
+        values = list(flat[:count])
+        for index, number in zip(self._scales, flat[count:], strict=True):
+            if number is not None:
+                values[index] = number
+        self._direct(tuple(values))
+
+    def _autograd(self, keys: torch._C.DispatchKeySet, *flat: object) -> None:
+        """PyTorch's default would run the operator and leave it out of the derivative."""
+        for name, tensor in self._tensors(flat):
+            if tensor.requires_grad and torch.is_grad_enabled():
+                self._refuse(f"{name} requires a gradient, but ropewalk has no backward pass")
+        self._require_no_tangent(flat)
+        with torch._C._AutoDispatchBelowAutograd():
+            self._op.redispatch(keys & torch._C._after_autograd_keyset, *flat)
+
+    def _vmap(self, *_: object) -> None:
+        self._refuse("a tensor is batched by vmap; it needs the batch folded into its tokens")
+
+    def _negative(self, *flat: object) -> None:
+        """PyTorch's default would pass a copy, and Inductor's copy loses the sign."""
+        name = next(name for name, tensor in self._tensors(flat) if tensor.is_neg())
+        self._refuse(f"{name} is lazily negated; it needs to hold its values")
+
+    def _fake(self, *flat: object) -> None:
+        """One meta tensor brings a call here, whose other tensors would then stay unwritten."""
+        (first_name, first), *others = self._tensors(flat)
+        for name, tensor in others:
+            if tensor.device != first.device:
+                self._refuse(
+                    f"{name} is on {tensor.device}; "
+                    f"it needs to be on {first.device} like {first_name}"
+                )
+
+    def _functionalise(self, mode: Any, op: Any, types: Any, flat: Flat, keywords: Any) -> None:
+        """A written view that PyTorch would misplace goes through a copy."""
+        views = {
+            index: value
+            for index, ((kind, _), value) in enumerate(zip(self._parameters, flat, strict=False))
+            if "!" in kind and isinstance(value, torch.Tensor) and _would_be_misplaced(value)
+        }
+        with mode:
+            copies = {index: view.clone() for index, view in views.items()}
+        arguments = tuple(copies.get(index, value) for index, value in enumerate(flat))
+        mode.__torch_dispatch__(op, types, arguments, keywords)
+        with mode:
+            for index, view in views.items():
+                view.copy_(copies[index])
+
+    def _require_no_tangent(self, flat: Flat) -> None:
+        if forward_ad._current_level < 0:
+            return
+        for name, tensor in self._tensors(flat):
+            if forward_ad.unpack_dual(tensor).tangent is not None:
+                self._refuse(f"{name} has a tangent, but ropewalk has no forward-mode derivative")
+
+    def _tensors(self, flat: Flat) -> Iterator[tuple[str, torch.Tensor]]:
+        for (_, name), value in zip(self._parameters, flat, strict=False):
+            if isinstance(value, torch.Tensor):
+                yield name, value
+
+    def _refuse(self, reason: str) -> NoReturn:
+        raise Error(f"ropewalk::{self._name}: {reason}")
+
+    def _schema(self) -> str:
+        declarations = []
+        for index, (kind, name) in enumerate(self._parameters):
+            identifier = re.sub(r"\W", "_", f"{name}_{index}")
+            declared = "Tensor?" if kind == "Scale" else kind.replace("!", f"({identifier}!)")
+            declarations.append(f"{declared} {identifier}")
+        declarations += [f"float? number_{index}" for index in self._scales]
+        return f"{self._name}({', '.join(declarations)}) -> ()"
+
+
+def _joined(groups: tuple[Flat, ...]) -> Flat:
+    return tuple([value for group in groups for value in group])
+
+
+def _would_be_misplaced(view: torch.Tensor) -> bool:
+    """The compiler takes a view's offset in its storage for its offset in its base."""
+    base = get_base(view)
+    return base is not None and base.storage_offset() != 0 and _geometry(base) != _geometry(view)
+
+
+def _geometry(x: torch.Tensor) -> tuple[object, ...]:
+    return x.shape, x.stride(), x.storage_offset()
+
+
+def _is_being_traced() -> bool:
+    """By jit.trace, or by make_fx and what is built on it, such as torch.export."""
+    proxy = torch._C._TorchDispatchModeKey.PROXY
+    return (
+        torch._C._is_tracing()
+        or torch._C._get_dispatch_mode(proxy) is not None
+        or torch._ops._get_dispatch_mode_pre_dispatch(proxy) is not None
+    )
