@@ -36,15 +36,6 @@ cudaStream_t new_stream() {
   return stream;
 }
 
-/// A wait adds to the nodes that a captured stream follows, but a launch overlaps only if it
-/// follows a single one. So `later` drops the others, which its next kernel must not need.
-void follow_only([[maybe_unused]] cudaStream_t later, [[maybe_unused]] cudaStream_t earlier) {
-#if CUDART_VERSION >= 12030 && defined(__CUDA_ARCH_LIST__)
-  if (const cudaGraphNode_t kernel = detail::cuda::captured_kernel_before(earlier))
-    detail::cuda::follow(later, kernel, {});
-#endif
-}
-
 /// Kokkos changes the thread's current device, and PyTorch expects it back.
 class OnDevice {
  public:
@@ -110,7 +101,7 @@ void CudaGpu::run_beside(cudaStream_t stream, const Launch& launch) {
   const auto follow = [&](cudaStream_t later, cudaStream_t earlier) {
     require_success(cudaEventRecord(link_, earlier));
     require_success(cudaStreamWaitEvent(later, link_));
-    follow_only(later, earlier);
+    detail::cuda::follow_only(later, earlier);
   };
   follow(spare_->cuda_stream(), stream);
   try {
