@@ -55,7 +55,8 @@ bool heads_fit(const Plan& plan, int pack, std::uint32_t lanes) {
 
 AngleAxis angles_needed(const Plan& plan, int pack) {
   const Rotation& rotation = plan.rotation;
-  if (!rotation.enabled) return AngleAxis::none;
+  // A fused call for a layer without RoPE has more tensors than a variant without angles holds.
+  if (!rotation.enabled) return plan.tensor_count > 2 ? AngleAxis::any : AngleAxis::none;
   const bool has_plain_positions = rotation.axes == 1 && rotation.adapters.data == nullptr &&
                                    rotation.ragged.cu_seqlens.data == nullptr;
   const bool has_plain_table =
