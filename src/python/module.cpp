@@ -238,6 +238,7 @@ void bind_process(nb::module_& module) {
     forget_gpu();
     end_turn();
   });
+  module.def("stop_this_thread", stop_this_thread);
   module.def("stop", [] {
     begin_last_turn();
     stop();

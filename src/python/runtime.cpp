@@ -26,11 +26,13 @@ struct KeptSteps {
 
 struct Runtime {
   bool owns_kokkos = false;
-  bool has_stopped = false;
   std::optional<Kokkos::DefaultHostExecutionSpace> host;
   std::unique_ptr<Gpu> gpu;
   std::map<std::int64_t, KeptSteps> steps;
 };
+
+// Only for the thread that exits. An exit handler may still wait for another thread's call.
+thread_local bool has_stopped = false;
 
 // Never destroyed: stop() releases what it can while Python and CUDA are still there.
 Runtime& runtime() {
@@ -71,7 +73,7 @@ void launch_nothing_on(const detail::Instance& on, int times) {
 
 void run(const Place& place, const Launch& launch) {
   Runtime& state = runtime();
-  if (state.has_stopped) detail::refuse("ropewalk", "it has stopped, since Python is exiting");
+  if (has_stopped) detail::refuse("ropewalk", "it has stopped, since Python is exiting");
   if (place.is_gpu() && !state.gpu) require_gpu_can_start(place);
   start(state, place);
   if (!place.is_gpu()) return launch(detail::instance_of(*state.host), nullptr);
@@ -133,9 +135,10 @@ void release_host_threads() {
 
 void forget_gpu() { std::ignore = runtime().gpu.release(); }
 
+void stop_this_thread() { has_stopped = true; }
+
 void stop() {
   Runtime& state = runtime();
-  state.has_stopped = true;
   // After a CUDA failure, Kokkos would abort here and hide the error that caused it.
   if (!state.host || !is_cuda_healthy()) return;
   state.gpu.reset();

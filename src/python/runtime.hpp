@@ -45,6 +45,9 @@ void release_host_threads();
 /// In the child of a fork, which can neither use nor release its parent's CUDA objects.
 void forget_gpu();
 
+/// Refuses the calling thread's later calls.
+void stop_this_thread();
+
 void stop();
 
 std::string kokkos_configuration();

@@ -16,6 +16,7 @@ class _Exit:
 
     def __call__(self) -> None:
         self.is_exiting = True
+        _native.stop_this_thread()  # Nothing would report a later call's bad index.
 
     def __del__(self) -> None:
         if self.is_exiting:
