@@ -41,7 +41,9 @@ def config_class(model_type: str) -> Any:
 
 
 def load(config: Config) -> Any:
-    return config_class(config["model_type"])(**deepcopy(config))
+    """A saved config spells infinity in a way of its own."""
+    kind = config_class(config["model_type"])
+    return kind(**kind._decode_special_floats(deepcopy(config)))
 
 
 def classes_of(module: ModuleType, base: type) -> list[Any]:

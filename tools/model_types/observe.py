@@ -20,9 +20,9 @@ POSITIONS = torch.tensor(
     [[0, 1, 0, 0, 7, 45, 90], [0, 0, 1, 0, 31, 4, 62], [0, 0, 0, 1, 77, 6, 20]]
 )
 
-# These make their positions from pictures, sound or bytes, so their attentions are called directly.
+# These make their positions themselves, so their attentions are called directly.
 _MAKES_ITS_POSITIONS = re.compile(
-    r"\w*vision\w*(?<!_text)|pixtral|mimi|timesfm2_5|blt_local_\w+"
+    r"\w*vision\w*(?<!_text)|pixtral|mimi|timesfm2_5|blt_local_\w+|csm_depth_decoder_model"
     r"|(deepseek_ocr2|dia|glmasr|lasr|pe_audio|voxtral_realtime)_encoder"
 )
 

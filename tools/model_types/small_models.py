@@ -124,7 +124,7 @@ def inputs(config: Any) -> dict[str, Any]:
     """What the model's forward needs, apart from the positions."""
     ids, hidden = torch.ones(1, TOKENS, dtype=torch.long), torch.zeros(1, TOKENS, WIDTH)
     match config.model_type:
-        case "csm" | "csm_depth_decoder_model" | "higgs_audio_v2" | "qwen2_5_omni_talker":
+        case "csm" | "higgs_audio_v2" | "qwen2_5_omni_talker":
             return {"inputs_embeds": hidden}
         case "qwen3_omni_moe_talker_code_predictor" | "qwen3_omni_moe_talker_text":
             return {"inputs_embeds": hidden}

@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 # Each has the model's own `output` for one head, or else words of the `refusal` that it must get.
 CASES = json.loads(Path(__file__).with_name("config_cases.json").read_text())
+PIXTRAL = {"model_type": "pixtral", "hidden_size": 256, "num_attention_heads": 2}
 SMOLLM3 = {"model_type": "smollm3", "head_dim": 32, "no_rope_layers": [1, 0]}
 
 
@@ -104,13 +105,15 @@ def test_a_bad_layer_is_named(layer, error, words):
     [
         ({"model_type": "qwen2_vl", "head_dim": 128}, (4, 5)),
         ({"model_type": "qwen2_vl", "head_dim": 128}, (2, 5)),
-        ({"model_type": "pixtral", "head_dim": 128}, (3, 5)),
-        ({"model_type": "pixtral", "head_dim": 128}, (5,)),
+        (PIXTRAL, (3, 5)),
+        (PIXTRAL, (5,)),
     ],
 )
 def test_positions_need_a_row_for_each_axis(config, shape):
     with pytest.raises(rw.Error, match=r"positions has \d axes; this model's have"):
-        rw.Rope.from_config(config).apply(torch.zeros(shape, dtype=torch.long), torch.ones(5, 1, 128))
+        rw.Rope.from_config(config).apply(
+            torch.zeros(shape, dtype=torch.long), torch.ones(5, 1, 128)
+        )
 
 
 def test_float32_factors_give_offsets_that_agree_with_the_table():

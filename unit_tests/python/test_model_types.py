@@ -153,6 +153,11 @@ def test_a_wrapper_rotates_as_the_text_model_that_transformers_finds_in_it(model
     named = [unnamed | {"model_type": old} for old in TYPES[model_type].get("renames", ())]
     for inner in (unnamed, *named):
         config = {"model_type": model_type} | wrapped(model_type, inner)
+        # What transformers needs in order to load these two.
+        if model_type == "aria":
+            config["text_config"] = inner | {"model_type": text_type}
+        if model_type == "t5gemma2":
+            config["encoder"] = {"text_config": inner}
         loaded = load(config)
         for layer in (0, 3, 5):
             expected = rw.Rope.from_config(saved(text_model(loaded)), layer=layer)
