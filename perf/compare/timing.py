@@ -65,7 +65,7 @@ def capture(call: Call) -> torch.cuda.CUDAGraph:
 
 def time_replays(graphs: Sequence[torch.cuda.CUDAGraph]) -> list[float]:
     """The seconds of each graph but the first, which keeps the GPU busy while the host leads."""
-    events = [torch.cuda.Event(enable_timing=True) for _ in graphs]  # type: ignore[no-untyped-call]
+    events = [torch.cuda.Event(enable_timing=True) for _ in graphs]
     for graph, event in zip(graphs, events, strict=True):
         graph.replay()
         event.record()
@@ -88,7 +88,7 @@ def _clock(calls: Sequence[Call]) -> float:
 
 @functools.cache
 def side_stream() -> torch.cuda.Stream:
-    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream()
 
 
 def _fill_the_cache() -> None:

@@ -1,6 +1,7 @@
 """Run `PYTHONPATH=tools python -m model_types` in the checkout, with transformers installed."""
 
 import json
+import logging
 import re
 import textwrap
 import warnings
@@ -129,7 +130,7 @@ def rotating_types() -> dict[str, Config]:
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.set_verbosity(logging.CRITICAL)
     table = rotating_types()
     telling_keys = OWN_KEYS | SIZE_KEYS - {"layer_types"} | {"rope_parameters"}
     wrappers = {

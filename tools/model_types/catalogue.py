@@ -21,7 +21,7 @@ MODELS = Path(transformers.__file__).parent / "models"
 @cache
 def config_classes() -> dict[str, Any]:
     """Every model type whose modelling code speaks of a rotation."""
-    classes = {}
+    classes: dict[str, Any] = {}
     for path in sorted(MODELS.glob("*/modeling_*.py")):
         if not re.search(r"Rotary|rotary|apply_rope|RoPE", path.read_text()):
             continue

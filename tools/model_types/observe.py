@@ -116,7 +116,7 @@ class _Recorder:
             if isinstance(module, torch.nn.ModuleList)
             and re.search("Layer|Block", type(module[0]).__name__)
         )
-        self.rotary = getattr(model, "rotary_emb", None) or next(
+        self.rotary: Any = getattr(model, "rotary_emb", None) or next(
             (m for m in model.modules() if type(m).__name__.endswith("RotaryEmbedding")), None
         )
         self.layers: list[Rotation | None] = [None] * len(self.stack)
@@ -165,8 +165,9 @@ class _Recorder:
     def run_attentions(self) -> None:
         positions = self.positions.T if self.positions.ndim == 2 else self.positions[None]
         angles = self.rotary(torch.zeros(1), positions)
-        for self.layer, layer in enumerate(self.stack):
-            attention = next(m for m in layer.children() if "Attention" in type(m).__name__)
+        for index, layer in enumerate(self.stack):
+            self.layer = index
+            attention: Any = next(m for m in layer.children() if "Attention" in type(m).__name__)
             parameters = inspect.signature(attention.forward).parameters
             width = next(
                 projection.in_features

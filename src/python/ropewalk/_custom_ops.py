@@ -15,7 +15,7 @@ from . import _native
 from ._arguments import Flat
 from ._native import Error
 
-_library: Any = torch.library.Library("ropewalk", "DEF")  # type: ignore[no-untyped-call]
+_library = torch.library.Library("ropewalk", "DEF")
 
 
 class CustomOp:
