@@ -30,7 +30,7 @@ class NormStep {
 
   [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load_weights(const Unit& unit) const {
     RawReals<T, N> weights;
-    if (weight_is_float32()) {
+    if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
       weights.keep(load_weights_as<float>(unit));
     } else {
       weights.keep(load_weights_as<T>(unit));
@@ -39,7 +39,7 @@ class NormStep {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(const RawReals<T, N>& weights) const {
-    const auto [first, second] =
+    const auto [first, second] =  // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
         weight_is_float32() ? weights.template as<float>() : weights.template as<T>();
     return {gains_of(first, unit_offset_), gains_of(second, unit_offset_)};
   }

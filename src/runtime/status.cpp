@@ -18,9 +18,11 @@ bool Status::ok() const { return static_cast<const volatile BadIndices*>(record_
 
 std::string to_string(const BadIndices& bad) {
   if (bad.count == 0) return "no bad index";
+  const bool is_negative_length = bad.kind == IndexKind::length && bad.value < 0;
   return detail::text(bad.count, bad.count == 1 ? " token was" : " tokens were",
                       " skipped for an index out of range: token ", bad.token, " has ",
-                      detail::name_of(bad.kind), " ", bad.value);
+                      detail::name_of(bad.kind), " ", bad.value,
+                      is_negative_length ? "; no length may be negative, nor cu_seqlens fall" : "");
 }
 
 }  // namespace ropewalk

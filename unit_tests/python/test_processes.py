@@ -42,7 +42,7 @@ keep_calling(rope.table, 500)
 """
 
 
-def run(program):
+def run(program, stderr=""):
     """With two threads, so that an OpenMP build has a pool."""
     done = subprocess.run(
         [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program],
@@ -51,7 +51,7 @@ def run(program):
         text=True,
         timeout=300,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, stderr)
     return done.stdout
 
 
@@ -65,7 +65,10 @@ for _ in range(10):
         sys.exit(0 if is_right else 1)
     print(os.wait()[1])
 """
-    assert run(WITHOUT_PYTORCH + BUSY_THREADS + forks).split() == ["0"] * 10
+    # A child cannot use CUDA, even to finalise it, and Kokkos says so.
+    notice = "Kokkos::Cuda ERROR: Failed to call Kokkos::Cuda::finalize()\n"
+    notices = 10 * notice if "CUDA" in rw.kokkos_configuration else ""
+    assert run(WITHOUT_PYTORCH + BUSY_THREADS + forks, notices).split() == ["0"] * 10
 
 
 @pytest.mark.parametrize("imports", [WITH_PYTORCH, *[WITHOUT_PYTORCH] * 5], ids=range(6))
