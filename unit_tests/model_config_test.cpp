@@ -111,6 +111,16 @@ TEST(ModelConfig, AKeyThatBearsOnTheRotationIsReadOrRefused) {
   }
 }
 
+TEST(ModelConfig, AKeyThatTransformersIgnoresMustAgreeWithTheRest) {
+  const auto read = [](const std::string& type, const std::string& keys) {
+    return parse_config(model(type, keys), {.layer = 3});
+  };
+  EXPECT_FALSE(read("llama4_text", R"("nope_layer_interval": 4)").rotates);
+  EXPECT_REFUSED("nope_layer_interval bears", read("llama4_text", R"("nope_layer_interval": 3)"));
+  EXPECT_EQ(read("minimax_m2", R"("rotary_dim": 64, "partial_rotary_factor": 0.5)").rotary_dim, 64);
+  EXPECT_REFUSED("rotary_dim bears", read("minimax_m2", R"("rotary_dim": 64)"));
+}
+
 TEST(ModelConfig, TheOuterOriginalLengthWinsAndGivesAMissingFactor) {
   const auto yarn = std::get<YarnScaling>(llama(R"("original_max_position_embeddings": 512,
       "rope_scaling": {"type": "yarn", "factor": null, "original_max_position_embeddings": 64})")

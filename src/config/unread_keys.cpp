@@ -55,9 +55,12 @@ bool is_read(const TextModel& model, const std::string& key) {
 }
 
 /// Published configs often say one thing under several names.
-bool repeats(const Section& section, const std::string& key, const RopeConfig& config,
-             Pairing pairing) {
+bool repeats(const TextModel& model, const Section& section, const std::string& key,
+             const RopeConfig& config, Pairing pairing) {
   const auto width = static_cast<double>(config.rotary_dim);
+  if (key == "nope_layer_interval") {
+    return section.count(key) == model.keys.count("no_rope_layer_interval");
+  }
   if (is_any(key, {"rope_theta", "theta", "rope_base", "rotary_base", "rotary_emb_base"})) {
     return section.number(key) == config.base;
   }
@@ -107,14 +110,14 @@ void refuse_unread_keys(const TextModel& model, const RopeConfig& config, Pairin
     if (!speaks_of_rotation(key) || is_unset(model.stated, key) || is_read(model, key)) continue;
     const bool is_spelling =
         key == model.spelling("rope_theta") || key == model.spelling("partial_rotary_factor");
-    if (!is_spelling && !repeats(model.stated, key, config, pairing))
+    if (!is_spelling && !repeats(model, model.stated, key, config, pairing))
       refuse_unread(model.stated, key);
   }
   // DBRX and MPT keep their attention's keys apart.
   const Section attention = model.stated.child("attn_config");
   for (const std::string& key : attention.keys()) {
     if (!speaks_of_rotation(key) || is_unset(attention, key)) continue;
-    if (!repeats(attention, key, config, pairing)) refuse_unread(attention, key);
+    if (!repeats(model, attention, key, config, pairing)) refuse_unread(attention, key);
   }
   if (!model.is_listed()) refuse_signs_of_another_model(model.stated, config);
 }
