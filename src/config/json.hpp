@@ -1,6 +1,16 @@
 #pragma once
 
+// RapidJSON 1.1.0 adds to a null pointer to see if an empty stack is full, which only Clang's
+// sanitizer notices. That check is off for the stack alone, so include this file first.
+#ifdef __clang__
+#include <rapidjson/allocators.h>
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#include <rapidjson/internal/stack.h>
+#pragma clang attribute pop
+#endif
 #include <rapidjson/document.h>
+#include <rapidjson/stringbuffer.h>
+#include <rapidjson/writer.h>
 
 #include <cstddef>
 #include <optional>

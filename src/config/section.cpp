@@ -1,8 +1,5 @@
 #include "config/section.hpp"
 
-#include <rapidjson/stringbuffer.h>
-#include <rapidjson/writer.h>
-
 #include <cmath>
 
 #include "config/json.hpp"

@@ -18,7 +18,7 @@ def fp8(*shape):
 
 def use_every_scale(x, a, b):
     """The bytes of each place that takes a scale. x is [2, 1, 8]."""
-    indices, norm = torch.arange(2), rw.RmsNorm()
+    indices, norm = torch.arange(2, device=x.device), rw.RmsNorm()
     angles, k = ROPE.angles(indices), x.clone()
     rows, wholes = [fp8(2, 1, 8) for _ in range(5)], [fp8(2, 1, 16) for _ in range(3)]
     pages = fp8(1, 2, 1, 8), fp8(1, 1, 2, 8), fp8(1, 1, 2, 2, 4), fp8(1, 1, 8, 2), fp8(1, 2, 16)
