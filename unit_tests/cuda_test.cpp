@@ -94,9 +94,9 @@ TEST(CudaLaunch, NeighbouringThreadsAreTheLanesOfAWarp) {
     const std::vector<int> answers = elements_of(functor.answers);
     for (std::uint32_t i = 0; i < threads; ++i) ASSERT_EQ(answers[i], static_cast<int>(i ^ 31));
   };
-  expect_mirrored(detail::cuda::for_each_thread<false, AskTheMirroredLane>);
-  expect_mirrored(detail::cuda::for_each_thread<true, AskTheMirroredLane>);
-  expect_mirrored(detail::portable::for_each_thread<false, AskTheMirroredLane>);
+  expect_mirrored(detail::cuda::for_each_thread<detail::LaunchBounds{}, AskTheMirroredLane>);
+  expect_mirrored(detail::cuda::for_each_thread<detail::LaunchBounds{32}, AskTheMirroredLane>);
+  expect_mirrored(detail::portable::for_each_thread<detail::LaunchBounds{}, AskTheMirroredLane>);
 }
 
 TEST(CudaDevices, MemoryOfAnotherGpuIsRefused) {

@@ -98,7 +98,7 @@ class TensorSteps {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Source& source, bool as_strips = false) const {
-    return load_packs<N>(source.first, source.second, evict_first_.source, as_strips);
+    return load_packs<N>(source.first, source.second, evict_first().source, as_strips);
   }
 
   /// From the source; or in a gather from the cache, still encoded. With `as_strips`, each pack is
@@ -218,12 +218,16 @@ class TensorSteps {
     return {cache_.template as<E>(), chunks_};
   }
 
+  [[nodiscard]] ROPEWALK_FUNCTION EvictFirst evict_first() const {
+    return V::kAlwaysEvictsFirst ? EvictFirst{true, true, true} : evict_first_;
+  }
+
   template <class E>
   ROPEWALK_FUNCTION Two<Bits<E, N>> load_cached(const Row<Int>& row, const Unit& unit,
                                                 bool as_strips) const {
     const auto pages = pages_of<const E>();
     return load_packs<N>(pages.from(row.slot, row.head, unit.first),
-                         pages.from(row.slot, row.head, unit.second), evict_first_.cache,
+                         pages.from(row.slot, row.head, unit.second), evict_first().cache,
                          as_strips);
   }
 
@@ -246,14 +250,14 @@ class TensorSteps {
                                   const Two<Bits<E, N>>& packs, bool as_strips) const {
     if ((to & kToTarget) != 0) {
       const auto head = in_target(where).template as<E>();
-      store_packs<N>(head.from(unit.first), head.from(unit.second), packs, evict_first_.target,
+      store_packs<N>(head.from(unit.first), head.from(unit.second), packs, evict_first().target,
                      as_strips);
     }
     if constexpr (kWritesCache) {
       if ((to & kToCache) == 0) return;
       const auto head = in_cache(where).template as<E>();
       store_packs<N>(pages_of<E>().from(head, unit.first), pages_of<E>().from(head, unit.second),
-                     packs, evict_first_.cache, as_strips);
+                     packs, evict_first().cache, as_strips);
     }
   }
 

@@ -39,8 +39,10 @@ template <auto Value, class... Types>
 using ForAxis = std::tuple_element_t<static_cast<std::size_t>(Value), std::tuple<Types...>>;
 
 /// `Index` is the type of strides and counts. Sources and targets have their channels side by side
-/// if `HasContiguousRows`.
-template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, class Index, bool HasContiguousRows>
+/// if `HasContiguousRows`. `AlwaysEvictsFirst` overrides the plan, which saves a short thread the
+/// choice at each load and store.
+template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, class Index, bool HasContiguousRows,
+          bool AlwaysEvictsFirst = false>
 struct Variant {
   using Element = T;
   using Int = Index;
@@ -53,6 +55,7 @@ struct Variant {
   static constexpr AngleAxis kAngles = A;
   static constexpr CacheAxis kCache = C;
   static constexpr bool kHasContiguousRows = HasContiguousRows;
+  static constexpr bool kAlwaysEvictsFirst = AlwaysEvictsFirst;
   static constexpr bool kRotates = A != AngleAxis::none;
   static constexpr bool kHasPlainHeads = kRotates && A != AngleAxis::any;
   static constexpr bool kHasCache = C != CacheAxis::none;

@@ -44,10 +44,10 @@ struct KokkosGpu {
 
   [[nodiscard]] GpuSize size() const { return {gpu_backend::kWarpSize, exec.concurrency()}; }
 
-  template <bool HasSmallBlocks, class Kernel>
+  template <LaunchBounds Bounds, class Kernel>
   void for_each_thread(std::uint32_t threads, const Kernel& kernel) const {
     start([&] {
-      gpu_backend::for_each_thread<HasSmallBlocks>(exec, label, threads, Reporting<Kernel>{kernel});
+      gpu_backend::for_each_thread<Bounds>(exec, label, threads, Reporting<Kernel>{kernel});
     });
   }
 
@@ -82,7 +82,7 @@ void GpuKernels<T>::launch(const Kokkos::DefaultExecutionSpace& exec, const std:
 
 template <class T>
 void GpuKernels<T>::warm_up(const Kokkos::DefaultExecutionSpace& exec) {
-  gpu_backend::for_each_thread<false>(exec, "ropewalk::warm_up", 1, Nothing{});
+  gpu_backend::for_each_thread<LaunchBounds{}>(exec, "ropewalk::warm_up", 1, Nothing{});
 }
 
 template struct GpuKernels<ROPEWALK_ELEMENT>;

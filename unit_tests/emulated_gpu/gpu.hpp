@@ -19,7 +19,7 @@ class EmulatedGpu {
 
   [[nodiscard]] detail::GpuSize size() const { return size_; }
 
-  template <bool HasSmallBlocks, class Kernel>
+  template <detail::LaunchBounds Bounds, class Kernel>
   void for_each_thread(std::uint32_t threads, const Kernel& kernel) const {
     for (std::uint32_t first = 0; first < threads; first += size_.warp) {
       Registers registers{};

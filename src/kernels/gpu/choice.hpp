@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "kernels/variant.hpp"
+#include "ropewalk/detail/arch/launch_bounds.hpp"
 
 // Which kernel a call runs on a GPU. It depends on where the data lies and on the call's size, and
 // never changes a result.
@@ -128,6 +129,21 @@ constexpr int heads_for_each_thread(const KernelChoice& choice) {
   if (choice.grain != Grain::several_heads) return 1;
   const bool has_costly_angles = choice.angles == AngleAxis::any && choice.steps == StepAxis::plain;
   return choice.pack_bytes < kWidestPackBytes || has_costly_angles ? 4 : 2;
+}
+
+/// Two heads that take a norm just fit in 64 registers, or 72 with any angles and any cache. Left
+/// to itself the compiler may take a few more, which costs a block and a tenth of the speed.
+constexpr LaunchBounds launch_bounds(int element_size, const KernelChoice& choice) {
+  if (choice.grain == Grain::small_blocks) return {.block_threads = 32};
+  const bool may_normalise = choice.steps == StepAxis::norm || choice.steps == StepAxis::any;
+  if (element_size != 2 || heads_for_each_thread(choice) != 2 || !may_normalise) return {};
+  const bool is_general = choice.angles == AngleAxis::any && choice.cache == CacheAxis::any;
+  return {.resident_blocks = is_general ? 7U : 8U};
+}
+
+constexpr bool always_evicts_first(const KernelChoice& choice) {
+  return choice.mapping == Mapping::channels && choice.grain != Grain::several_heads &&
+         choice.cache != CacheAxis::any;
 }
 
 /// Whether a tensor's lanes exchange values: for a norm, or to choose a scale.

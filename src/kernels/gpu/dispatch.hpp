@@ -23,13 +23,13 @@ void in_launches(std::int64_t tokens, std::int64_t most, const Launch& launch) {
   }
 }
 
-template <class Kernel, bool HasSmallBlocks, class Gpu>
+template <class Kernel, LaunchBounds Bounds, class Gpu>
 void launch_threads(const Gpu& gpu, const Plan& plan, const KernelChoice& choice) {
   const ThreadOrder order = order_threads(plan, choice, gpu.size().warp);
   const std::int64_t most = std::int64_t{INT32_MAX / order.run_threads} * order.run_tokens;
   in_launches(plan.tokens, std::min<std::int64_t>(most, 1 << 30),
               [&](std::int64_t first, std::uint32_t tokens) {
-                gpu.template for_each_thread<HasSmallBlocks>(
+                gpu.template for_each_thread<Bounds>(
                     divide_up(tokens, order.run_tokens) * order.run_threads,
                     Kernel(plan, order, first, tokens));
               });
@@ -55,15 +55,14 @@ void launch_variant(const Gpu& gpu, const Plan& plan) {
   constexpr int pack = Choice.pack_bytes / sizeof(T);
   using Int = std::conditional_t<Choice.mapping == Mapping::loops, std::int64_t, std::uint32_t>;
   using V = Variant<T, pack, Choice.angles, Choice.cache, Choice.steps, Int,
-                    (Choice.mapping == Mapping::channels && pack > 1)>;
+                    (Choice.mapping == Mapping::channels && pack > 1), always_evicts_first(Choice)>;
   if constexpr (Choice.mapping == Mapping::channels) {
-    constexpr bool has_small_blocks = Choice.grain == Grain::small_blocks;
-    launch_threads<ChannelKernel<V, heads_for_each_thread(Choice)>, has_small_blocks>(gpu, plan,
-                                                                                      Choice);
+    launch_threads<ChannelKernel<V, heads_for_each_thread(Choice)>,
+                   launch_bounds(sizeof(T), Choice)>(gpu, plan, Choice);
   } else if constexpr (Choice.mapping == Mapping::tiles) {
     launch_tiles<V>(gpu, plan);
   } else {
-    launch_threads<LoopKernel<V>, false>(gpu, plan, Choice);
+    launch_threads<LoopKernel<V>, LaunchBounds{}>(gpu, plan, Choice);
   }
 }
 

@@ -109,17 +109,18 @@ struct AsWarps {
 };
 #endif
 
-template <bool HasSmallBlocks, class Functor>
+template <LaunchBounds Bounds, class Functor>
 void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
                      const Functor& functor) {
   guard_first_launch(exec, [&] {
 #ifdef ROPEWALK_RANGE_IS_WARPS
-    using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
-                                       Kokkos::LaunchBounds<HasSmallBlocks ? kWarpSize : 128>,
-                                       portable::LightWeight>;
+    using Policy =
+        Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
+                            Kokkos::LaunchBounds<Bounds.block_threads, Bounds.resident_blocks>,
+                            portable::LightWeight>;
     Kokkos::parallel_for(label, Policy(exec, 0, threads), AsWarps<Once<Functor>>{{functor}});
 #else
-    portable::for_each_thread<HasSmallBlocks>(exec, label, threads, functor);
+    portable::for_each_thread<Bounds>(exec, label, threads, functor);
 #endif
   });
 }

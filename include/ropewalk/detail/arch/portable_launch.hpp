@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "ropewalk/detail/arch/launch_bounds.hpp"
+
 // Launching on any GPU, by Kokkos's documented interface alone. A warp is a team.
 namespace ropewalk::detail::portable {
 
@@ -74,7 +76,7 @@ struct AsWarps {
 };
 
 /// Calls functor(thread, warp) for each thread. Neighbouring threads are the lanes of a warp.
-template <bool HasSmallBlocks, class Functor>
+template <LaunchBounds Bounds, class Functor>
 void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
                      const Functor& functor) {
   for_each_team<kWarpSize, Mailboxes>(exec, label, (threads + kWarpSize - 1) / kWarpSize,

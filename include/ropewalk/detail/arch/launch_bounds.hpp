@@ -1,0 +1,11 @@
+#pragma once
+
+namespace ropewalk::detail {
+
+/// The arguments of Kokkos::LaunchBounds, as a hint that a backend may ignore.
+struct LaunchBounds {
+  unsigned block_threads = 128;
+  unsigned resident_blocks = 0;  ///< Limits a thread's registers, unless it is 0.
+};
+
+}  // namespace ropewalk::detail
