@@ -27,8 +27,8 @@ ROPEWALK_FUNCTION Indices<Int> row_of(Indices<Int> first_row, Int row, Int row_s
   return first_row;
 }
 
-/// An index as it was loaded. Widening it would make a GPU thread wait for the load, so that is
-/// left until the value is needed.
+/// An index as it was loaded: one of 32 bits stands twice. Widening it would make a GPU thread wait
+/// for the load, so that is left until the value is needed.
 struct FetchedIndex {
   std::int32_t first_word;
   std::int32_t last_word;
@@ -45,7 +45,7 @@ ROPEWALK_FUNCTION FetchedIndex fetch(const Indices<Int>& indices, Int i) {
 template <class Int>
 ROPEWALK_FUNCTION std::int64_t value_of(const Indices<Int>& indices, FetchedIndex fetched) {
   const bool is_wide = indices.last_word != 0;
-  const std::uint32_t upper = is_wide ? fetched.last_word : fetched.first_word >> 31;
+  const std::uint32_t upper = fetched.last_word >> (is_wide ? 0 : 31);
   const std::uint32_t most = indices.is_unsigned ? (is_wide ? INT32_MAX : 0) : UINT32_MAX;
   return bit_cast<std::int64_t>(
       FetchedIndex{fetched.first_word, static_cast<std::int32_t>(upper < most ? upper : most)});

@@ -57,15 +57,10 @@ class TensorSteps {
         target_(tensor.target.as<T, Int, V::kHasContiguousRows>()),
         cache_(maybe<V::kHasCache>(tensor.cache.first_chunk.as<T, Int, kHasContiguousCache>())),
         norm_(maybe<V::kNormalises>(NormStep<V>(tensor))),
-        scales_(maybe<V::kEncodes>(tensor.encoding.scales.as<float, Int>())),
+        encoding_(maybe<V::kEncodes>(encoding_of(tensor))),
         chunks_(maybe<!kHasContiguousCache>(tensor.cache.as<T, Int>().chunks)),
         head_(tensor.head),
-        scale_(maybe<V::kEncodes>(tensor.encoding.scale)),
-        format_(tensor.encoding.format),
-        scale_per_slot_(tensor.encoding.scale_per_slot),
-        power_of_two_scales_(tensor.encoding.power_of_two_scales),
         to_(destinations_of(tensor)),
-        encoded_(!tensor.is_encoded() ? 0U : (tensor.has_cache() ? kToCache : kToTarget)),
         evict_first_(tensor.evict_first) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION auto units() const {
@@ -80,7 +75,7 @@ class TensorSteps {
   [[nodiscard]] ROPEWALK_FUNCTION const auto& norm() const { return norm_; }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool chooses_scales() const {
-    if constexpr (V::kChoosesScales) return scale_per_slot_;
+    if constexpr (V::kChoosesScales) return encoding_.scale_per_slot;
     return false;
   }
 
@@ -105,24 +100,27 @@ class TensorSteps {
   /// one channel of N tokens.
   [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Row<Int>& row, const Unit& unit,
                                              bool as_strips = false) const {
-    if constexpr (V::kGathers) {
+    if constexpr (!V::kGathers) {
+      return load(source_of(row, unit), as_strips);
+    } else if constexpr (!V::kEncodes) {
+      return load_cached<T>(row, unit, as_strips);
+    } else {
       if (!is_encoded()) return load_cached<T>(row, unit, as_strips);
       Packs packs{};
-      visit_stored<T>(format_, [&]<class Stored>(Stored /*stored*/) {
+      visit_stored<T>(encoding_.format, [&]<class Stored>(Stored /*stored*/) {
         const auto bits = load_cached<Stored>(row, unit, false);
         memcpy(static_cast<void*>(&packs), &bits, sizeof(bits));
       });
       return packs;
-    } else {
-      return load(source_of(row, unit), as_strips);
     }
   }
 
   /// The scale that a row is stored with, unless the write itself is to choose one.
   [[nodiscard]] ROPEWALK_FUNCTION float load_scale([[maybe_unused]] const Row<Int>& row) const {
     if constexpr (V::kEncodes) {
-      if (scales_.data == nullptr || chooses_scales()) return scale_;
-      const auto scales = V::kGathers ? scales_[row.slot.page][row.slot.offset] : scales_[0][0];
+      if (encoding_.scales.data == nullptr || chooses_scales()) return encoding_.scale;
+      const auto scales =
+          V::kGathers ? encoding_.scales[row.slot.page][row.slot.offset] : encoding_.scales[0][0];
       return bit_cast<float>(load_read_only<1>(scales.from(row.head)));
     } else {
       return 1;
@@ -130,18 +128,19 @@ class TensorSteps {
   }
 
   /// The scale that the write chooses for a row with this largest magnitude.
-  [[nodiscard]] ROPEWALK_FUNCTION float scale_for(float largest) const {
-    return fitting_scale(largest, power_of_two_scales_);
+  [[nodiscard]] ROPEWALK_FUNCTION float scale_for([[maybe_unused]] float largest) const {
+    if constexpr (V::kChoosesScales) return fitting_scale(largest, encoding_.power_of_two_scales);
+    return 1;
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Packs decode(const Packs& loaded,
                                                [[maybe_unused]] float scale) const {
     if constexpr (V::kEncodes) {
       if (!is_encoded()) return loaded;
-      return visit_stored<T>(format_, [&]<class Stored>(Stored stored) {
+      return visit_stored<T>(encoding_.format, [&]<class Stored>(Stored stored) {
         Two<Bits<Stored, N>> bits;
         memcpy(static_cast<void*>(&bits), &loaded, sizeof(bits));
-        return detail::decode<T, N>(stored, bits, format_, scale);
+        return detail::decode<T, N>(stored, bits, encoding_.format, scale);
       });
     } else {
       return loaded;
@@ -164,10 +163,11 @@ class TensorSteps {
                                const Packs& packs, [[maybe_unused]] float scale,
                                bool as_strips = false) const {
     if constexpr (V::kEncodes && !V::kGathers) {
-      store_as<T>(where, to & ~encoded_, unit, packs, as_strips);
-      if ((to & encoded_) == 0) return;
-      visit_stored<T>(format_, [&]<class Stored>(Stored stored) {
-        store_as<Stored>(where, encoded_, unit, encode<T, N>(stored, packs, format_, scale), false);
+      store_as<T>(where, to & ~encoding_.destination, unit, packs, as_strips);
+      if ((to & encoding_.destination) == 0) return;
+      visit_stored<T>(encoding_.format, [&]<class Stored>(Stored stored) {
+        store_as<Stored>(where, encoding_.destination, unit,
+                         encode<T, N>(stored, packs, encoding_.format, scale), false);
       });
     } else {
       store_as<T>(where, to, unit, packs, as_strips);
@@ -177,7 +177,7 @@ class TensorSteps {
   /// For a write that has chosen the scale.
   ROPEWALK_FUNCTION void store_scale(const Row<Int>& row, float scale) const {
     if (row.slot.is_padding()) return;
-    store_elements<1>(scales_[row.slot.page][row.slot.offset].from(row.head),
+    store_elements<1>(encoding_.scales[row.slot.page][row.slot.offset].from(row.head),
                       bit_cast<Bits<float, 1>>(scale));
   }
 
@@ -202,8 +202,28 @@ class TensorSteps {
   }
 
  private:
+  struct TypedEncoding {
+    StridedView<float, 3, Int> scales;
+    float scale;
+    Type format;
+    bool scale_per_slot;
+    bool power_of_two_scales;
+    std::uint8_t destination;  ///< The one that is encoded, if any is.
+  };
+
+  ROPEWALK_FUNCTION static TypedEncoding encoding_of(const Tensor& tensor) {
+    const auto& [format, scale_per_slot, power_of_two_scales, scale, scales] = tensor.encoding;
+    const std::uint8_t destination = tensor.has_cache() ? kToCache : kToTarget;
+    return {scales.template as<float, Int>(),
+            scale,
+            format,
+            scale_per_slot,
+            power_of_two_scales,
+            tensor.is_encoded() ? destination : std::uint8_t{0}};
+  }
+
   [[nodiscard]] ROPEWALK_FUNCTION bool is_encoded() const {
-    if constexpr (V::kEncodes) return format_ != Type::none;
+    if constexpr (V::kEncodes) return encoding_.format != Type::none;
     return false;
   }
 
@@ -265,15 +285,10 @@ class TensorSteps {
   StridedView<T, 3, Int, V::kHasContiguousRows> target_;
   Maybe<V::kHasCache, StridedView<T, 4, Int, kHasContiguousCache>> cache_;
   Maybe<V::kNormalises, NormStep<V>> norm_;
-  Maybe<V::kEncodes, StridedView<float, 3, Int>> scales_;
+  Maybe<V::kEncodes, TypedEncoding> encoding_;
   Maybe<!kHasContiguousCache, Chunks<Int>> chunks_;
   HeadShape head_;
-  Maybe<V::kEncodes, float> scale_;
-  Type format_ = Type::none;
-  bool scale_per_slot_ = false;
-  bool power_of_two_scales_ = false;
   std::uint8_t to_ = 0;
-  std::uint8_t encoded_ = 0;  ///< The destination that is encoded, if any is.
   EvictFirst evict_first_;
 };
 
