@@ -167,11 +167,11 @@ class ChannelKernel {
                                           Batch& batch) {
     Elements<Two<Real<T>>, Heads> squares;
     repeat<Heads>([&](int i) { squares.at[i] = NormStep<V>::squares_of(batch.packs.at[i]); });
-    const auto sums = sum_over_packs(warp, share.lanes.value(), steps.units(), squares);
+    auto factors = sum_over_packs(warp, share.lanes.value(), steps.units(), squares);
+    repeat<Heads>([&](int i) { factors.at[i] = steps.norm().factor(factors.at[i]); });
     const auto gains = steps.norm().gains(weights);
     repeat<Heads>([&](int i) {
-      batch.packs.at[i] =
-          NormStep<V>::apply(batch.packs.at[i], steps.norm().factor(sums.at[i]), gains);
+      batch.packs.at[i] = NormStep<V>::apply(batch.packs.at[i], factors.at[i], gains);
     });
   }
 

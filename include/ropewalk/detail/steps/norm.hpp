@@ -123,7 +123,8 @@ ROPEWALK_FUNCTION E inverse_rms(E squares, E inverse_width, E epsilon) {
 
 template <class E, int N>
 ROPEWALK_FUNCTION Pack<E, N> gains_of(const Pack<E, N>& weights, bool unit_offset) {
-  return unit_offset ? weights + broadcast<N>(E{1}) : weights;
+  // Adding -0 changes no number, and costs a GPU less than a branch.
+  return weights + broadcast<N>(unit_offset ? E{1} : -E{0});
 }
 
 template <class E, int N>
