@@ -8,5 +8,11 @@ spack:
     ropewalk:
       spec: ropewalk@=main
       path: .
+  # The tested versions, unless the spec asks for others.
+  packages:
+    kokkos:
+      prefer: ["@4.7.01"]
+    cuda:
+      prefer: ["@13.0"]
   concretizer:
     unify: true

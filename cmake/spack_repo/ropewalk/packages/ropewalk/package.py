@@ -2,26 +2,36 @@ import os
 
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 from spack_repo.builtin.build_systems.cuda import CudaPackage
+from spack_repo.builtin.build_systems.rocm import ROCmPackage
 
 from spack.package import *
 
 CHECKOUT = os.path.abspath(os.path.join(os.path.dirname(__file__), *[os.pardir] * 5))
 
 
-class Ropewalk(CMakePackage, CudaPackage):
-    """RoPE, paged KV-cache writes and MLA concats at memory speed, on Kokkos."""
+class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
+    """RoPE, paged KV-cache writes and MLA concats at memory speed, on Kokkos.
 
-    git = f"file://{CHECKOUT}"
+    ropewalk has no public URL. Outside its checkout, this recipe needs the URL of your clone in
+    packages.yaml, as packages:ropewalk:package_attributes:git."""
+
+    if os.path.isdir(os.path.join(CHECKOUT, "include", "ropewalk")):
+        git = f"file://{CHECKOUT}"
     license("Apache-2.0")
     test_requires_compiler = True
 
     version("main", branch="main")
+    version("1.0.0", commit="b7417b897f252ce263d8dc588c3c7abd728916a5")
 
+    variant("sycl", default=False, description="Run on an Intel GPU with SYCL")
     variant("openmp", default=False, description="Run on CPU threads with OpenMP")
+    variant("threads", default=False, description="Run on CPU threads without OpenMP")
+    variant("python", default=False, description="Install the Python package")
     variant("shared", default=True, description="Build a shared library")
     variant("tests", default=False, description="Build the tests")
     variant("perf", default=False, description="Build and install ropewalk_perf")
     variant("examples", default=False, description="Build the examples")
+    variant("kernels", default=True, description="Give +perf and +examples Kokkos Kernels")
 
     depends_on("cxx", type="build")
     depends_on("cmake@3.22:", type="build")
@@ -35,29 +45,65 @@ class Ropewalk(CMakePackage, CudaPackage):
     depends_on("benchmark ~performance_counters", when="+perf")
     depends_on("cli11@2:", when="+perf", type="build")
 
-    for setting in ("+cuda", "~cuda", "+openmp", "~openmp", "+shared", "~shared"):
-        depends_on(f"kokkos {setting}", when=setting)
-        for user in ("+perf", "+examples"):
-            depends_on(f"kokkos-kernels {setting}", when=f"{user} {setting}")
-    for user in ("+perf", "+examples"):
-        depends_on("kokkos-kernels scalars=float layouts=right", when=user)
-        depends_on("kokkos-kernels +cublas", when=f"{user} +cuda")
+    with when("+python"):
+        extends("python")
+        depends_on("python@3.10:", type=("build", "link", "run"))
+        depends_on("py-numpy", type="run")
+        depends_on("py-nanobind@2.5:", type="build")
+        depends_on("dlpack@1.2:", type="build")
+        depends_on("cmake@3.24:", type="build")
+
+    for option in ("cuda", "rocm", "sycl", "openmp", "threads", "shared"):
+        for setting in (f"+{option}", f"~{option}"):
+            depends_on(f"kokkos {setting}", when=setting)
     for arch in CudaPackage.cuda_arch_values:
         depends_on(f"kokkos cuda_arch={arch}", when=f"+cuda cuda_arch={arch}")
-        for user in ("+perf", "+examples"):
+    for arch in ROCmPackage.amdgpu_targets:
+        depends_on(f"kokkos amdgpu_target={arch}", when=f"+rocm amdgpu_target={arch}")
+
+    # Kokkos Kernels has no variants for ROCm and SYCL, and follows its Kokkos there.
+    for user in ("+kernels +perf", "+kernels +examples"):
+        depends_on("kokkos-kernels scalars=float layouts=right", when=user)
+        depends_on("kokkos-kernels +cublas", when=f"{user} +cuda")
+        depends_on("kokkos-kernels %cxx=oneapi", when=f"{user} +sycl")
+        for option in ("cuda", "openmp", "threads", "shared"):
+            for setting in (f"+{option}", f"~{option}"):
+                depends_on(f"kokkos-kernels {setting}", when=f"{user} {setting}")
+        for arch in CudaPackage.cuda_arch_values:
             depends_on(f"kokkos-kernels cuda_arch={arch}", when=f"{user} +cuda cuda_arch={arch}")
 
+    for pair in ("+cuda +rocm", "+cuda +sycl", "+rocm +sycl"):
+        conflicts(pair, msg="Kokkos takes one GPU backend")
+    conflicts("+openmp +threads", msg="Kokkos takes one backend for CPU threads")
+    for backend in ("+rocm", "+sycl"):
+        conflicts(backend, when="@1.0.0", msg="Release 1.0.0 runs on CUDA and CPUs only")
+        conflicts(backend, when="+python", msg="The Python package runs on CUDA and CPUs only")
+    conflicts("+python", when="@1.0.0", msg="Install release 1.0.0's Python package with pip")
+    with when("+sycl"):
+        requires("%cxx=oneapi", msg="SYCL needs Intel's oneAPI compiler")
+        depends_on("kokkos %cxx=oneapi")
     conflicts("cuda_arch=none", when="+cuda", msg="Name the GPU, for example cuda_arch=90")
     conflicts("^cuda@:11", when="+cuda", msg="C++20 needs CUDA 12")
     conflicts("^kokkos@:4.7.00", when="+cuda ^cuda@13:", msg="CUDA 13 needs Kokkos 4.7.01")
     conflicts("^cuda@:12.1", when="+cuda ^kokkos@5:", msg="Kokkos 5 needs CUDA 12.2")
     conflicts("%gcc@:11", msg="ropewalk needs GCC 12")
 
-    def compiler_args(self) -> list[str]:
+    def device_compiler(self) -> str:
+        if self.spec.satisfies("+rocm"):
+            return self.spec["hip"].hipcc
         # An external Kokkos has no wrapper package, and calls nvcc through its own launcher.
-        if not self.spec.satisfies("+cuda ^kokkos-nvcc-wrapper"):
-            return []
-        return [self.define("CMAKE_CXX_COMPILER", self.spec["kokkos"].package.kokkos_cxx)]
+        if self.spec.satisfies("+cuda ^kokkos-nvcc-wrapper"):
+            return self.spec["kokkos"].package.kokkos_cxx
+        return ""
+
+    def compiler_args(self) -> list[str]:
+        compiler = self.device_compiler()
+        return [self.define("CMAKE_CXX_COMPILER", compiler)] if compiler else []
+
+    def setup_build_environment(self, env: EnvironmentModifications) -> None:
+        # For `./run`, which calls CMake itself under `spack build-env`.
+        if self.device_compiler():
+            env.set("CXX", self.device_compiler())
 
     def cmake_args(self) -> list[str]:
         return [
@@ -66,7 +112,15 @@ class Ropewalk(CMakePackage, CudaPackage):
             self.define_from_variant("ROPEWALK_ENABLE_TESTS", "tests"),
             self.define_from_variant("ROPEWALK_ENABLE_PERF", "perf"),
             self.define_from_variant("ROPEWALK_ENABLE_EXAMPLES", "examples"),
+            self.define_from_variant("ROPEWALK_ENABLE_PYTHON", "python"),
         ]
+
+    @run_after("install", when="+python")
+    def install_python_package(self) -> None:
+        source = join_path(self.stage.source_path, "src", "python", "ropewalk")
+        install_tree(source, join_path(python_platlib, "ropewalk"))
+        cmake = self.spec["cmake"].command
+        cmake("--install", self.build_directory, "--component=python", "--prefix", python_platlib)
 
     @run_after("install")
     def keep_examples(self) -> None:
@@ -87,3 +141,9 @@ class Ropewalk(CMakePackage, CudaPackage):
             )
             cmake("--build", ".", "--target", "ropewalk_tour")
             Executable("./ropewalk_tour")(join_path(source, "config.json"))
+
+    def test_python(self) -> None:
+        """Import the Python package, and call its compiled part."""
+        if self.spec.satisfies("~python"):
+            raise SkipTest("This needs +python")
+        python("-c", "import ropewalk; assert len(ropewalk.make_frequencies(64)) == 32")
