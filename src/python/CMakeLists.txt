@@ -6,12 +6,19 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 ropewalk_require(nanobind nanobind-static "run `${Python_EXECUTABLE} -m pip install nanobind`")
 
+if(SKBUILD)
+  include(${PROJECT_SOURCE_DIR}/cmake/UnusedGpu.cmake)
+endif()
+
 # Distributions have an old DLPack, and its makers publish the header in apache-tvm-ffi.
 execute_process(COMMAND ${Python_EXECUTABLE} -c
                         "import importlib.util as u; print(u.find_spec('tvm_ffi').origin)"
                 OUTPUT_VARIABLE tvm_ffi_init OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 cmake_path(GET tvm_ffi_init PARENT_PATH tvm_ffi_dir)
-if(NOT EXISTS "${tvm_ffi_dir}/include/dlpack/dlpack.h")
+find_path(dlpack_include_dir dlpack/dlpack.h PATHS "${tvm_ffi_dir}/include" NO_DEFAULT_PATH NO_CACHE)
+# Spack's comes through CMAKE_PREFIX_PATH.
+find_path(dlpack_include_dir dlpack/dlpack.h NO_CMAKE_SYSTEM_PATH NO_CACHE)
+if(NOT dlpack_include_dir)
   message(FATAL_ERROR "ropewalk needs DLPack's header. Run "
                       "`${Python_EXECUTABLE} -m pip install apache-tvm-ffi`.")
 endif()
@@ -27,7 +34,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
                     arrays.cpp call_reader.cpp fields.cpp module.cpp pytorch.cpp turn.cpp)
 target_compile_features(_native PRIVATE cxx_std_20)
 target_include_directories(_native PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(_native SYSTEM PRIVATE ${tvm_ffi_dir}/include)
+target_include_directories(_native SYSTEM PRIVATE ${dlpack_include_dir})
 target_link_libraries(_native PRIVATE ropewalk_python_runtime)
 # GCC would clear each array's description with `rep stos`, which is slow to start.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -171,7 +171,8 @@ std::shared_ptr<void> restore_device_afterwards() { return nullptr; }
 void require_gpu_can_start(const Place& /*place*/) {
   detail::refuse("ropewalk", "the tensors are on a GPU, but this package was built with Kokkos ",
                  kokkos_configuration(),
-                 "; install it again with Kokkos_ROOT set to a CUDA Kokkos");
+                 ", so the GPU was NOT used. To use it, run this in ropewalk's checkout: ",
+                 "Kokkos_ROOT=/path/to/cuda/kokkos pip install .");
 }
 #endif
 
