@@ -17,6 +17,9 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
 
     if os.path.isdir(os.path.join(CHECKOUT, "include", "ropewalk")):
         git = f"file://{CHECKOUT}"
+    else:
+        # Spack's error shows this URL. Without one, it would not say what is missing.
+        git = "file:///SET/packages:ropewalk:package_attributes:git/TO/YOUR/CLONE"
     license("Apache-2.0")
     test_requires_compiler = True
 
