@@ -34,9 +34,10 @@ _MODULES = {
     "liger": "with_liger",
     "vllm": "with_vllm",
     "sglang": "with_sglang",
+    "onnxruntime": "with_onnxruntime",
 }
 NAMES = tuple(_MODULES)
-ON_CPU = NAMES[:3]
+ON_CPU = (*NAMES[:3], "onnxruntime")
 RIVALS = NAMES[4:]
 
 SIXTEEN_BITS = ("bf16", "fp16")
