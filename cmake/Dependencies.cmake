@@ -22,6 +22,11 @@ ropewalk_require(RapidJSON ropewalk_rapidjson "install it: rapidjson-dev on Debi
 add_library(ropewalk_rapidjson INTERFACE IMPORTED)
 target_include_directories(ropewalk_rapidjson INTERFACE ${RAPIDJSON_INCLUDE_DIRS}
                                                         ${RapidJSON_INCLUDE_DIRS})
+# That release has an error in a template that nobody uses, which newer Clangs would look into.
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang|IntelLLVM" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
+  target_compile_options(ropewalk_rapidjson INTERFACE -fdelayed-template-parsing
+                                                      -Wno-delayed-template-parsing-in-cxx20)
+endif()
 
 if(ROPEWALK_ENABLE_TESTS OR ROPEWALK_ENABLE_PERF)
   ropewalk_require(nlohmann_json nlohmann_json::nlohmann_json
@@ -29,9 +34,11 @@ if(ROPEWALK_ENABLE_TESTS OR ROPEWALK_ENABLE_PERF)
 endif()
 
 # For a target that does not include Kokkos. Kokkos's own launcher passes such targets by; this
-# does the same where nvcc_wrapper is the project's compiler.
+# does the same where nvcc_wrapper or hipcc is the project's compiler.
 function(ropewalk_skip_device_compiler target)
   if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
     target_compile_options(${target} PRIVATE --host-only)
+  elseif(CMAKE_CXX_COMPILER MATCHES "hipcc$")
+    target_compile_options(${target} PRIVATE "SHELL:-x c++")
   endif()
 endfunction()

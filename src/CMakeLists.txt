@@ -27,7 +27,8 @@ endfunction()
 ropewalk_add_host_part(ropewalk_planning
   angles/axis_map.cpp angles/frequencies.cpp
   checks/checker.cpp checks/indices.cpp checks/overlap.cpp
-  kernels/cpu/job.cpp kernels/cpu/large_stores.cpp
+  kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/shares.cpp kernels/cpu/tiles.cpp
+  kernels/cpu/transpose.cpp
   kernels/gpu/choice.cpp kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
   operations/check_slots.cpp operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp
@@ -50,13 +51,17 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     list(APPEND avx512_flags -mmove-max=512)
   endif()
   target_compile_definitions(ropewalk_planning PRIVATE ROPEWALK_X86_KERNELS)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND instruction_sets neon)
+  set(neon_flags -DROPEWALK_USE_NEON)
+  target_compile_definitions(ropewalk_planning PRIVATE ROPEWALK_ARM_KERNELS)
 endif()
 foreach(set IN LISTS instruction_sets)
   ropewalk_add_host_part(ropewalk_${set} kernels/cpu/kernel.cpp)
   target_compile_definitions(ropewalk_${set} PRIVATE ROPEWALK_INSTRUCTION_SET=${set})
   # Optimised in every build type: the kernels rely on inlining, see kernel.cpp.
-  target_compile_options(ropewalk_${set} PRIVATE -O3 -ffp-contract=off -fno-trapping-math
-                                                 -fno-math-errno ${${set}_flags})
+  target_compile_options(ropewalk_${set} PRIVATE -O3 -fno-trapping-math -fno-math-errno
+                                                 ${${set}_flags})
 endforeach()
 
 if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
@@ -65,4 +70,8 @@ if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
     target_compile_definitions(ropewalk_device_${element} PRIVATE ROPEWALK_ELEMENT=${element})
     target_link_libraries(ropewalk_device_${element} PRIVATE Kokkos::kokkos)
   endforeach()
+endif()
+if(ROPEWALK_KOKKOS MATCHES SYCL)
+  # Or the first launch would have the driver compile every kernel, which takes minutes.
+  target_link_options(ropewalk PUBLIC -fsycl-device-code-split=per_kernel)
 endif()

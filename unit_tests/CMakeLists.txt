@@ -20,9 +20,9 @@ add_library(ropewalk_test_backends OBJECT support/backend.cpp support/main.cpp)
 target_link_libraries(ropewalk_test_backends PUBLIC ropewalk::ropewalk ropewalk_scenario_tests)
 
 add_library(ropewalk_view_tests OBJECT
-  accuracy_test.cpp conversion_test.cpp cuda_test.cpp device_functions_test.cpp
+  accuracy_test.cpp conversion_test.cpp cpu_test.cpp cuda_test.cpp device_functions_test.cpp
   indices_test.cpp known_values_test.cpp large_test.cpp launch_test.cpp many_tokens_test.cpp
-  overlap_test.cpp real_models_test.cpp refusal_test.cpp)
+  overlap_test.cpp real_models_test.cpp refusal_test.cpp warp_test.cpp)
 target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
                                           PRIVATE nlohmann_json::nlohmann_json)
 
@@ -32,18 +32,32 @@ target_link_libraries(ropewalk_tests PRIVATE ropewalk_scenario_tests ropewalk_te
 
 add_test(NAME unit COMMAND ropewalk_tests --gtest_filter=-Property*)
 add_test(NAME unit_properties COMMAND ropewalk_tests --gtest_filter=Property*)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  foreach(set portable avx2)
-    add_test(NAME unit_up_to_${set}
-             COMMAND ropewalk_tests --gtest_filter=Conversions*:Accuracy*:KnownValues*:Property*:-*Cuda*)
+set(on_host -*Cuda*:*HIP*:*SYCL*)
+if(ROPEWALK_KOKKOS MATCHES "OPENMP|THREADS")
+  add_test(NAME unit_on_five_threads COMMAND ropewalk_tests --gtest_filter=*Cpu*:Indices*:${on_host})
+  set_tests_properties(unit_on_five_threads PROPERTIES ENVIRONMENT KOKKOS_NUM_THREADS=5)
+endif()
+foreach(set portable avx2)
+  if(TARGET ropewalk_${set})
+    add_test(NAME unit_up_to_${set} COMMAND ropewalk_tests
+             --gtest_filter=Conversions*:Accuracy*:KnownValues*:Property*:*Cpu*:${on_host})
     set_tests_properties(unit_up_to_${set} PROPERTIES ENVIRONMENT ROPEWALK_MAX_CPU_ISA=${set})
-  endforeach()
+  endif()
+endforeach()
+if(TARGET ropewalk_avx2)
   # The linker could pick a shared function's AVX-512 copy for a CPU that lacks it.
   add_test(NAME vector_code_stays_private COMMAND ${CMAKE_NM} --defined-only --extern-only
            $<TARGET_OBJECTS:ropewalk_avx2> $<TARGET_OBJECTS:ropewalk_avx512>)
   set_tests_properties(vector_code_stays_private PROPERTIES PASS_REGULAR_EXPRESSION choose_token_kernel
                        FAIL_REGULAR_EXPRESSION " W _Z")
 endif()
+
+add_executable(ropewalk_fast_math_tests fast_math_test.cpp)
+target_include_directories(ropewalk_fast_math_tests PRIVATE .)
+target_compile_options(ropewalk_fast_math_tests PRIVATE -O2 -ffast-math)
+target_link_options(ropewalk_fast_math_tests PRIVATE -ffast-math)
+target_link_libraries(ropewalk_fast_math_tests PRIVATE ropewalk::ropewalk GTest::gmock)
+add_test(NAME fast_math_application COMMAND ropewalk_fast_math_tests)
 
 # With a GPU, the tests above run its kernels for real.
 if(NOT ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL" AND CMAKE_SYSTEM_NAME STREQUAL Linux)

@@ -68,6 +68,17 @@ TEST(Scalars, ConvertEveryValueAndTie) {
   expect_exact_scalar<bfloat16>(Kind::bfloat16);
   expect_exact_scalar<float8_e4m3>(Kind::e4m3);
   expect_exact_scalar<float8_e5m2>(Kind::e5m2);
+  expect_exact_scalar<float8_e4m3fnuz>(Kind::e4m3fnuz);
+  expect_exact_scalar<float8_e5m2fnuz>(Kind::e5m2fnuz);
+}
+
+TEST(Scalars, FnuzHasOneZeroOneNanAndNoInfinity) {
+  EXPECT_EQ(bits_of(float8_e4m3fnuz(1.0F)), 0x40U);
+  EXPECT_EQ(bits_of(float8_e4m3fnuz(-1e-9F)), 0x00U);
+  EXPECT_EQ(bits_of(float8_e4m3fnuz(NAN)), 0x80U);
+  EXPECT_EQ(static_cast<float>(float8_e4m3fnuz(INFINITY)), 240);
+  EXPECT_EQ(bits_of(float8_e5m2fnuz(-57344.0F)), 0xffU);
+  EXPECT_EQ(bits_of(float8_e5m2fnuz(0x1p-17F)), 0x01U);
 }
 
 TEST(Scalars, RoundADoubleOnce) {
@@ -122,6 +133,8 @@ void expect_ieee_quotients(const std::vector<T>& values) {
     for (float& quotient : quotients) quotient /= scale;
     expect_rounded(Kind::e4m3, quantised<Exec, float8_e4m3>(values, scale), quotients);
     expect_rounded(Kind::e5m2, quantised<Exec, float8_e5m2>(values, scale), quotients);
+    expect_rounded(Kind::e4m3fnuz, quantised<Exec, float8_e4m3fnuz>(values, scale), quotients);
+    expect_rounded(Kind::e5m2fnuz, quantised<Exec, float8_e5m2fnuz>(values, scale), quotients);
   }
 }
 
@@ -140,7 +153,7 @@ TYPED_TEST(Conversions, Fp8OfEvery16BitValueWithAnyScale) {
 TYPED_TEST(Conversions, Fp8OfQuotientsNextToATie) {
   std::vector<float> values;
   for (const float scale : {0.3F, 3.0F, 0.0117F, 1 - 0x1p-24F, -7.0F, 1e-30F, 1e30F}) {
-    for (const Kind kind : {Kind::e4m3, Kind::e5m2}) {
+    for (const Kind kind : kFp8Kinds) {
       for (const float tie : values_and_ties(kind)) values.push_back(tie * scale);
     }
   }

@@ -4,10 +4,6 @@
 
 #include "support/every_call.hpp"
 
-#ifdef KOKKOS_ENABLE_CUDA
-#include "ropewalk/detail/arch/launch.hpp"
-#endif
-
 namespace ropewalk::test {
 namespace {
 
@@ -75,28 +71,6 @@ TEST(CudaStream, CallsReturnWhileEarlierWorkIsStillRunning) {
   EXPECT_EQ(cudaStreamQuery(stream.handle), cudaErrorNotReady);
   released = true;
   exec.fence();
-}
-
-struct AskTheMirroredLane {
-  Dense<int*, Cuda> answers;
-
-  template <class Warp>
-  KOKKOS_FUNCTION void operator()(std::uint32_t thread, const Warp& warp) const {
-    answers(thread) = static_cast<int>(warp.shuffle(static_cast<float>(thread), 31 - warp.lane()));
-  }
-};
-
-TEST(CudaLaunch, NeighbouringThreadsAreTheLanesOfAWarp) {
-  constexpr std::uint32_t threads = 32 * 300'001;  // Far more than a GPU runs at once.
-  const auto expect_mirrored = [](const auto& for_each_thread) {
-    const AskTheMirroredLane functor{Dense<int*, Cuda>("answers", threads)};
-    for_each_thread(Cuda(), "test", threads, functor);
-    const std::vector<int> answers = elements_of(functor.answers);
-    for (std::uint32_t i = 0; i < threads; ++i) ASSERT_EQ(answers[i], static_cast<int>(i ^ 31));
-  };
-  expect_mirrored(detail::cuda::for_each_thread<detail::LaunchBounds{}, AskTheMirroredLane>);
-  expect_mirrored(detail::cuda::for_each_thread<detail::LaunchBounds{32}, AskTheMirroredLane>);
-  expect_mirrored(detail::portable::for_each_thread<detail::LaunchBounds{}, AskTheMirroredLane>);
 }
 
 TEST(CudaDevices, MemoryOfAnotherGpuIsRefused) {

@@ -239,12 +239,18 @@ void expect_quarter_turn() {
   EXPECT_EQ(static_cast<float>(elements_of(q)[1]), 1.5F);
 }
 
-TYPED_TEST(KnownValues, KokkosAndCudaHalfTypesWork) {
+TYPED_TEST(KnownValues, KokkosAndVendorsHalfTypesWork) {
   expect_quarter_turn<detail::KokkosHalf, TypeParam>();
   expect_quarter_turn<detail::KokkosBHalf, TypeParam>();
-#ifdef KOKKOS_ENABLE_CUDA
+#if defined(KOKKOS_ENABLE_CUDA)
   expect_quarter_turn<__half, TypeParam>();
   expect_quarter_turn<__nv_bfloat16, TypeParam>();
+#elif defined(KOKKOS_ENABLE_HIP)
+  expect_quarter_turn<__half, TypeParam>();
+  expect_quarter_turn<hip_bfloat16, TypeParam>();
+#elif defined(KOKKOS_ENABLE_SYCL)
+  expect_quarter_turn<sycl::half, TypeParam>();
+  expect_quarter_turn<sycl::ext::oneapi::bfloat16, TypeParam>();
 #endif
 }
 

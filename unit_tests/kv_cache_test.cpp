@@ -62,7 +62,7 @@ TEST_P(KvCache, AnyOnePointerOrStrideMayBeOdd) {
 }
 
 TEST_P(KvCache, Fp8WithEveryKindOfScale) {
-  for (const Kind fp8 : {Kind::e4m3, Kind::e5m2}) {
+  for (const Kind fp8 : kFp8Kinds) {
     for (const ScaleKind scales :
          {ScaleKind::none, ScaleKind::number, ScaleKind::per_tensor, ScaleKind::per_head}) {
       expect_right({.operation = Operation::rope_and_cache,

@@ -39,4 +39,12 @@ using float8_e4m3 = detail::opaque::SmallFloat<detail::opaque::FloatFormat<4, 3,
 /// OCP e5m2. Conversion saturates at 57,344 and keeps NaN.
 using float8_e5m2 = detail::opaque::SmallFloat<detail::opaque::FloatFormat<5, 2, 0x7b, 0x7b>>;
 
+/// AMD MI300's e4m3, which has no negative zero. Conversion saturates at 240 and keeps NaN.
+using float8_e4m3fnuz =
+    detail::opaque::SmallFloat<detail::opaque::FloatFormat<4, 3, 0x7f, 0x7f, true>>;
+
+/// AMD MI300's e5m2, which has no negative zero. Conversion saturates at 57,344 and keeps NaN.
+using float8_e5m2fnuz =
+    detail::opaque::SmallFloat<detail::opaque::FloatFormat<5, 2, 0x7f, 0x7f, true>>;
+
 }  // namespace ropewalk

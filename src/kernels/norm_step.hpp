@@ -59,9 +59,14 @@ class NormStep {
 
   [[nodiscard]] ROPEWALK_FUNCTION static Packs apply(const Packs& packs, Real<T> factor,
                                                      const Two<Reals<T, N>>& gains) {
+    return narrow<T>(unrounded(packs, factor, gains));
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION static Two<Reals<T, N>> unrounded(const Packs& packs,
+                                                                    Real<T> factor,
+                                                                    const Two<Reals<T, N>>& gains) {
     const auto x = widen<T>(packs);
-    return narrow<T>(Two<Reals<T, N>>{normalise(x.first, factor, gains.first),
-                                      normalise(x.second, factor, gains.second)});
+    return {normalise(x.first, factor, gains.first), normalise(x.second, factor, gains.second)};
   }
 
  private:

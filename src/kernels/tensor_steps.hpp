@@ -201,6 +201,15 @@ class TensorSteps {
     store(row, destinations(row.slot, unit), unit, packs, factors.scale);
   }
 
+  /// run() for a unit that takes both steps and is not encoded. Between them its values stay wide,
+  /// which saves a CPU a sixth of its time in bfloat16. The gains' NaNs must be plain.
+  ROPEWALK_FUNCTION void normalise_and_rotate(const Row<Int>& row, const Unit& unit, Real<T> factor,
+                                              const Two<Reals<T, N>>& gains, const Turn<T, N>& turn,
+                                              bool interleaved) const {
+    const auto normalised = rounded<T>(norm_.unrounded(load(row, unit), factor, gains));
+    store(row, destinations(row.slot, unit), unit, rotate<T, N>(normalised, turn, interleaved), 1);
+  }
+
  private:
   struct TypedEncoding {
     StridedView<float, 3, Int> scales;
@@ -276,9 +285,26 @@ class TensorSteps {
     if constexpr (kWritesCache) {
       if ((to & kToCache) == 0) return;
       const auto head = in_cache(where).template as<E>();
+      if constexpr (!kHasContiguousCache && sizeof(Bits<E, N>) > kChunkBytes) {
+        if (chunks_.x.value() < N) {
+          store_chunks(head, unit.first, packs.first);
+          return store_chunks(head, unit.second, packs.second);
+        }
+      }
       store_packs<N>(pages_of<E>().from(head, unit.first), pages_of<E>().from(head, unit.second),
                      packs, evict_first().cache, as_strips);
     }
+  }
+
+  /// For a CPU's pack that spans several chunks.
+  template <class E, class P>
+  ROPEWALK_FUNCTION void store_chunks(const StridedView<E, 1, Int>& head, std::uint32_t channel,
+                                      const P& pack) const {
+    constexpr int x = kChunkBytes / sizeof(E);
+    const auto chunks = bit_cast<Elements<Bits<E, x>, N / x>>(pack);
+    repeat<N / x>([&](int i) {
+      arch::store(head.displaced(channel / x + i, chunks_.byte_stride).data, chunks.at[i], false);
+    });
   }
 
   StridedView<const T, 3, Int, V::kHasContiguousRows> source_;

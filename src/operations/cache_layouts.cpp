@@ -83,6 +83,10 @@ CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type,
     refuse(operation, "the cache has rank ", entries.rank, " and entries of ", entries.extent[2],
            " ", name_of(entries.type), "; it needs [pages, page_size, ", entry_bytes, "] bytes");
   }
+  if (entries.type == Type::float8_e4m3fnuz || entries.type == Type::float8_e5m2fnuz) {
+    refuse(operation, "the cache is ", name_of(entries.type),
+           ", but an entry holds e4m3; it needs bytes or float8_e4m3");
+  }
   const std::int64_t offsets = reinterpret_cast<std::intptr_t>(entries.data) |
                                byte_stride(entries, 0) | byte_stride(entries, 1);
   if (!is_empty(entries) && (entries.stride[2] != 1 || offsets % 4 != 0)) {

@@ -154,7 +154,7 @@ void TensorBuilder::require_shape_of_operand(Argument argument, std::int64_t hea
 void TensorBuilder::use_encoding(Argument stored, const Scale& scale) {
   if (stored.array.type == Type::bits8 && is_activation(operand_.array.type)) {
     check_.refuse(stored.name, " holds plain bytes; to quantise ", operand_.name,
-                  ", view them as float8_e4m3 or float8_e5m2");
+                  ", view them as float8_e4m3 or another fp8 type");
   }
   if (!is_fp8(stored.array.type) || !is_activation(operand_.array.type)) {
     check_.require_type(stored, operand_.array.type, operand_.name);

@@ -57,11 +57,18 @@ class PackLimit {
   std::int64_t multiples_ = kLargestPack;
 };
 
-std::int64_t target_size(const Plan& plan, const Tensor& tensor) {
-  return tensor.has_cache() ? size_of(plan.type) : stored_size(plan, tensor);
+/// A CPU stores a pack that is wider than a chunk in pieces.
+bool can_split_packs(const Plan& plan, const Tensor& tensor) {
+  const std::int64_t size = stored_size(plan, tensor);
+  return !plan.gathers && tensor.cache.chunks.x.value() * size == kChunkBytes &&
+         channel_stride(tensor.cache.first_chunk) == size;
 }
 
 }  // namespace
+
+std::int64_t target_size(const Plan& plan, const Tensor& tensor) {
+  return tensor.has_cache() ? size_of(plan.type) : stored_size(plan, tensor);
+}
 
 std::int64_t stored_size(const Plan& plan, const Tensor& tensor) {
   return size_of(tensor.is_encoded() ? tensor.encoding.format : plan.type);
@@ -79,7 +86,9 @@ int widest_pack(const Plan& plan, Alignment alignment) {
     limit.must_suit_whole(tensor.norm.weight, tensor.norm.weight_is_float32 ? 4 : size);
     if (!tensor.has_cache()) continue;
     const auto& [x, chunk_stride] = tensor.cache.chunks;
-    limit.must_divide(x.value());
+    if (alignment == Alignment::required || !can_split_packs(plan, tensor)) {
+      limit.must_divide(x.value());
+    }
     limit.must_suit(tensor.cache.first_chunk, stored_size(plan, tensor), chunk_stride);
   }
   return limit.pack();

@@ -12,6 +12,8 @@ enum class Alignment { free, required };
 /// The bytes of an element on a tensor's encoded side: its cache, or else its target.
 std::int64_t stored_size(const Plan& plan, const Tensor& tensor);
 
+std::int64_t target_size(const Plan& plan, const Tensor& tensor);
+
 /// The most channels in a pack that every tensor allows: a power of two. Where channels are not
 /// side by side, a pack is moved element by element and needs no alignment.
 int widest_pack(const Plan& plan, Alignment alignment);

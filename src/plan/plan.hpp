@@ -34,6 +34,9 @@ struct EvictFirst {
   bool cache = false;
 };
 
+/// Of a chunk of x-packed pages, as the engines lay them out.
+inline constexpr int kChunkBytes = 16;
+
 enum Destinations : unsigned { kToTarget = 1, kToCache = 2, kToBoth = 3 };
 
 /// One tensor's way through a call: source -> norm -> rotation -> target and cache.

@@ -8,7 +8,7 @@
 namespace ropewalk::detail {
 
 /// In the order of Type.
-inline constexpr std::uint8_t kSizes[] = {1, 1, 1, 2, 2, 4, 8, 4, 8, 1, 2, 4, 8};
+inline constexpr std::uint8_t kSizes[] = {1, 1, 1, 1, 1, 2, 2, 4, 8, 4, 8, 1, 2, 4, 8};
 
 constexpr std::int64_t size_of(Type type) { return kSizes[static_cast<int>(type)]; }
 
@@ -16,6 +16,8 @@ constexpr const char* name_of(Type type) {
   switch (type) {
     case Type::float8_e4m3: return "float8_e4m3";
     case Type::float8_e5m2: return "float8_e5m2";
+    case Type::float8_e4m3fnuz: return "float8_e4m3fnuz";
+    case Type::float8_e5m2fnuz: return "float8_e5m2fnuz";
     case Type::float16: return "float16";
     case Type::bfloat16: return "bfloat16";
     case Type::float32: return "float32";

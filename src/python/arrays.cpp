@@ -18,6 +18,8 @@ using detail::Type;
 Type type_of(DLDataType dtype) {
   if (dtype.code == kDLFloat8_e4m3fn) return Type::float8_e4m3;
   if (dtype.code == kDLFloat8_e5m2) return Type::float8_e5m2;
+  if (dtype.code == kDLFloat8_e4m3fnuz) return Type::float8_e4m3fnuz;
+  if (dtype.code == kDLFloat8_e5m2fnuz) return Type::float8_e5m2fnuz;
   if (dtype.code == kDLBfloat) return Type::bfloat16;
   if (dtype.code > kDLFloat || dtype.lanes != 1) return Type::none;
   switch (dtype.bits) {
@@ -35,6 +37,8 @@ std::optional<DLDataType> extension_dtype_of(nb::handle object) {
   if (name == "bfloat16") return DLDataType{kDLBfloat, 16, 1};
   if (name == "float8_e4m3fn") return DLDataType{kDLFloat8_e4m3fn, 8, 1};
   if (name == "float8_e5m2") return DLDataType{kDLFloat8_e5m2, 8, 1};
+  if (name == "float8_e4m3fnuz") return DLDataType{kDLFloat8_e4m3fnuz, 8, 1};
+  if (name == "float8_e5m2fnuz") return DLDataType{kDLFloat8_e5m2fnuz, 8, 1};
   return std::nullopt;
 }
 

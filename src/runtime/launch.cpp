@@ -1,10 +1,9 @@
 #include "runtime/launch.hpp"
 
-#include <algorithm>
 #include <cstdint>
 
 #include "kernels/cpu/job.hpp"
-#include "kernels/cpu/large_stores.hpp"
+#include "kernels/cpu/shares.hpp"
 #include "plan/refuse.hpp"
 #include "plan/types.hpp"
 #include "ropewalk/detail/entry_points.hpp"
@@ -24,19 +23,14 @@ template <class Exec>
 void launch_on_host(const Instance& on, const std::string& label, Plan& plan) {
   if (plan.status == nullptr) throw_at_bad_index(label, plan);
   const CpuJob job = prepare_cpu_job(plan);
-  const std::int64_t between_fences = choose_non_temporal_stores(plan);
-  const std::int64_t step = std::max<std::int64_t>(between_fences, 1);
-  const Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>> policy(
-      as<Exec>(on), 0, (plan.tokens + step - 1) / step);
+  for (std::int64_t token = 0; plan.status != nullptr && token < plan.tokens; ++token) {
+    if (const Fault fault = job.lookups.fault_of(token)) record(*plan.status, token, fault);
+  }
+  const int threads = as<Exec>(on).concurrency();
   // These backends finish a parallel_for before they return, so the job can stay on this stack.
-  Kokkos::parallel_for(label, policy, [&](std::int64_t item) {
-    const std::int64_t end = std::min((item + 1) * step, plan.tokens);
-    for (std::int64_t token = item * step; token < end; ++token) {
-      const Fault fault = job.run(job, token);
-      if (fault && plan.status != nullptr) record(*plan.status, token, fault);
-    }
-    if (between_fences != 0) cpu::finish_non_temporal_stores();
-  });
+  Kokkos::parallel_for(label,
+                       Kokkos::RangePolicy<Exec, Kokkos::IndexType<int>>(as<Exec>(on), 0, threads),
+                       [&](int share) { run_share(job, share, threads); });
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ add_library(ropewalk_emulated_launch OBJECT fibers.cpp launch.cpp)
 foreach(part IN LISTS kernels ITEMS ropewalk_emulated_launch)
   target_include_directories(${part} PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_features(${part} PRIVATE cxx_std_20)
-  target_compile_options(${part} PRIVATE -O0 -ffp-contract=off -Wno-psabi)
+  target_compile_options(${part} PRIVATE -O0 -Wno-psabi)
   target_compile_definitions(${part} PRIVATE ROPEWALK_NO_FORCED_INLINING)
 endforeach()
 

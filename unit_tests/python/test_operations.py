@@ -100,3 +100,15 @@ def test_every_operation_compiles_as_a_full_graph(device, dynamic):
         layer(*arguments, direct),
     )
     assert_close(traced, direct)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("fnuz", [torch.float8_e4m3fnuz, torch.float8_e5m2fnuz])
+def test_every_16_bit_value_becomes_the_fnuz_of_pytorch(device, dtype, fnuz):
+    k = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype).view(1, 512, 128)
+    keys, values = torch.zeros(2, 1, 1, 512, 128, dtype=fnuz)
+    cache = rw.paged_cache(rw.nhd_pages(keys), rw.nhd_pages(values))
+    rw.write_kv_cache(k, k, cache, torch.tensor([0]))
+    largest = torch.finfo(fnuz).max
+    expected = k.float().clamp(-largest, largest).to(fnuz)
+    assert torch.equal(keys[0].view(torch.uint8), expected.view(torch.uint8))

@@ -129,7 +129,16 @@ def test_only_what_is_written_needs_to_be_writable(call):
         arrays[name].flags.writeable = True
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        torch.bfloat16,
+        torch.float8_e4m3fn,
+        torch.float8_e5m2,
+        torch.float8_e4m3fnuz,
+        torch.float8_e5m2fnuz,
+    ],
+)
 def test_numpy_has_the_narrow_types_through_ml_dtypes(dtype):
     q, out = tensors()["q"].bfloat16(), torch.zeros(3, 2, 16).to(dtype)
     array = as_numpy(out)
@@ -138,7 +147,7 @@ def test_numpy_has_the_narrow_types_through_ml_dtypes(dtype):
     assert array.tobytes() == as_numpy(out).tobytes()
 
 
-@pytest.mark.parametrize("dtype", [np.dtype("f4").newbyteorder(), ml_dtypes.float8_e4m3fnuz])
+@pytest.mark.parametrize("dtype", [np.dtype("f4").newbyteorder(), ml_dtypes.float8_e4m3b11fnuz])
 def test_another_dtype_is_named(dtype):
     with pytest.raises(TypeError, match=f"q is a .*ndarray of {np.dtype(dtype)} "):
         ROPE.apply(np.arange(3), np.ones((3, 2, 8), dtype))

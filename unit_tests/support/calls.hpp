@@ -85,6 +85,8 @@ class Calls {
     };
     if (out.tensor.kind == Kind::e4m3) return as(float8_e4m3{});
     if (out.tensor.kind == Kind::e5m2) return as(float8_e5m2{});
+    if (out.tensor.kind == Kind::e4m3fnuz) return as(float8_e4m3fnuz{});
+    if (out.tensor.kind == Kind::e5m2fnuz) return as(float8_e5m2fnuz{});
     return visit(view<Data<T, Rank>>(out.tensor));
   }
 

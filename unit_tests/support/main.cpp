@@ -1,8 +1,11 @@
 #include <gtest/gtest.h>
 
 #include <Kokkos_Core.hpp>
+#include <cfenv>
 
 int main(int argc, char** argv) {
+  // The reference needs subnormals, which a site's link flags may have turned off.
+  std::fesetenv(FE_DFL_ENV);
   testing::InitGoogleTest(&argc, argv);
   // A forked child cannot use CUDA or OpenMP; this style starts the program afresh.
   GTEST_FLAG_SET(death_test_style, "threadsafe");

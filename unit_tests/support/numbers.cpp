@@ -13,9 +13,12 @@ struct Format {
   int bytes;
   int fraction_bits = 0;
   double largest = 0;
+  bool is_fnuz = false;  ///< A bias one higher, and NaN in the place of -0.
 
   [[nodiscard]] int sign_bit() const { return 8 * bytes - 1; }
-  [[nodiscard]] int least_exponent() const { return 2 - (1 << (sign_bit() - fraction_bits - 1)); }
+  [[nodiscard]] int least_exponent() const {
+    return (is_fnuz ? 1 : 2) - (1 << (sign_bit() - fraction_bits - 1));
+  }
 
   [[nodiscard]] int exponent_of(double magnitude) const {
     return magnitude == 0 ? least_exponent() : std::max(std::ilogb(magnitude), least_exponent());
@@ -23,8 +26,10 @@ struct Format {
 };
 
 const Format& format_of(Kind kind) {
-  static const std::array<Format, 11> formats{{{"e4m3", 1, 3, 448},
+  static const std::array<Format, 13> formats{{{"e4m3", 1, 3, 448},
                                                {"e5m2", 1, 2, 57344},
+                                               {"e4m3fnuz", 1, 3, 240, true},
+                                               {"e5m2fnuz", 1, 2, 57344, true},
                                                {"float16", 2, 10, 65504},
                                                {"bfloat16", 2, 7, 0x1.fep127},
                                                {"float32", 4, 23, FLT_MAX},
@@ -41,7 +46,7 @@ const Format& format_of(Kind kind) {
 
 const char* name_of(Kind kind) { return format_of(kind).name; }
 int size_of(Kind kind) { return format_of(kind).bytes; }
-bool is_fp8(Kind kind) { return kind == Kind::e4m3 || kind == Kind::e5m2; }
+bool is_fp8(Kind kind) { return kind < Kind::float16; }
 double largest(Kind kind) { return format_of(kind).largest; }
 
 double decode(Kind kind, std::uint64_t bits) {
@@ -49,6 +54,7 @@ double decode(Kind kind, std::uint64_t bits) {
   if (format.fraction_bits == 0) return static_cast<double>(bits);
   const std::uint64_t one = std::uint64_t{1} << format.fraction_bits;
   const std::uint64_t sign = std::uint64_t{1} << format.sign_bit();
+  if (format.is_fnuz && bits == sign) return NAN;
   const std::uint64_t fraction = bits % one;
   const auto exponent = static_cast<int>(bits % sign / one);
   double value =
@@ -63,12 +69,13 @@ std::uint64_t encode(Kind kind, double value) {
   if (format.fraction_bits == 0)
     return static_cast<std::uint64_t>(static_cast<std::int64_t>(value));
   const std::uint64_t sign = std::uint64_t{1} << format.sign_bit();
-  if (std::isnan(value)) return sign - 1;
+  if (std::isnan(value)) return format.is_fnuz ? sign : sign - 1;
   const double limit = is_fp8(kind) ? format.largest : std::ldexp(2.0, std::ilogb(format.largest));
   const double magnitude = std::min(std::abs(value), limit);
   const int exponent = format.exponent_of(magnitude);
   const double steps = std::nearbyint(std::ldexp(magnitude, format.fraction_bits - exponent));
   const auto binades = static_cast<std::uint64_t>(exponent - format.least_exponent());
+  if (format.is_fnuz && steps == 0) return 0;
   return (std::signbit(value) ? sign : 0) + (binades << format.fraction_bits) +
          static_cast<std::uint64_t>(steps);
 }

@@ -8,6 +8,8 @@ namespace ropewalk::test {
 enum class Kind {
   e4m3,
   e5m2,
+  e4m3fnuz,
+  e5m2fnuz,
   float16,
   bfloat16,
   float32,
@@ -18,6 +20,8 @@ enum class Kind {
   uint64,
   byte
 };
+
+inline constexpr Kind kFp8Kinds[] = {Kind::e4m3, Kind::e5m2, Kind::e4m3fnuz, Kind::e5m2fnuz};
 
 const char* name_of(Kind kind);
 int size_of(Kind kind);

@@ -55,7 +55,7 @@ void draw_storage(Random& random, Scenario& s) {
   s.slots = any_up_to(random, SlotKind::prefill);
   s.page_size = random.pick({1, 2, 3, 4, 8});
   s.has_padding = random.one_in(3);
-  s.fp8 = random.pick({Kind::e4m3, Kind::e4m3, Kind::e5m2});
+  s.fp8 = random.pick({Kind::e4m3, Kind::e4m3, Kind::e5m2, Kind::e4m3fnuz, Kind::e5m2fnuz});
   s.fp8_cache = s.has_cache() && random.one_in(3);
   s.half_cache = s.kind == Kind::float32 && random.one_in(2);
   s.fp8_output = s.has_q() && random.one_in(5);

@@ -12,6 +12,8 @@ enum class Type : std::uint8_t {
   none,
   float8_e4m3,
   float8_e5m2,
+  float8_e4m3fnuz,
+  float8_e5m2fnuz,
   float16,
   bfloat16,
   float32,
@@ -24,7 +26,7 @@ enum class Type : std::uint8_t {
   bits64,
 };
 
-constexpr bool is_fp8(Type type) { return type == Type::float8_e4m3 || type == Type::float8_e5m2; }
+constexpr bool is_fp8(Type type) { return type > Type::none && type < Type::float16; }
 constexpr bool is_half(Type type) { return type == Type::float16 || type == Type::bfloat16; }
 constexpr bool is_activation(Type type) { return type >= Type::float16 && type <= Type::float64; }
 constexpr bool is_unsigned_index(Type type) { return type == Type::bits32 || type == Type::bits64; }

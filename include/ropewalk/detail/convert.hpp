@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -50,9 +51,14 @@ ROPEWALK_FUNCTION Two<Bits<T, N>> narrow_to(T type, const Two<Pack<E, N>>& x) {
   return {narrow_to(type, x.first), narrow_to(type, x.second)};
 }
 
+/// A pack that is wide already stays as it is.
 template <class T, class Word, int Words>
 ROPEWALK_FUNCTION auto widen(const Pack<Word, Words>& bits) {
-  return widen_from(T{}, bits);
+  if constexpr (std::is_floating_point_v<Word>) {
+    return bits;
+  } else {
+    return widen_from(T{}, bits);
+  }
 }
 
 template <class T, class P>
@@ -64,6 +70,30 @@ ROPEWALK_FUNCTION auto widen(const Two<P>& bits) {
 template <class T, class P>
 ROPEWALK_FUNCTION auto narrow(const P& reals) {
   return narrow_to(T{}, reals);
+}
+
+/// Each NaN becomes the quiet one without a payload, which rounding cannot carry away.
+template <class E, int N>
+ROPEWALK_FUNCTION Pack<E, N> with_plain_nans(const Pack<E, N>& x) {
+  if constexpr (kIsVector<N>) {
+    return {x.at == x.at ? x.at : broadcast<N>(E{NAN}).at};  // NOLINT(misc-redundant-expression)
+  } else {
+    return generate<E, N>([&](int i) { return std::isnan(x.at[i]) ? E{NAN} : x.at[i]; });
+  }
+}
+
+/// widen(narrow(x)). For bfloat16, a NaN must be plain or have come from a bfloat16.
+template <class T, class E, int N>
+ROPEWALK_FUNCTION Two<Pack<E, N>> rounded(const Two<Pack<E, N>>& x) {
+  if constexpr (std::is_same_v<T, bfloat16> && kIsVector<N>) {
+    const auto round = [](const Pack<E, N>& pack) {
+      const auto words = bit_cast<Pack<std::uint32_t, N>>(pack).at;
+      return bit_cast<Pack<E, N>>((words + 0x7fff + ((words >> 16) & 1)) & 0xffff0000U);
+    };
+    return {round(x.first), round(x.second)};
+  } else {
+    return widen<T>(narrow<T>(x));
+  }
 }
 
 /// Between float and double.

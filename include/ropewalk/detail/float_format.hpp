@@ -13,7 +13,9 @@ namespace opaque {
 
 /// A binary format narrower than float. The conversions are free of branches, so loops vectorise.
 /// A magnitude that is too large becomes `OverflowCode`; codes above `LargestCode` are not finite.
-template <int ExponentBits, int MantissaBits, std::uint32_t LargestCode, std::uint32_t OverflowCode>
+/// An fnuz format has a bias one higher, and its only NaN has the code of -0.
+template <int ExponentBits, int MantissaBits, std::uint32_t LargestCode, std::uint32_t OverflowCode,
+          bool IsFnuz = false>
 class FloatFormat {
  public:
   using Bits = std::conditional_t<(ExponentBits + MantissaBits < 8), std::uint8_t, std::uint16_t>;
@@ -30,8 +32,8 @@ class FloatFormat {
       code = magnitude < kRebias + (1U << 23) ? subnormal : code;
     }
     code = code < OverflowCode ? code : OverflowCode;
-    code |= (bits >> 31) * kSign;
-    return static_cast<Bits>(magnitude > kFloatInfinity ? kSign - 1 : code);
+    code |= IsFnuz && code == 0 ? 0 : (bits >> 31) * kSign;
+    return static_cast<Bits>(magnitude > kFloatInfinity ? kNan : code);
   }
 
   ROPEWALK_FUNCTION static float decode(Bits code) {
@@ -44,6 +46,7 @@ class FloatFormat {
       std::uint32_t bits = (magnitude << kDropped) + kRebias;
       bits = magnitude < (1U << MantissaBits) ? bit_cast<std::uint32_t>(subnormal) : bits;
       bits = magnitude > LargestCode ? kFloatInfinity | (magnitude << kDropped) : bits;
+      if constexpr (IsFnuz) bits = code == kNan ? kFloatInfinity | (1U << 22) : bits;
       return bit_cast<float>(bits | (code & kSign) << (31 - ExponentBits - MantissaBits));
     }
   }
@@ -51,7 +54,9 @@ class FloatFormat {
  private:
   static constexpr int kDropped = 23 - MantissaBits;
   static constexpr std::uint32_t kSign = 1U << (ExponentBits + MantissaBits);
-  static constexpr std::uint32_t kRebias = (128U - (1U << (ExponentBits - 1))) << 23;
+  static constexpr std::uint32_t kNan = IsFnuz ? kSign : kSign - 1;
+  static constexpr std::uint32_t kBias = (1U << (ExponentBits - 1)) - (IsFnuz ? 0 : 1);
+  static constexpr std::uint32_t kRebias = (127 - kBias) << 23;
   static constexpr std::uint32_t kFloatInfinity = 0x7f800000U;
   // The float whose last place is worth this format's least subnormal.
   static constexpr std::uint32_t kSubnormalAnchor = kRebias + ((kDropped + 1U) << 23);

@@ -4,28 +4,11 @@
 #include <type_traits>
 
 #include "ropewalk/detail/arguments.hpp"
+#include "ropewalk/detail/element_types.hpp"
 #include "ropewalk/detail/kokkos_compat.hpp"
-#include "ropewalk/scalars.hpp"
 
 // From Kokkos's types to their erased descriptions, with the requirements that types can show.
 namespace ropewalk::detail {
-
-template <class T>
-constexpr Type type_of() {
-  constexpr bool is_signed_integer = std::is_integral_v<T> && std::is_signed_v<T>;
-  if (kIsAnyOf<T, float8_e4m3, NativeE4m3>) return Type::float8_e4m3;
-  if (kIsAnyOf<T, float8_e5m2, NativeE5m2>) return Type::float8_e5m2;
-  if (sizeof(T) == 2 && kIsAnyOf<T, float16, KokkosHalf, NativeHalf>) return Type::float16;
-  if (sizeof(T) == 2 && kIsAnyOf<T, bfloat16, KokkosBHalf, NativeBHalf>) return Type::bfloat16;
-  if (std::is_same_v<T, float>) return Type::float32;
-  if (std::is_same_v<T, double>) return Type::float64;
-  if (!std::is_integral_v<T> && !std::is_enum_v<T>) return Type::none;
-  if (sizeof(T) == 1) return Type::bits8;
-  if (sizeof(T) == 2) return Type::bits16;
-  if (sizeof(T) == 4) return is_signed_integer ? Type::int32 : Type::bits32;
-  if (sizeof(T) == 8) return is_signed_integer ? Type::int64 : Type::bits64;
-  return Type::none;
-}
 
 template <class Exec, class Space>
 inline constexpr bool kCanReach = Kokkos::SpaceAccessibility<Exec, Space>::accessible;

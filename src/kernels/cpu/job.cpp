@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "kernels/cpu/large_stores.hpp"
 #include "plan/packs.hpp"
 #include "plan/refuse.hpp"
 
@@ -17,30 +18,48 @@ InstructionSet allowed_instruction_set() {
   const char* variable = std::getenv("ROPEWALK_MAX_CPU_ISA");
   const std::string_view name = variable == nullptr ? "" : variable;
   if (name == "portable") return InstructionSet::portable;
+  if (name == "neon") return InstructionSet::neon;
   if (name == "avx2") return InstructionSet::avx2;
   if (name == "avx512" || name.empty()) return InstructionSet::avx512;
-  refuse("ropewalk", "ROPEWALK_MAX_CPU_ISA is '", name, "'; it must be portable, avx2 or avx512");
+  refuse("ropewalk", "ROPEWALK_MAX_CPU_ISA is '", name,
+         "'; it must be portable, neon, avx2 or avx512");
 }
 
 TokenKernel best_kernel(Plan& plan) {
   [[maybe_unused]] static const InstructionSet set =
       std::min(cpu::best_instruction_set(), allowed_instruction_set());
-#ifdef ROPEWALK_X86_KERNELS
+#if defined(ROPEWALK_X86_KERNELS)
   if (set == InstructionSet::avx512) return choose_token_kernel<InstructionSet::avx512>(plan);
   if (set == InstructionSet::avx2) return choose_token_kernel<InstructionSet::avx2>(plan);
+#elif defined(ROPEWALK_ARM_KERNELS)
+  if (set == InstructionSet::neon) return choose_token_kernel<InstructionSet::neon>(plan);
 #endif
   return choose_token_kernel<InstructionSet::portable>(plan);
 }
 
 }  // namespace
 
+CpuTensor CpuTensor::heads(std::int64_t first, std::int64_t end) const {
+  first = std::max<std::int64_t>(first, 0);
+  const auto skip = [&](auto& view, int axis) {
+    if (view.data != nullptr) view = view.displaced(first, view.byte_strides[axis]);
+  };
+  CpuTensor part = *this;
+  part.tensor.heads = static_cast<std::uint32_t>(std::min<std::int64_t>(end, tensor.heads) - first);
+  skip(part.tensor.source, 1);
+  skip(part.tensor.target, 1);
+  skip(part.tensor.cache.first_chunk, 2);
+  skip(part.tensor.encoding.scales, 2);
+  return part;
+}
+
 CpuJob prepare_cpu_job(Plan& plan) {
+  choose_non_temporal_stores(plan);
   CpuJob job{plan, Lookups<std::int64_t>(plan), best_kernel(plan)};
-  for (int i = 0; i < plan.tensor_count; ++i) {
-    const Tensor& tensor = plan.tensors[i];
-    job.steps[i] = steps_needed(plan, tensor);
-    if (!tensor.has_cache()) continue;
-    job.caches[i] = has_contiguous_cache(plan, tensor) ? CacheAxis::simple : CacheAxis::any;
+  for (const Tensor& tensor : tensors_of(plan)) {
+    const CacheAxis cache = has_contiguous_cache(plan, tensor) ? CacheAxis::simple : CacheAxis::any;
+    job.tensors.at[job.tensors.count++] = {tensor, tensor.has_cache() ? cache : CacheAxis::none,
+                                           steps_needed(plan, tensor)};
   }
   return job;
 }

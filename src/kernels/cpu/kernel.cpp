@@ -8,6 +8,7 @@
 #include "kernels/tensor_steps.hpp"
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
+#include "ropewalk/detail/arch/neon.hpp"
 #include "ropewalk/detail/arch/x86.hpp"
 
 namespace ropewalk::detail {
@@ -79,12 +80,15 @@ ROPEWALK_FUNCTION void prefetch_row(const Tensor& tensor, const Row<std::int64_t
   const std::int64_t bytes = tensor.head.width * std::int64_t{sizeof(typename V::Element)};
   std::int64_t stored = sizeof(typename V::Element);
   if (V::kEncodes && tensor.is_encoded()) stored = is_fp8_format(tensor.encoding.format) ? 1 : 2;
-  const bool can_bypass = kSet != InstructionSet::portable && V::kPack * stored >= 16;
+  const bool can_bypass = kVectorBytes > 16 && V::kPack * stored >= 16;
   cpu::prefetch(tensor.source[next.token][next.head].data, bytes);
   if (V::kHasCache && tensor.has_cache()) {
     if (next.slot.is_padding() || (can_bypass && tensor.evict_first.cache)) return;
-    cpu::prefetch(tensor.cache.from(next.slot, next.head, 0).data,
-                  tensor.cache.chunks.x.value() * stored);
+    const std::uint32_t x = tensor.cache.chunks.x.value();
+    const auto head = tensor.cache.head_at(next.slot, next.head);
+    for (std::uint32_t chunk = 0; chunk * x < tensor.head.width; ++chunk) {
+      cpu::prefetch(head.displaced(chunk, tensor.cache.chunks.byte_stride).data, x * stored);
+    }
   } else if (tensor.target.data != tensor.source.data &&
              !(can_bypass && tensor.evict_first.target)) {
     cpu::prefetch(tensor.target[next.token][next.head].data, bytes);
@@ -121,6 +125,13 @@ ROPEWALK_FUNCTION void run_row(const TensorSteps<V>& steps, const Row<std::int64
   const auto run = [&](std::uint32_t first, std::uint32_t end, bool rotates, bool pairing) {
     for (std::uint32_t index = first; index < end; ++index) {
       const Unit unit = units.at(index, pairing, rotates);
+      if constexpr (V::kNormalises && V::kHasPlainHeads) {
+        if (rotates) {
+          steps.normalise_and_rotate(row, unit, factors.norm, get_gains(index, unit),
+                                     get_turn(index), pairing);
+          continue;
+        }
+      }
       steps.run(
           row, unit, factors, pairing, [&] { return get_turn(index); },
           [&] { return get_gains(index, unit); });
@@ -142,7 +153,7 @@ __attribute__((noinline, flatten)) void run_tensor(const Plan& plan, const Tenso
   constexpr bool rotates = sizeof(T) > 1 && S != StepAxis::gather;
   // A token's angles are kept as a table of floats would give them, whatever their source.
   constexpr AngleAxis angles = S == StepAxis::any ? AngleAxis::any : AngleAxis::float_table;
-  using V = Variant<T, N, rotates ? angles : AngleAxis::none, C, S, std::int64_t, (N > 1)>;
+  using V = Variant<T, N, rotates ? angles : AngleAxis::none, C, S, std::int64_t, true>;
   // Locals cannot be changed by a store, so they stay in registers.
   const Tensor tensor = planned;
   const TensorSteps<V> steps(tensor);
@@ -153,10 +164,11 @@ __attribute__((noinline, flatten)) void run_tensor(const Plan& plan, const Tenso
   [[maybe_unused]] Two<Reals<T, N>> kept_gains[S == StepAxis::norm ? kKeptChannels / (2 * N) : 1];
   if constexpr (S == StepAxis::norm) {
     for (std::uint32_t index = 0; index < steps.units().count(); ++index) {
-      kept_gains[index] = steps.norm().gains(steps.units().at(index, interleaved));
+      const auto gains = steps.norm().gains(steps.units().at(index, interleaved));
+      kept_gains[index] = {with_plain_nans(gains.first), with_plain_nans(gains.second)};
     }
   }
-  const auto get_gains = [&](auto index, [[maybe_unused]] const auto& unit) {
+  const auto get_gains = [&](auto index, [[maybe_unused]] const auto& unit) -> decltype(auto) {
     if constexpr (S == StepAxis::norm) return kept_gains[index];
     if constexpr (S == StepAxis::any) return steps.norm().gains(unit);
   };
@@ -176,11 +188,10 @@ __attribute__((noinline, flatten)) void run_tensor(const Plan& plan, const Tenso
 }
 
 template <class T, int N, StepAxis S>
-ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& token) {
-  const auto run = [&]<CacheAxis C>() {
-    run_tensor<T, N, C, S>(job.plan, job.plan.tensors[i], token);
-  };
-  switch (job.caches[i]) {
+ROPEWALK_FUNCTION void run_tensor(const Plan& plan, const CpuTensor& work,
+                                  const Token<T, N>& token) {
+  const auto run = [&]<CacheAxis C>() { run_tensor<T, N, C, S>(plan, work.tensor, token); };
+  switch (work.cache) {
     case CacheAxis::none: return run.template operator()<CacheAxis::none>();
     case CacheAxis::simple: return run.template operator()<CacheAxis::simple>();
     case CacheAxis::any: return run.template operator()<CacheAxis::any>();
@@ -189,28 +200,30 @@ ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& t
 
 /// Only plain heads in wide packs of the common types have variants that leave steps out.
 template <class T, int N>
-ROPEWALK_FUNCTION void run_tensor(const CpuJob& job, int i, const Token<T, N>& token) {
-  const Tensor& tensor = job.plan.tensors[i];
-  const StepAxis steps = job.steps[i];
+ROPEWALK_FUNCTION void run_tensor(const Plan& plan, const CpuTensor& work,
+                                  const Token<T, N>& token) {
+  const Tensor& tensor = work.tensor;
+  const StepAxis steps = work.steps;
   if (steps == StepAxis::gather) {
-    return run_tensor<T, N, CacheAxis::any, StepAxis::gather>(job.plan, tensor, token);
+    return run_tensor<T, N, CacheAxis::any, StepAxis::gather>(plan, tensor, token);
   }
   if constexpr (sizeof(T) > 1 && sizeof(T) < 8 && N >= (kVectorBytes > 16 ? 8 : 4)) {
     if (is_plain(tensor.head, N) && tensor.head.width <= kKeptChannels) {
-      if (steps == StepAxis::plain) return run_tensor<T, N, StepAxis::plain>(job, i, token);
-      if (steps == StepAxis::norm) return run_tensor<T, N, StepAxis::norm>(job, i, token);
+      if (steps == StepAxis::plain) return run_tensor<T, N, StepAxis::plain>(plan, work, token);
+      if (steps == StepAxis::norm) return run_tensor<T, N, StepAxis::norm>(plan, work, token);
     }
   }
-  run_tensor<T, N, CacheAxis::any, sizeof(T) == 1 ? StepAxis::plain : StepAxis::any>(job.plan,
-                                                                                     tensor, token);
+  run_tensor<T, N, CacheAxis::any, sizeof(T) == 1 ? StepAxis::plain : StepAxis::any>(plan, tensor,
+                                                                                     token);
 }
 
 template <class T, int N>
-__attribute__((flatten)) Fault run_token(const CpuJob& job, std::int64_t number) {
+__attribute__((flatten)) void run_token(const CpuJob& job, const CpuTensors& tensors,
+                                        std::int64_t number) {
   const Plan& plan = job.plan;
   Token<T, N> token;
   token.number = number;
-  if (const Fault fault = job.lookups.find(number, token.found)) return fault;
+  if (job.lookups.find(number, token.found)) return;
   if (number + 1 == plan.tokens || job.lookups.find(number + 1, token.next)) token.next = {};
   if constexpr (sizeof(T) > 1) {
     if (plan.rotation.enabled) {
@@ -218,11 +231,11 @@ __attribute__((flatten)) Fault run_token(const CpuJob& job, std::int64_t number)
       if (N > 1) prefetch_angles(plan.rotation, token.next);
     }
   }
-  for (int i = 0; i < plan.tensor_count; ++i) {
-    const bool only_has_cache = plan.gathers || plan.tensors[i].target.data == nullptr;
-    if (!only_has_cache || !token.found.slot.is_padding()) run_tensor<T, N>(job, i, token);
+  for (int i = 0; i < tensors.count; ++i) {
+    const bool only_has_cache = plan.gathers || tensors.at[i].tensor.target.data == nullptr;
+    if (!only_has_cache || !token.found.slot.is_padding())
+      run_tensor<T, N>(plan, tensors.at[i], token);
   }
-  return {};
 }
 
 template <class T, int N>
@@ -240,8 +253,7 @@ template <>
 TokenKernel choose_token_kernel<kSet>(Plan& plan) {
   return visit_element(plan.type, [&]<class T>(T /*element*/) {
     constexpr int widest = kVectorBytes / (sizeof(T) == 1 ? 1 : sizeof(Real<T>));
-    return kernel_for<T, widest>(
-        plan, has_contiguous_rows(plan) ? widest_pack(plan, Alignment::free) : 1);
+    return kernel_for<T, widest>(plan, widest_pack(plan, Alignment::free));
   });
 }
 

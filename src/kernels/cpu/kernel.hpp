@@ -5,19 +5,34 @@
 #include "kernels/lookups.hpp"
 #include "ropewalk/detail/arch/cpu.hpp"
 
-// The CPU's mapping: a thread takes whole tokens.
+// The CPU's kernel, which takes some heads of one token through their steps.
 namespace ropewalk::detail {
 
-/// Does one token, or returns its bad index.
-using TokenKernel = Fault (*)(const struct CpuJob& job, std::int64_t token);
+/// A tensor, or some of its heads, and the variant that it needs.
+struct CpuTensor {
+  Tensor tensor;
+  CacheAxis cache = CacheAxis::none;
+  StepAxis steps = StepAxis::plain;
+
+  /// Those of its heads that are from `first` up to `end`.
+  [[nodiscard]] CpuTensor heads(std::int64_t first, std::int64_t end) const;
+};
+
+struct CpuTensors {
+  CpuTensor at[kMaxTensors];
+  int count = 0;
+};
+
+/// Skips a token with a bad index. The channels of sources and targets must be side by side.
+using TokenKernel = void (*)(const struct CpuJob& job, const CpuTensors& tensors,
+                             std::int64_t token);
 
 /// What the threads of one call share.
 struct CpuJob {
   const Plan& plan;
   Lookups<std::int64_t> lookups;
   TokenKernel run = nullptr;
-  CacheAxis caches[kMaxTensors] = {};  ///< What each tensor needs.
-  StepAxis steps[kMaxTensors] = {};
+  CpuTensors tensors = {};
 };
 
 /// Also completes the plan with what follows from the choice. It is defined once for each
@@ -27,6 +42,8 @@ TokenKernel choose_token_kernel(Plan& plan);
 
 template <>
 TokenKernel choose_token_kernel<cpu::InstructionSet::portable>(Plan& plan);
+template <>
+TokenKernel choose_token_kernel<cpu::InstructionSet::neon>(Plan& plan);
 template <>
 TokenKernel choose_token_kernel<cpu::InstructionSet::avx2>(Plan& plan);
 template <>

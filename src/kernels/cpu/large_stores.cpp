@@ -1,6 +1,6 @@
 #include "kernels/cpu/large_stores.hpp"
 
-#include <cmath>
+#include <cstdint>
 
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
@@ -10,7 +10,6 @@ namespace ropewalk::detail {
 namespace {
 
 constexpr double kBytesThatStayCached = 16 << 20;
-constexpr double kBytesBetweenFences = 128 << 10;
 
 /// Whether each run of `channels` elements of `size` bytes fills whole cache lines.
 template <int Rank>
@@ -22,11 +21,10 @@ bool is_whole_lines(const StridedView<void, Rank>& view, std::int64_t channels, 
 
 }  // namespace
 
-std::int64_t choose_non_temporal_stores(Plan& plan) {
+void choose_non_temporal_stores(Plan& plan) {
   const std::int64_t size = size_of(plan.type);
   const double token_bytes = channels_of_a_token(plan) * static_cast<double>(size);
-  if (static_cast<double>(plan.tokens) * token_bytes < kBytesThatStayCached) return 0;
-  bool has_any = false;
+  if (static_cast<double>(plan.tokens) * token_bytes < kBytesThatStayCached) return;
   for (Tensor& tensor : tensors_of(plan)) {
     const auto& [first_chunk, chunks] = tensor.cache;
     tensor.evict_first.target = tensor.target.data != tensor.source.data &&
@@ -34,9 +32,7 @@ std::int64_t choose_non_temporal_stores(Plan& plan) {
     tensor.evict_first.cache =
         !plan.gathers && chunks.byte_stride % cpu::kCacheLine == 0 &&
         is_whole_lines(first_chunk, chunks.x.value(), stored_size(plan, tensor));
-    has_any = has_any || tensor.evict_first.target || tensor.evict_first.cache;
   }
-  return has_any ? static_cast<std::int64_t>(std::ceil(kBytesBetweenFences / token_bytes)) : 0;
 }
 
 }  // namespace ropewalk::detail

@@ -13,10 +13,10 @@ namespace ropewalk::detail::cpu {
 
 inline constexpr std::int64_t kCacheLine = 64;
 
-enum class InstructionSet { portable, avx2, avx512 };
+enum class InstructionSet { portable, neon, avx2, avx512 };
 
 inline InstructionSet best_instruction_set() {
-#ifdef __x86_64__
+#if defined(__x86_64__)
   // Every CPU with AVX2 also has F16C, which older compilers cannot ask for.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     const bool has_avx512 = __builtin_cpu_supports("avx512bw") &&
@@ -24,6 +24,8 @@ inline InstructionSet best_instruction_set() {
                             __builtin_cpu_supports("avx512dq");
     return has_avx512 ? InstructionSet::avx512 : InstructionSet::avx2;
   }
+#elif defined(__aarch64__)
+  return InstructionSet::neon;
 #endif
   return InstructionSet::portable;
 }

@@ -117,9 +117,11 @@ ROPEWALK_FUNCTION Bits<T, 2> narrow_two(float low, float high) {
     return bit_cast<Bits<T, 2>>(__floats2half2_rn(low, high));
   } else if constexpr (std::is_same_v<T, bfloat16>) {
     return bit_cast<Bits<T, 2>>(__floats2bfloat162_rn(low, high));
-  } else {
+  } else if constexpr (std::is_same_v<T, float8_e4m3> || std::is_same_v<T, float8_e5m2>) {
     constexpr auto format = std::is_same_v<T, float8_e4m3> ? __NV_E4M3 : __NV_E5M2;
     return {{__nv_cvt_float2_to_fp8x2({low, high}, __NV_SATFINITE, format)}};
+  } else {
+    return portable::narrow_two<T>(low, high);
   }
 }
 

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <Kokkos_Core.hpp>
-#include <atomic>
 #include <cstdint>
-#include <mutex>
-#include <shared_mutex>
 #include <string>
 
+#include "ropewalk/detail/arch/first_launch.hpp"
 #include "ropewalk/detail/arch/portable_launch.hpp"
 
 // portable_launch.hpp on CUDA. All that ropewalk assumes of Kokkos's internals is here.
@@ -14,7 +12,7 @@
 // In these versions a RangePolicy of less than 2^31 items gives each a thread of its own, and
 // neighbouring items are the lanes of a warp. That is up to 0.3 us faster than a TeamPolicy, which
 // likewise gives each team a block of its own. The
-// test CudaLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if it stops being true.
+// test GpuLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if it stops being true.
 #if KOKKOS_VERSION >= 40700 && KOKKOS_VERSION < 50300 && \
     !defined(KOKKOS_IMPL_DEBUG_CUDA_SERIAL_EXECUTION) && !defined(ROPEWALK_PORTABLE_LAUNCH)
 #define ROPEWALK_RANGE_IS_WARPS
@@ -39,25 +37,6 @@ inline bool is_on_another_device(const Device& exec, const void* pointer) {
          attributes.type == cudaMemoryTypeDevice && attributes.device != exec.cuda_device();
 }
 
-/// Kokkos adds to a table, without a lock, when it first launches a kernel on a GPU. So that launch
-/// runs alone. Later ones wait for nothing, except for a first launch on another GPU.
-template <class Launch>
-void guard_first_launch(const Device& exec, const Launch& launch) {
-  static std::atomic<std::uint64_t> launched_on = 0;
-  static std::shared_mutex table;
-  const std::uint64_t gpu = exec.cuda_device() < 64 ? std::uint64_t{1} << exec.cuda_device() : 0;
-  if ((launched_on.load(std::memory_order_acquire) & gpu) == 0) {
-    const std::unique_lock writing(table);
-    launch();
-    launched_on |= gpu;
-  } else if (has_several_gpus()) {
-    const std::shared_lock reading(table);
-    launch();
-  } else {
-    launch();
-  }
-}
-
 /// Kokkos loops over a thread's items, and the compiler would keep registers for a next turn.
 template <class Functor>
 struct Once {
@@ -76,7 +55,7 @@ struct Once {
 template <std::uint32_t Threads, class Scratch, class Functor>
 void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
                    const Functor& functor) {
-  guard_first_launch(exec, [&] {
+  guard_first_launch(exec.cuda_device(), has_several_gpus(), [&] {
     portable::for_each_team<Threads, Scratch>(exec, label, teams, Once<Functor>{functor});
   });
 }
@@ -112,7 +91,7 @@ struct AsWarps {
 template <LaunchBounds Bounds, class Functor>
 void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
                      const Functor& functor) {
-  guard_first_launch(exec, [&] {
+  guard_first_launch(exec.cuda_device(), has_several_gpus(), [&] {
 #ifdef ROPEWALK_RANGE_IS_WARPS
     using Policy =
         Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,

@@ -2,15 +2,19 @@
 
 #include "ropewalk/detail/arch/portable_launch.hpp"
 
-#ifdef KOKKOS_ENABLE_CUDA
+#if defined(KOKKOS_ENABLE_CUDA)
 #include "ropewalk/detail/arch/cuda_launch.hpp"
 #include "ropewalk/detail/arch/cuda_overlap.hpp"
+#elif defined(KOKKOS_ENABLE_HIP)
+#include "ropewalk/detail/arch/hip_launch.hpp"
 #endif
 
 // `gpu_backend` launches kernels on the default execution space.
 namespace ropewalk::detail {
-#ifdef KOKKOS_ENABLE_CUDA
+#if defined(KOKKOS_ENABLE_CUDA)
 namespace gpu_backend = cuda;
+#elif defined(KOKKOS_ENABLE_HIP)
+namespace gpu_backend = hip;
 #else
 namespace gpu_backend = portable;
 #endif

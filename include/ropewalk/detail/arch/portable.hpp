@@ -25,11 +25,15 @@ ROPEWALK_FUNCTION Byte* advance(Byte* start, std::uint32_t index, std::uint32_t 
 }
 
 /// On a GPU, an address must be aligned to the size of what is moved, up to 16 bytes.
+template <class Value>
+inline constexpr int kAlignment = ROPEWALK_ON_GPU ? (sizeof(Value) < 16 ? sizeof(Value) : 16) : 1;
+
 /// `evict_first` is a hint that the bytes will not be used again soon.
 template <class Value>
 ROPEWALK_FUNCTION Value load(const void* address, bool /*evict_first*/) {
   Value value;
-  memcpy(static_cast<void*>(&value), address, sizeof(Value));
+  memcpy(static_cast<void*>(&value), __builtin_assume_aligned(address, kAlignment<Value>),
+         sizeof(Value));
   return value;
 }
 
@@ -41,8 +45,8 @@ ROPEWALK_FUNCTION Value load_read_only(const void* address) {
 
 template <class Value>
 ROPEWALK_FUNCTION void store(void* address, const Value& value, bool evict_first) {
-  if (evict_first) return store_non_temporal(address, value);
-  memcpy(address, &value, sizeof(Value));
+  if (!ROPEWALK_ON_GPU && evict_first) return store_non_temporal(address, value);
+  memcpy(__builtin_assume_aligned(address, kAlignment<Value>), &value, sizeof(Value));
 }
 
 /// A value that the compiler is to keep in a register, and not work out again in a loop.

@@ -35,6 +35,14 @@ ROPEWALK_FUNCTION auto visit_stored([[maybe_unused]] Type format, const Visit& v
   return visit(Fp8{});
 }
 
+/// visit(a value of the fp8 type that `format` names).
+template <class Visit>
+ROPEWALK_FUNCTION auto visit_fp8(Type format, const Visit& visit) {
+  if (format == Type::float8_e4m3) return visit(float8_e4m3{});
+  if (format == Type::float8_e5m2) return visit(float8_e5m2{});
+  return format == Type::float8_e4m3fnuz ? visit(float8_e4m3fnuz{}) : visit(float8_e5m2fnuz{});
+}
+
 template <class T, int N>
 ROPEWALK_FUNCTION Two<Bits<Fp8, N>> encode(Fp8 /*stored*/, const Two<Bits<T, N>>& x, Type format,
                                            float scale) {
@@ -44,14 +52,13 @@ ROPEWALK_FUNCTION Two<Bits<Fp8, N>> encode(Fp8 /*stored*/, const Two<Bits<T, N>>
     return generate<float, N>([&](int i) { return divide(values.at[i]); });
   };
   const Two<Pack<float, N>> both{scaled(x.first), scaled(x.second)};
-  return format == Type::float8_e4m3 ? narrow<float8_e4m3>(both) : narrow<float8_e5m2>(both);
+  return visit_fp8(format, [&]<class E>(E /*fp8*/) { return narrow<E>(both); });
 }
 
 template <class T, int N>
 ROPEWALK_FUNCTION Two<Bits<T, N>> decode(Fp8 /*stored*/, const Two<Bits<Fp8, N>>& bytes,
                                          Type format, float scale) {
-  const auto x =
-      format == Type::float8_e4m3 ? widen<float8_e4m3>(bytes) : widen<float8_e5m2>(bytes);
+  const auto x = visit_fp8(format, [&]<class E>(E /*fp8*/) { return widen<E>(bytes); });
   const auto factor = broadcast<N>(static_cast<Real<T>>(scale));
   return narrow<T>(
       Two<Reals<T, N>>{convert<Real<T>>(x.first) * factor, convert<Real<T>>(x.second) * factor});
@@ -61,11 +68,8 @@ template <class T, int N>
 ROPEWALK_FUNCTION Two<Bits<Half, N>> encode(Half /*stored*/, const Two<Bits<T, N>>& x, Type format,
                                             float /*scale*/) {
   // A CPU's rounding to bfloat16 expects NaNs to be quiet, as arithmetic leaves them.
-  const auto quiet = [](const Bits<T, N>& bits) {
-    const auto values = widen<T>(bits);
-    return generate<float, N>([&](int i) { return std::isnan(values.at[i]) ? NAN : values.at[i]; });
-  };
-  const Two<Pack<float, N>> both{quiet(x.first), quiet(x.second)};
+  const Two<Pack<float, N>> both{with_plain_nans(widen<T>(x.first)),
+                                 with_plain_nans(widen<T>(x.second))};
   return format == Type::float16 ? narrow<float16>(both) : narrow<bfloat16>(both);
 }
 

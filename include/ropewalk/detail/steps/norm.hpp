@@ -100,6 +100,9 @@ ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t first, std::uint32_t end, c
 /// channels from c on. N divides the width, and is 1 on a GPU.
 template <class E, int N, class Load>
 ROPEWALK_FUNCTION E sum_of_squares(std::uint32_t width, const Load& load) {
+  if constexpr (!ROPEWALK_ON_GPU && N > 1) {
+    if (width <= kNormBlock) return columnwise_squares<E, N>(0, width, load);
+  }
   double sum = 0;
   for (std::uint32_t first = 0; first < width; first += kNormBlock) {
     const std::uint32_t end = width - first < kNormBlock ? width : first + kNormBlock;

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+#include <string>
+
+#include "ropewalk/detail/arch/first_launch.hpp"
+#include "ropewalk/detail/arch/portable_launch.hpp"
+
+// portable_launch.hpp on HIP, where a warp is a wavefront. A RangePolicy's blocks are whole
+// wavefronts, whose lanes take neighbouring items. The test
+// GpuLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if that stops being true.
+namespace ropewalk::detail::hip {
+
+using portable::can_overlap;
+using portable::Device;
+using portable::launch_overlapped;
+
+inline constexpr std::uint32_t kWarpSize = Kokkos::Impl::HIPTraits::WarpSize;
+
+// One wavefront for each SIMD of a compute unit.
+inline constexpr unsigned kBlockThreads = 4 * kWarpSize;
+
+inline bool has_several_gpus() {
+  static const bool has_several = [] {
+    int count = 0;
+    return hipGetDeviceCount(&count) == hipSuccess && count > 1;
+  }();
+  return has_several;
+}
+
+inline bool is_on_another_device(const Device& exec, const void* pointer) {
+  hipPointerAttribute_t attributes{};
+  return has_several_gpus() && hipPointerGetAttributes(&attributes, pointer) == hipSuccess &&
+         attributes.type == hipMemoryTypeDevice && attributes.device != exec.hip_device();
+}
+
+template <std::uint32_t Threads, class Scratch, class Functor>
+void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
+                   const Functor& functor) {
+  guard_first_launch(exec.hip_device(), has_several_gpus(), [&] {
+    portable::for_each_team<Threads, Scratch>(exec, label, teams, functor);
+  });
+}
+
+struct Warp {
+  std::uint32_t thread;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return thread % kWarpSize; }
+
+  template <class E>
+  KOKKOS_FUNCTION E shuffle(E value, [[maybe_unused]] std::uint32_t from) const {
+    KOKKOS_IF_ON_DEVICE((value = __shfl(value, static_cast<int>(from % kWarpSize));))
+    return value;
+  }
+
+  [[nodiscard]] KOKKOS_FUNCTION bool agreed(bool condition) const {
+    KOKKOS_IF_ON_DEVICE((condition = __any(condition) != 0;))
+    return condition;
+  }
+};
+
+template <class Functor>
+struct AsWarps {
+  Functor functor;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::uint32_t thread) const {
+    functor(thread, Warp{thread});
+  }
+};
+
+/// The bounds suit NVIDIA's register file, so they are not used.
+template <LaunchBounds Bounds, class Functor>
+void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
+                     const Functor& functor) {
+  using Policy = Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
+                                     Kokkos::LaunchBounds<kBlockThreads, 1>, portable::LightWeight>;
+  guard_first_launch(exec.hip_device(), has_several_gpus(), [&] {
+    Kokkos::parallel_for(label, Policy(exec, 0, threads), AsWarps<Functor>{functor});
+  });
+}
+
+}  // namespace ropewalk::detail::hip
