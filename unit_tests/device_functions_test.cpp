@@ -238,5 +238,17 @@ TEST(DeviceFunctionsDeathTest, ABadIndexOrExtentIsNeverFollowed) {
   EXPECT_DEATH(device::read_row(keys, device::slot_at(keys, 7), 1, row), "no such head");
 }
 
+void look_up_past_the_table_in_a_kernel() {
+  const Kokkos::DefaultExecutionSpace exec;
+  const auto table = make_table(exec, make_frequencies(8, 100), 4);
+  Kokkos::parallel_for(
+      1, KOKKOS_LAMBDA(int i) { (void)device::angles_at(table, 4 + i); });
+  Kokkos::fence();
+}
+
+TEST(DeviceFunctionsDeathTest, ABadIndexEndsAProgramFromInsideAKernel) {
+  EXPECT_DEATH(look_up_past_the_table_in_a_kernel(), "outside the table");
+}
+
 }  // namespace
 }  // namespace ropewalk::test

@@ -7,6 +7,10 @@
 
 #include "support/views.hpp"
 
+#ifdef KOKKOS_ENABLE_HIP
+#include <hip/hip_bfloat16.h>
+#endif
+
 namespace ropewalk::test {
 namespace {
 

@@ -22,8 +22,8 @@ class Ranking {
     for (const Result& row : rows) {
       if (const double value = value_of(row); value > 0) entries.push_back({value, &row});
     }
-    std::stable_sort(entries.begin(), entries.end(),
-                     [](const Entry& a, const Entry& b) { return a.value < b.value; });
+    std::sort(entries.begin(), entries.end(),
+              [](const Entry& a, const Entry& b) { return a.value < b.value; });
   }
 
   [[nodiscard]] bool empty() const { return entries.empty(); }

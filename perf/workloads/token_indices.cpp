@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <random>
+#include <utility>
 
 namespace ropewalk::perf {
 namespace {
@@ -54,8 +55,9 @@ struct Drawing {
     ids.adapters = draw_below(random, c.adapters, tokens);
     ids.sorted_tokens.resize(tokens);
     std::iota(ids.sorted_tokens.begin(), ids.sorted_tokens.end(), 0);
-    std::stable_sort(ids.sorted_tokens.begin(), ids.sorted_tokens.end(),
-                     [&](auto a, auto b) { return ids.adapters[a] < ids.adapters[b]; });
+    std::sort(ids.sorted_tokens.begin(), ids.sorted_tokens.end(), [&](auto a, auto b) {
+      return std::pair(ids.adapters[a], a) < std::pair(ids.adapters[b], b);
+    });
     ids.starts = {0};
     for (std::int64_t j = 0; j < c.adapters; ++j)
       ids.starts.push_back(ids.starts[j] + std::count(ids.adapters.begin(), ids.adapters.end(), j));

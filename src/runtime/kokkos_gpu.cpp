@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/gpu/dispatch.hpp"
+#include "ropewalk/detail/arch/abort.hpp"
 #include "ropewalk/detail/arch/launch.hpp"
 #include "runtime/report.hpp"
 
@@ -14,7 +15,7 @@ namespace {
 __attribute__((noinline)) KOKKOS_FUNCTION void report_or_abort(BadIndices* status,
                                                                std::int64_t token, Fault fault) {
   if (status == nullptr) {
-    Kokkos::abort("ropewalk: an index is out of range; pass a Status to learn which");
+    abort_with("ropewalk: an index is out of range; pass a Status to learn which");
   }
   record(*status, token, fault);
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -73,13 +72,17 @@ ROPEWALK_FUNCTION auto narrow(const P& reals) {
 }
 
 /// Each NaN becomes the quiet one without a payload, which rounding cannot carry away.
-template <class E, int N>
-ROPEWALK_FUNCTION Pack<E, N> with_plain_nans(const Pack<E, N>& x) {
+/// NAN and isnan would draw warnings in a program that is compiled with fast math.
+template <int N>
+ROPEWALK_FUNCTION Pack<float, N> with_plain_nans(const Pack<float, N>& x) {
+  const auto nan = bit_cast<float>(0x7fc00000U);
+  // NOLINTBEGIN(misc-redundant-expression)
   if constexpr (kIsVector<N>) {
-    return {x.at == x.at ? x.at : broadcast<N>(E{NAN}).at};  // NOLINT(misc-redundant-expression)
+    return {x.at == x.at ? x.at : broadcast<N>(nan).at};
   } else {
-    return generate<E, N>([&](int i) { return std::isnan(x.at[i]) ? E{NAN} : x.at[i]; });
+    return generate<float, N>([&](int i) { return x.at[i] == x.at[i] ? x.at[i] : nan; });
   }
+  // NOLINTEND(misc-redundant-expression)
 }
 
 /// widen(narrow(x)). For bfloat16, a NaN must be plain or have come from a bfloat16.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "ropewalk/detail/arch/abort.hpp"
 #include "ropewalk/detail/convert.hpp"
 #include "ropewalk/detail/view_adapter.hpp"
 
@@ -79,7 +80,7 @@ KOKKOS_FORCEINLINE_FUNCTION bool is_less(Index index, std::int64_t limit) {
 }
 
 KOKKOS_FORCEINLINE_FUNCTION void require(bool condition, const char* message) {
-  if (ROPEWALK_RARELY(!condition)) Kokkos::abort(message);
+  if (ROPEWALK_RARELY(!condition)) abort_with(message);
 }
 
 /// Stands for the team of a thread that works alone.

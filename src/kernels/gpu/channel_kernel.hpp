@@ -65,12 +65,14 @@ class ChannelKernel {
     Batch batch;
     batch.token = work.token;
     batch.live = 0;
-    repeat<Heads>([&](int i) {
+    // No lambda: Clang 21 for AMD GPUs miscompiles one that captures the returned object.
+    ROPEWALK_UNROLL
+    for (int i = 0; i < Heads; ++i) {
       const std::uint32_t head = work.group + i * share.groups;
       const bool exists = !(kHasIdleThreads && work.is_idle) && (i == 0 || head < share.heads);
       batch.head[i] = exists ? head : (i == 0 ? 0 : batch.head[0]);
       batch.live += exists ? 1 : 0;
-    });
+    }
     return batch;
   }
 

@@ -30,8 +30,7 @@ struct Global {
 
 template <class Value>
 ROPEWALK_FUNCTION Value load(const void* address, bool /*evict_first*/) {
-  const typename Global<Value>::Words words = *(typename Global<Value>::Pointer)address;
-  return bit_cast<Value>(words);
+  return __builtin_bit_cast(Value, *(typename Global<Value>::Pointer)address);
 }
 
 template <class Value>

@@ -28,11 +28,12 @@ struct WithScratch {
 };
 
 /// Calls functor(member, scratch) on `teams` teams of `Threads`.
-template <std::uint32_t Threads, class Scratch, class Functor>
+template <std::uint32_t Threads, class Scratch, unsigned ResidentTeams = (Threads > 32 ? 3 : 0),
+          class Functor>
 void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
                    const Functor& functor) {
-  Kokkos::TeamPolicy<Device, Kokkos::LaunchBounds<Threads, (Threads > 32 ? 3 : 0)>, LightWeight>
-      policy(exec, static_cast<int>(teams), Threads);
+  Kokkos::TeamPolicy<Device, Kokkos::LaunchBounds<Threads, ResidentTeams>, LightWeight> policy(
+      exec, static_cast<int>(teams), Threads);
   policy.set_scratch_size(0, Kokkos::PerTeam(sizeof(Scratch) + alignof(Scratch)));
   Kokkos::parallel_for(label, policy, WithScratch<Scratch, Functor>{functor});
 }
