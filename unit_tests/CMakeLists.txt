@@ -30,9 +30,13 @@ add_executable(ropewalk_tests)
 target_link_libraries(ropewalk_tests PRIVATE ropewalk_scenario_tests ropewalk_test_backends
                                              ropewalk_view_tests)
 
-add_test(NAME unit COMMAND ropewalk_tests --gtest_filter=-Property*)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  message(STATUS "ropewalk skips the death tests, which would restart outside the emulator")
+  set(cannot_run :*DeathTest*)
+endif()
+add_test(NAME unit COMMAND ropewalk_tests --gtest_filter=-Property*${cannot_run})
 add_test(NAME unit_properties COMMAND ropewalk_tests --gtest_filter=Property*)
-set(on_host -*Cuda*:*HIP*:*SYCL*)
+set(on_host -*Cuda*:*HIP*:*SYCL*${cannot_run})
 if(ROPEWALK_KOKKOS MATCHES "OPENMP|THREADS")
   add_test(NAME unit_on_five_threads COMMAND ropewalk_tests --gtest_filter=*Cpu*:Indices*:${on_host})
   set_tests_properties(unit_on_five_threads PROPERTIES ENVIRONMENT KOKKOS_NUM_THREADS=5)
@@ -60,7 +64,8 @@ target_link_libraries(ropewalk_fast_math_tests PRIVATE ropewalk::ropewalk GTest:
 add_test(NAME fast_math_application COMMAND ropewalk_fast_math_tests)
 
 # With a GPU, the tests above run its kernels for real.
-if(NOT ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL" AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+if(NOT ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL" AND CMAKE_SYSTEM_NAME STREQUAL Linux
+   AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(emulated_gpu)
 endif()
 
@@ -79,7 +84,7 @@ foreach(header IN LISTS headers)
   target_sources(ropewalk_header_check PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${header}.cpp)
 endforeach()
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
   add_test(NAME installed_package
            COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${PROJECT_BINARY_DIR} -DCXX=${CMAKE_CXX_COMPILER}
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/consumers/FromArchive.cmake)

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <cstdlib>
 #include <numbers>
 
 #include "support/random.hpp"
@@ -81,8 +80,7 @@ TYPED_TEST(Accuracy, ComputedAnglesAtAnyPosition) {
 }
 
 TYPED_TEST(Accuracy, ComputedAnglesAtEveryPhase) {
-  const bool is_exhaustive = !kIsHost<TypeParam> || std::getenv("ROPEWALK_EXHAUSTIVE") != nullptr;
-  const double worst = worst_error_over_phases<TypeParam>(is_exhaustive ? 1 : 4099);
+  const double worst = worst_error_over_phases<TypeParam>(is_exhaustive<TypeParam>() ? 1 : 4099);
   testing::Test::RecordProperty("worst_error", testing::PrintToString(worst));
   EXPECT_LT(worst, 0.99e-6);  // The phase itself is off by less than 1e-8.
 }

@@ -1,7 +1,6 @@
 // Offsets and counts past 2^31 and 2^32.
 #include <sys/mman.h>
 
-#include <cstdlib>
 #include <memory>
 
 #include "support/views.hpp"
@@ -106,7 +105,7 @@ TYPED_TEST(Large, VeryManyHeadsOrChannels) {
 }
 
 TYPED_TEST(Large, MoreThan2To32WorkItems) {
-  if (kIsHost<TypeParam> && std::getenv("ROPEWALK_EXHAUSTIVE") == nullptr) {
+  if (!is_exhaustive<TypeParam>()) {
     GTEST_SKIP() << "this takes minutes on a CPU; set ROPEWALK_EXHAUSTIVE=1";
   }
   constexpr std::size_t tokens =

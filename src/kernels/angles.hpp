@@ -136,9 +136,11 @@ struct AnyAngles {
       return angles;
     }
     look_up(angles, [&]<class Table>(const Table& table) {
-      Elements<BitsOf<1, Table>, N> values;
+      // Not an array of packs, on which GCC 12 for Arm crashes.
+      using E = std::remove_cvref_t<decltype(*table.data)>;
+      Elements<E, N> values;
       repeat<N>([&](int i) {
-        values.at[i] = load_read_only<1>(table[rows.at[i]].from(pair_of(unit, i)));
+        values.at[i] = bit_cast<E>(load_read_only<1>(table[rows.at[i]].from(pair_of(unit, i))));
       });
       return bit_cast<BitsOf<N, Table>>(values);
     });

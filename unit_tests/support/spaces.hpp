@@ -1,6 +1,7 @@
 #pragma once
 
 #include <Kokkos_Core.hpp>
+#include <cstdlib>
 #include <type_traits>
 
 namespace ropewalk::test {
@@ -26,5 +27,15 @@ using Spaces =
 
 template <class Exec>
 inline constexpr bool kIsHost = Kokkos::SpaceAccessibility<Exec, Kokkos::HostSpace>::accessible;
+
+/// Whether to test billions of values, which takes minutes on a CPU, a SYCL one included.
+template <class Exec>
+bool is_exhaustive() {
+  if (std::getenv("ROPEWALK_EXHAUSTIVE") != nullptr) return true;
+#ifdef KOKKOS_ENABLE_SYCL
+  if (Kokkos::DefaultExecutionSpace().sycl_queue().get_device().is_cpu()) return false;
+#endif
+  return !kIsHost<Exec>;
+}
 
 }  // namespace ropewalk::test
