@@ -65,7 +65,7 @@ add_test(NAME fast_math_application COMMAND ropewalk_fast_math_tests)
 
 # With a GPU, the tests above run its kernels for real.
 if(NOT ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL" AND CMAKE_SYSTEM_NAME STREQUAL Linux
-   AND NOT CMAKE_CROSSCOMPILING)
+   AND NOT CMAKE_CROSSCOMPILING AND NOT ROPEWALK_SKIP_EMULATED_GPU)
   add_subdirectory(emulated_gpu)
 endif()
 
