@@ -101,7 +101,7 @@ template <class Exec, class T>
 void check_norm_and_rotation() {
   const auto positions = indices<Exec>({1, 21, 41});
   for (const auto& [width, rotary_dim, offset] :
-       {std::array{128, 128, 0}, {96, 32, 64}, {37, 10, 3}, {1200, 64, 0}, {16, 0, 0}}) {
+       {std::array<int, 3>{128, 128, 0}, {96, 32, 64}, {37, 10, 3}, {1200, 64, 0}, {16, 0, 0}}) {
     const Frequencies frequencies = rotary_dim == 0
                                         ? Frequencies{.radians = {}, .rotates = false}
                                         : make_frequencies(rotary_dim, 1e4, YarnScaling{4, 16});
