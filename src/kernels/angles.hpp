@@ -142,7 +142,7 @@ struct AnyAngles {
       repeat<N>([&](int i) {
         values.at[i] = bit_cast<E>(load_read_only<1>(table[rows.at[i]].from(pair_of(unit, i))));
       });
-      return bit_cast<BitsOf<N, Table>>(values);
+      return bit_cast<Bits<E, N>>(values);
     });
     return angles;
   }

@@ -99,7 +99,7 @@ ROPEWALK_FUNCTION Pack<E, N> operator-(const Pack<E, N>& a) {
   if constexpr (kIsVector<N>) {
     return {-a.at};
   } else {
-    return generate<E, N>([&](int i) { return -a.at[i]; });
+    return generate<E, N>([&](int i) { return negated(a.at[i]); });
   }
 }
 

@@ -45,4 +45,16 @@ ROPEWALK_FUNCTION To bit_cast(const From& from) {
 #endif
 }
 
+/// -x. Intel's SYCL driver for CPUs keeps one copy of a negation for a whole team if it crosses a
+/// barrier, so there it must not be moved out of a loop.
+template <class E>
+ROPEWALK_FUNCTION E negated(E x) {
+#ifdef __SYCL_DEVICE_ONLY__
+  const volatile E read_here = x;
+  return -read_here;
+#else
+  return -x;
+#endif
+}
+
 }  // namespace ropewalk::detail

@@ -30,6 +30,7 @@ struct Global {
 
 template <class Value>
 ROPEWALK_FUNCTION Value load(const void* address, bool /*evict_first*/) {
+  // bit_cast takes a reference, which would claim the vector's full alignment.
   return __builtin_bit_cast(Value, *(typename Global<Value>::Pointer)address);
 }
 
