@@ -42,11 +42,32 @@ TEST_P(CpuMapping, ThreadsShareTheHeadsOfFewTokens) {
   }
 }
 
+TEST_P(CpuMapping, MoreNormsThanARegisterHoldsInPacksOfEachWidth) {
+  for (const auto& [head_size, rotary_dim] : {std::pair(128, 64), {96, 96}, {80, 16}, {512, 128}}) {
+    for (const bool interleaved : {false, true}) {
+      expect_right({.tokens = 2,
+                    .q_heads = 19,
+                    .kv_heads = 1,
+                    .head_size = head_size,
+                    .rotary_dim = rotary_dim,
+                    .interleaved = interleaved,
+                    .q_norm = NormKind::float_weight});
+    }
+  }
+}
+
 TEST(CpuKernel, KeepsAnyNanOfAWeightThroughTheRotation) {
   const auto q = filled<bfloat16***, Host>({1}, 1, 1, 64);
   const auto weight = filled<float*, Host, float>({std::bit_cast<float>(0x7fffffff)}, 64);
   const auto angles = filled<float**, Host>({0.5}, 1, 32);
   apply_rope(Host(), q, token_angles(angles, angles), {.q_norm = RmsNorm{weight}});
+  EXPECT_THAT(values_of(q), testing::Each(testing::IsNan()));
+}
+
+TEST(CpuKernel, KeepsAnyNanOfAnAngle) {
+  const auto q = filled<bfloat16***, Host>({1}, 1, 1, 64);
+  const auto angles = filled<float**, Host, float>({std::bit_cast<float>(0x7fffffff)}, 1, 32);
+  apply_rope(Host(), q, token_angles(angles, angles));
   EXPECT_THAT(values_of(q), testing::Each(testing::IsNan()));
 }
 

@@ -57,18 +57,6 @@ class NormStep {
     return inverse_rms(sum_of_squares, inverse_width_, epsilon_);
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION static Packs apply(const Packs& packs, Real<T> factor,
-                                                     const Two<Reals<T, N>>& gains) {
-    return narrow<T>(unrounded(packs, factor, gains));
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION static Two<Reals<T, N>> unrounded(const Packs& packs,
-                                                                    Real<T> factor,
-                                                                    const Two<Reals<T, N>>& gains) {
-    const auto x = widen<T>(packs);
-    return {normalise(x.first, factor, gains.first), normalise(x.second, factor, gains.second)};
-  }
-
  private:
   [[nodiscard]] ROPEWALK_FUNCTION bool weight_is_float32() const {
     return std::is_same_v<T, float> || weight_is_float32_;

@@ -182,15 +182,14 @@ class TensorSteps {
   }
 
   /// All the steps, for a kernel that has already made its passes over the row.
-  template <class GetTurn, class GetGains>
+  template <class GetTurn>
   ROPEWALK_FUNCTION void run(const Row<Int>& row, const Unit& unit, const RowFactors<T>& factors,
                              [[maybe_unused]] bool interleaved,
-                             [[maybe_unused]] const GetTurn& get_turn,
-                             [[maybe_unused]] const GetGains& get_gains) const {
+                             [[maybe_unused]] const GetTurn& get_turn) const {
     Packs packs = load(row, unit);
     if constexpr (V::kGathers) packs = decode(packs, factors.scale);
     if constexpr (V::kNormalises) {
-      if (is_normalised()) packs = norm_.apply(packs, factors.norm, get_gains());
+      if (is_normalised()) packs = normalised<T, N>(packs, factors.norm, norm_.gains(unit));
     }
     if constexpr (V::kRotates) {
       if (unit.rotates) packs = rotate<T, N>(packs, get_turn(), interleaved);
@@ -199,15 +198,6 @@ class TensorSteps {
       if (chooses_scales() && unit.first == 0) store_scale(row, factors.scale);
     }
     store(row, destinations(row.slot, unit), unit, packs, factors.scale);
-  }
-
-  /// run() for a unit that takes both steps and is not encoded. Between them its values stay wide,
-  /// which saves a CPU a sixth of its time in bfloat16. The gains' NaNs must be plain.
-  ROPEWALK_FUNCTION void normalise_and_rotate(const Row<Int>& row, const Unit& unit, Real<T> factor,
-                                              const Two<Reals<T, N>>& gains, const Turn<T, N>& turn,
-                                              bool interleaved) const {
-    const auto normalised = rounded<T>(norm_.unrounded(load(row, unit), factor, gains));
-    store(row, destinations(row.slot, unit), unit, rotate<T, N>(normalised, turn, interleaved), 1);
   }
 
  private:

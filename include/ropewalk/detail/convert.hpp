@@ -50,14 +50,9 @@ ROPEWALK_FUNCTION Two<Bits<T, N>> narrow_to(T type, const Two<Pack<E, N>>& x) {
   return {narrow_to(type, x.first), narrow_to(type, x.second)};
 }
 
-/// A pack that is wide already stays as it is.
 template <class T, class Word, int Words>
 ROPEWALK_FUNCTION auto widen(const Pack<Word, Words>& bits) {
-  if constexpr (std::is_floating_point_v<Word>) {
-    return bits;
-  } else {
-    return widen_from(T{}, bits);
-  }
+  return widen_from(T{}, bits);
 }
 
 template <class T, class P>
@@ -85,18 +80,10 @@ ROPEWALK_FUNCTION Pack<float, N> with_plain_nans(const Pack<float, N>& x) {
   // NOLINTEND(misc-redundant-expression)
 }
 
-/// widen(narrow(x)). For bfloat16, a NaN must be plain or have come from a bfloat16.
-template <class T, class E, int N>
-ROPEWALK_FUNCTION Two<Pack<E, N>> rounded(const Two<Pack<E, N>>& x) {
-  if constexpr (std::is_same_v<T, bfloat16> && kIsVector<N>) {
-    const auto round = [](const Pack<E, N>& pack) {
-      const auto words = bit_cast<Pack<std::uint32_t, N>>(pack).at;
-      return bit_cast<Pack<E, N>>((words + 0x7fff + ((words >> 16) & 1)) & 0xffff0000U);
-    };
-    return {round(x.first), round(x.second)};
-  } else {
-    return widen<T>(narrow<T>(x));
-  }
+/// Rounds the bits of floats to bfloat16, in their upper halves. A NaN's lower half must be zero.
+template <int N>
+ROPEWALK_FUNCTION Pack<std::uint32_t, N> round_upper_halves(const Pack<std::uint32_t, N>& words) {
+  return {words.at + 0x7fff + ((words.at >> 16) & 1)};
 }
 
 /// Between float and double.

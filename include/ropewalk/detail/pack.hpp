@@ -134,9 +134,11 @@ struct Permute<E, N, std::integer_sequence<int, I...>> {
     return {pick<I...>(whole, whole), pick<(N + I)...>(whole, whole)};
   }
 
-  /// The even elements of both packs, and their odd elements.
+  /// The even runs of `Run` elements of both packs, and their odd runs.
+  template <int Run = 1>
   ROPEWALK_FUNCTION static Two<P> unzip(const Two<P>& p) {
-    return {pick<(2 * I)...>(p.first, p.second), pick<(2 * I + 1)...>(p.first, p.second)};
+    return {pick<(2 * I - I % Run)...>(p.first, p.second),
+            pick<(2 * I - I % Run + Run)...>(p.first, p.second)};
   }
 
   ROPEWALK_FUNCTION static Two<P> zip(const Two<P>& p) {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "kernels/cpu/large_stores.hpp"
+#include "kernels/unit.hpp"
 #include "plan/packs.hpp"
 #include "plan/refuse.hpp"
 
@@ -25,16 +26,17 @@ InstructionSet allowed_instruction_set() {
          "'; it must be portable, neon, avx2 or avx512");
 }
 
-TokenKernel best_kernel(Plan& plan) {
+TokenKernel best_kernel(Plan& plan, int widest) {
   [[maybe_unused]] static const InstructionSet set =
       std::min(cpu::best_instruction_set(), allowed_instruction_set());
 #if defined(ROPEWALK_X86_KERNELS)
-  if (set == InstructionSet::avx512) return choose_token_kernel<InstructionSet::avx512>(plan);
-  if (set == InstructionSet::avx2) return choose_token_kernel<InstructionSet::avx2>(plan);
+  if (set == InstructionSet::avx512)
+    return choose_token_kernel<InstructionSet::avx512>(plan, widest);
+  if (set == InstructionSet::avx2) return choose_token_kernel<InstructionSet::avx2>(plan, widest);
 #elif defined(ROPEWALK_ARM_KERNELS)
-  if (set == InstructionSet::neon) return choose_token_kernel<InstructionSet::neon>(plan);
+  if (set == InstructionSet::neon) return choose_token_kernel<InstructionSet::neon>(plan, widest);
 #endif
-  return choose_token_kernel<InstructionSet::portable>(plan);
+  return choose_token_kernel<InstructionSet::portable>(plan, widest);
 }
 
 }  // namespace
@@ -55,13 +57,22 @@ CpuTensor CpuTensor::heads(std::int64_t first, std::int64_t end) const {
 
 CpuJob prepare_cpu_job(Plan& plan) {
   choose_non_temporal_stores(plan);
-  CpuJob job{plan, Lookups<std::int64_t>(plan), best_kernel(plan)};
+  CpuTensors tensors;
+  const int widest = widest_pack(plan, Alignment::free);
+  int in_a_register = widest;
   for (const Tensor& tensor : tensors_of(plan)) {
     const CacheAxis cache = has_contiguous_cache(plan, tensor) ? CacheAxis::simple : CacheAxis::any;
-    job.tensors.at[job.tensors.count++] = {tensor, tensor.has_cache() ? cache : CacheAxis::none,
-                                           steps_needed(plan, tensor)};
+    const StepAxis steps = steps_needed(plan, tensor);
+    int plain_pack = widest;
+    while (plain_pack > 1 && !is_plain(tensor.head, plain_pack)) plain_pack /= 2;
+    // A plain head's variant is worth narrower registers. Its pack of bfloat16 widens into two.
+    if (plain_pack >= 8 && steps <= StepAxis::norm) {
+      in_a_register = std::min(in_a_register, plain_pack / (plan.type == Type::bfloat16 ? 2 : 1));
+    }
+    tensors.at[tensors.count++] = {tensor, tensor.has_cache() ? cache : CacheAxis::none, steps,
+                                   plain_pack};
   }
-  return job;
+  return {plan, Lookups<std::int64_t>(plan), best_kernel(plan, in_a_register), tensors};
 }
 
 void throw_at_bad_index(const std::string& label, const Plan& plan) {

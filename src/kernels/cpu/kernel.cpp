@@ -3,8 +3,10 @@
 #include "kernels/cpu/kernel.hpp"
 
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/angles.hpp"
+#include "kernels/cpu/plain_unit.hpp"
 #include "kernels/tensor_steps.hpp"
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
@@ -40,9 +42,13 @@ class Token {
     }
   }
 
-  template <bool IsKept>
+  /// For a head of at most kKeptChannels.
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(std::uint32_t index) const {
-    return !IsKept && ROPEWALK_RARELY(index >= kKept) ? read_again(index) : kept_[index];
+    return kept_[index];
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> any_turn(std::uint32_t index) const {
+    return ROPEWALK_RARELY(index >= kKept) ? read_again(index) : kept_[index];
   }
 
  private:
@@ -116,81 +122,106 @@ ROPEWALK_FUNCTION auto factors_of(const TensorSteps<V>& steps, const Row<std::in
   return factors;
 }
 
-/// A loop of its own for each kind of unit leaves no test of the kind inside.
-template <class V, class GetTurn, class GetGains>
-ROPEWALK_FUNCTION void run_row(const TensorSteps<V>& steps, const Row<std::int64_t>& row,
-                               const RowFactors<typename V::Element>& factors, bool interleaved,
-                               const GetTurn& get_turn, const GetGains& get_gains) {
-  const auto units = steps.units();
-  const auto run = [&](std::uint32_t first, std::uint32_t end, bool rotates, bool pairing) {
-    for (std::uint32_t index = first; index < end; ++index) {
-      const Unit unit = units.at(index, pairing, rotates);
-      if constexpr (V::kNormalises && V::kHasPlainHeads) {
-        if (rotates) {
-          steps.normalise_and_rotate(row, unit, factors.norm, get_gains(index, unit),
-                                     get_turn(index), pairing);
-          continue;
-        }
-      }
-      steps.run(
-          row, unit, factors, pairing, [&] { return get_turn(index); },
-          [&] { return get_gains(index, unit); });
-    }
-  };
-  if constexpr (!V::kHasPlainHeads) {
-    run(0, units.rotated(), true, interleaved);
-  } else if (interleaved) {
-    run(0, units.rotated(), true, true);
-  } else {
-    run(0, units.rotated(), true, false);
+/// The norm's factors for a pack of heads, of one block each. Head by head, a CPU would spend a
+/// quarter of its time waiting for the last additions and the square root.
+template <class V, class E = Real<typename V::Element>, int N = V::kPack>
+ROPEWALK_FUNCTION Elements<E, N> norms_from(const TensorSteps<V>& steps, Row<std::int64_t> row,
+                                            std::uint32_t heads) {
+  Elements<Pack<E, N>, N> columns;
+  for (int i = 0; i < N; ++i, ++row.head) {
+    const auto peek = [&](std::uint32_t channel) { return steps.peek(row, channel); };
+    columns.at[i] = columnwise_squares<E, N>(0, row.head < heads ? steps.units().width() : 0, peek);
   }
-  run(units.rotated(), units.count(), false, false);
+  auto norms = bit_cast<Elements<E, N>>(sums_by_halves<E, N>([&](int i) { return columns.at[i]; }));
+  for (E& norm : norms.at) norm = steps.norm().factor(norm);
+  return norms;
 }
 
-template <class T, int N, CacheAxis C, StepAxis S>
-__attribute__((noinline, flatten)) void run_tensor(const Plan& plan, const Tensor& planned,
-                                                   const Token<T, N>& token) {
-  constexpr bool rotates = sizeof(T) > 1 && S != StepAxis::gather;
-  // A token's angles are kept as a table of floats would give them, whatever their source.
-  constexpr AngleAxis angles = S == StepAxis::any ? AngleAxis::any : AngleAxis::float_table;
-  using V = Variant<T, N, rotates ? angles : AngleAxis::none, C, S, std::int64_t, true>;
+/// Calls run(row) for each head of a token.
+template <class V, class Token, class Run>
+ROPEWALK_FUNCTION void for_each_row(const Plan& plan, const Tensor& tensor, const Token& token,
+                                    const Run& run) {
+  const bool prefetches = V::kPack > 1 && !V::kGathers && token.number + 1 < plan.tokens;
+  for (std::uint32_t head = 0; head < tensor.heads; ++head) {
+    if (prefetches) prefetch_row<V>(tensor, {token.number + 1, head, token.next.slot});
+    run(Row<std::int64_t>{token.number, head, token.found.slot});
+  }
+}
+
+/// Any steps, on any head.
+template <class T, int N, StepAxis S>
+__attribute__((noinline, flatten)) void run_any_tensor(const Plan& plan, const Tensor& planned,
+                                                       const Token<T, N>& token) {
+  using V = Variant<T, N, S == StepAxis::any ? AngleAxis::any : AngleAxis::none, CacheAxis::any, S,
+                    std::int64_t, true>;
   // Locals cannot be changed by a store, so they stay in registers.
   const Tensor tensor = planned;
   const TensorSteps<V> steps(tensor);
   const bool interleaved = plan.rotation.interleaved;
-  const bool prefetches = N > 1 && !V::kGathers && token.number + 1 < plan.tokens;
-  Row<std::int64_t> row{token.number, 0, token.found.slot};
-
-  [[maybe_unused]] Two<Reals<T, N>> kept_gains[S == StepAxis::norm ? kKeptChannels / (2 * N) : 1];
-  if constexpr (S == StepAxis::norm) {
+  for_each_row<V>(plan, tensor, token, [&](const Row<std::int64_t>& row) {
+    const auto factors = factors_of(steps, row);
     for (std::uint32_t index = 0; index < steps.units().count(); ++index) {
-      const auto gains = steps.norm().gains(steps.units().at(index, interleaved));
-      kept_gains[index] = {with_plain_nans(gains.first), with_plain_nans(gains.second)};
+      const Unit unit = steps.units().at(index, interleaved);
+      steps.run(row, unit, factors, interleaved, [&] { return token.any_turn(index); });
+    }
+  });
+}
+
+/// A norm and a rotation, or just one of them, on plain heads.
+template <class T, int N, CacheAxis C, StepAxis S>
+__attribute__((noinline, flatten)) void run_plain_tensor(const Plan& plan, const Tensor& planned,
+                                                         const Token<T, N>& token) {
+  using Registers = PlainUnit<T, N>;
+  // A token's angles are kept as a table of floats would give them, whatever their source.
+  using Narrow = Variant<T, N, AngleAxis::float_table, CacheAxis::none, S, std::int64_t, true>;
+  using V =
+      Variant<T, Registers::kPack, AngleAxis::float_table, C, StepAxis::plain, std::int64_t, true>;
+  const Tensor tensor = planned;
+  const TensorSteps<Narrow> narrow(tensor);
+  const TensorSteps<V> steps(tensor);
+  const auto units = steps.units();
+  const bool interleaved = plan.rotation.interleaved;
+
+  typename Registers::Factors turns[kKeptChannels / (2 * V::kPack)];
+  for (std::uint32_t index = 0; index < units.rotated(); ++index) {
+    turns[index] = Registers::factors(index, interleaved, [&](auto i) { return token.turn(i); });
+  }
+  [[maybe_unused]] typename Registers::Factors gains[kNormBlock / (2 * V::kPack)];
+  [[maybe_unused]] Elements<Real<T>, N> norms;
+  if constexpr (S == StepAxis::norm) {
+    for (std::uint32_t index = 0; index < units.count(); ++index) {
+      gains[index] = Registers::factors(
+          index, false, [&](auto i) { return narrow.norm().gains(narrow.units().at(i, false)); });
     }
   }
-  const auto get_gains = [&](auto index, [[maybe_unused]] const auto& unit) -> decltype(auto) {
-    if constexpr (S == StepAxis::norm) return kept_gains[index];
-    if constexpr (S == StepAxis::any) return steps.norm().gains(unit);
-  };
-  const auto get_turn = [&](std::uint32_t index) {
-    return token.template turn<V::kHasPlainHeads>(index);
-  };
 
-  auto next_factors = factors_of(steps, row);
-  for (; row.head < tensor.heads; ++row.head) {
-    if (prefetches) prefetch_row<V>(tensor, {row.token + 1, row.head, token.next.slot});
-    // While the next head's sum waits for its square root, this one's steps can go on.
-    const auto factors = next_factors;
-    if (row.head + 1 < tensor.heads)
-      next_factors = factors_of(steps, {row.token, row.head + 1, row.slot});
-    run_row(steps, row, factors, interleaved, get_turn, get_gains);
-  }
+  for_each_row<V>(plan, tensor, token, [&](const Row<std::int64_t>& row) {
+    if constexpr (S == StepAxis::norm) {
+      if (row.head % N == 0) norms = norms_from(narrow, row, tensor.heads);
+    }
+    // A loop of its own for each kind of unit leaves no test of the kind inside.
+    const auto run = [&](std::uint32_t first, std::uint32_t end, bool rotates, bool pairing) {
+      for (std::uint32_t index = first; index < end; ++index) {
+        const Unit unit = units.at(index, pairing, rotates);
+        Registers x(steps.load(row, unit));
+        if constexpr (S == StepAxis::norm) x.normalise(norms.at[row.head % N], gains[index]);
+        steps.store(row, steps.destinations(row.slot, unit), unit,
+                    rotates ? x.rotated(turns[index], pairing) : x.unrotated(), 1);
+      }
+    };
+    if (interleaved) {
+      run(0, units.rotated(), true, true);
+    } else {
+      run(0, units.rotated(), true, false);
+    }
+    run(units.rotated(), units.count(), false, false);
+  });
 }
 
 template <class T, int N, StepAxis S>
-ROPEWALK_FUNCTION void run_tensor(const Plan& plan, const CpuTensor& work,
-                                  const Token<T, N>& token) {
-  const auto run = [&]<CacheAxis C>() { run_tensor<T, N, C, S>(plan, work.tensor, token); };
+ROPEWALK_FUNCTION void run_plain_tensor(const Plan& plan, const CpuTensor& work,
+                                        const Token<T, N>& token) {
+  const auto run = [&]<CacheAxis C>() { run_plain_tensor<T, N, C, S>(plan, work.tensor, token); };
   switch (work.cache) {
     case CacheAxis::none: return run.template operator()<CacheAxis::none>();
     case CacheAxis::simple: return run.template operator()<CacheAxis::simple>();
@@ -198,23 +229,22 @@ ROPEWALK_FUNCTION void run_tensor(const Plan& plan, const CpuTensor& work,
   }
 }
 
-/// Only plain heads in wide packs of the common types have variants that leave steps out.
 template <class T, int N>
 ROPEWALK_FUNCTION void run_tensor(const Plan& plan, const CpuTensor& work,
                                   const Token<T, N>& token) {
-  const Tensor& tensor = work.tensor;
-  const StepAxis steps = work.steps;
-  if (steps == StepAxis::gather) {
-    return run_tensor<T, N, CacheAxis::any, StepAxis::gather>(plan, tensor, token);
-  }
-  if constexpr (sizeof(T) > 1 && sizeof(T) < 8 && N >= (kVectorBytes > 16 ? 8 : 4)) {
-    if (is_plain(tensor.head, N) && tensor.head.width <= kKeptChannels) {
-      if (steps == StepAxis::plain) return run_tensor<T, N, StepAxis::plain>(plan, work, token);
-      if (steps == StepAxis::norm) return run_tensor<T, N, StepAxis::norm>(plan, work, token);
+  const auto& [tensor, cache, steps, plain_pack] = work;
+  if (steps == StepAxis::gather) return run_any_tensor<T, N, StepAxis::gather>(plan, tensor, token);
+  // Only wide packs of the common types have variants for plain heads.
+  constexpr int narrowest = kVectorBytes > 16 && !std::is_same_v<T, bfloat16> ? 8 : 4;
+  if constexpr (sizeof(T) > 1 && sizeof(T) < 8 && N >= narrowest) {
+    if (plain_pack >= PlainUnit<T, N>::kPack) {
+      if (steps == StepAxis::plain && tensor.head.width <= kKeptChannels)
+        return run_plain_tensor<T, N, StepAxis::plain>(plan, work, token);
+      if (steps == StepAxis::norm && tensor.head.width <= kNormBlock)
+        return run_plain_tensor<T, N, StepAxis::norm>(plan, work, token);
     }
   }
-  run_tensor<T, N, CacheAxis::any, sizeof(T) == 1 ? StepAxis::plain : StepAxis::any>(plan, tensor,
-                                                                                     token);
+  run_any_tensor<T, N, sizeof(T) == 1 ? StepAxis::plain : StepAxis::any>(plan, tensor, token);
 }
 
 template <class T, int N>
@@ -250,10 +280,9 @@ TokenKernel kernel_for(Plan& plan, int widest) {
 }  // namespace
 
 template <>
-TokenKernel choose_token_kernel<kSet>(Plan& plan) {
+TokenKernel choose_token_kernel<kSet>(Plan& plan, int widest) {
   return visit_element(plan.type, [&]<class T>(T /*element*/) {
-    constexpr int widest = kVectorBytes / (sizeof(T) == 1 ? 1 : sizeof(Real<T>));
-    return kernel_for<T, widest>(plan, widest_pack(plan, Alignment::free));
+    return kernel_for<T, kVectorBytes / (sizeof(T) == 1 ? 1 : sizeof(Real<T>))>(plan, widest);
   });
 }
 

@@ -13,6 +13,7 @@ struct CpuTensor {
   Tensor tensor;
   CacheAxis cache = CacheAxis::none;
   StepAxis steps = StepAxis::plain;
+  int plain_pack = 1;  ///< The widest pack in which its head is plain.
 
   /// Those of its heads that are from `first` up to `end`.
   [[nodiscard]] CpuTensor heads(std::int64_t first, std::int64_t end) const;
@@ -35,18 +36,19 @@ struct CpuJob {
   CpuTensors tensors = {};
 };
 
-/// Also completes the plan with what follows from the choice. It is defined once for each
-/// instruction set, by compiling one source file with different flags.
+/// A register may hold up to `widest` channels. Also completes the plan with what follows from the
+/// choice. It is defined once for each instruction set, by compiling one source file with different
+/// flags.
 template <cpu::InstructionSet Set>
-TokenKernel choose_token_kernel(Plan& plan);
+TokenKernel choose_token_kernel(Plan& plan, int widest);
 
 template <>
-TokenKernel choose_token_kernel<cpu::InstructionSet::portable>(Plan& plan);
+TokenKernel choose_token_kernel<cpu::InstructionSet::portable>(Plan& plan, int widest);
 template <>
-TokenKernel choose_token_kernel<cpu::InstructionSet::neon>(Plan& plan);
+TokenKernel choose_token_kernel<cpu::InstructionSet::neon>(Plan& plan, int widest);
 template <>
-TokenKernel choose_token_kernel<cpu::InstructionSet::avx2>(Plan& plan);
+TokenKernel choose_token_kernel<cpu::InstructionSet::avx2>(Plan& plan, int widest);
 template <>
-TokenKernel choose_token_kernel<cpu::InstructionSet::avx512>(Plan& plan);
+TokenKernel choose_token_kernel<cpu::InstructionSet::avx512>(Plan& plan, int widest);
 
 }  // namespace ropewalk::detail

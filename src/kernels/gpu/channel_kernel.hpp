@@ -173,7 +173,7 @@ class ChannelKernel {
     repeat<Heads>([&](int i) { factors.at[i] = steps.norm().factor(factors.at[i]); });
     const auto gains = steps.norm().gains(weights);
     repeat<Heads>([&](int i) {
-      batch.packs.at[i] = NormStep<V>::apply(batch.packs.at[i], factors.at[i], gains);
+      batch.packs.at[i] = normalised<T, N>(batch.packs.at[i], factors.at[i], gains);
     });
   }
 

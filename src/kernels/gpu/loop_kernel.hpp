@@ -41,14 +41,9 @@ class LoopKernel {
       for (auto index = work.lane; is_live && index < steps.units().count(); index += lanes) {
         const auto& angles = arguments_.angles;
         const Unit unit = steps.units().at(index, angles.interleaved);
-        steps.run(
-            row, unit, factors, angles.interleaved,
-            [&](auto... /*if needed*/) {
-              if constexpr (V::kRotates) return angles.turn(angles.fetch(found.position, unit));
-            },
-            [&](auto... /*if needed*/) {
-              if constexpr (V::kNormalises) return steps.norm().gains(unit);
-            });
+        steps.run(row, unit, factors, angles.interleaved, [&](auto... /*if needed*/) {
+          if constexpr (V::kRotates) return angles.turn(angles.fetch(found.position, unit));
+        });
       }
     }
   }

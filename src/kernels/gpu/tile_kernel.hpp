@@ -238,7 +238,7 @@ class TileKernel {
     member.team_barrier();
     const Real<T> sum = pairwise_sum<2 * kMostUnitsInATile>(
         0, steps.units().width() / N, [&](std::uint32_t pack) { return of_pack[pack]; });
-    return NormStep<V>::apply(packs, steps.norm().factor(sum), steps.norm().gains(weights));
+    return normalised<T, N>(packs, steps.norm().factor(sum), steps.norm().gains(weights));
   }
 
   Int first_token_;

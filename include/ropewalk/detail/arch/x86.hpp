@@ -1,7 +1,6 @@
 #pragma once
 
-#include "ropewalk/detail/pack.hpp"
-#include "ropewalk/scalars.hpp"
+#include "ropewalk/detail/convert.hpp"
 
 // What compilers do not find by themselves on x86, as overloads of the portable forms.
 // Only the CPU kernels include this.
@@ -38,13 +37,22 @@ ROPEWALK_FUNCTION Pack<float, 8> widen_from(bfloat16 /*type*/, const Bits<bfloat
       _mm256_broadcastsi128_si256(bit_cast<__m128i>(bits)), bit_cast<__m256i>(to_upper_halves)));
 }
 
+#ifdef __AVX512BW__
+ROPEWALK_FUNCTION Pack<std::uint32_t, 16> round_upper_halves(const Pack<std::uint32_t, 16>& bits) {
+  const auto words = bit_cast<__m512i>(bits);
+  return bit_cast<Pack<std::uint32_t, 16>>(_mm512_mask_add_epi32(
+      bit_cast<__m512i>(bits.at + 0x7fff),
+      _mm512_test_epi32_mask(words, _mm512_set1_epi32(0x10000)), words, _mm512_set1_epi32(0x8000)));
+}
+#endif
+
 /// Leaves each bfloat16 in the upper half of its word. A NaN from arithmetic is quiet, so its
 /// upper half is a NaN already, and it only needs keeping from the carry.
 template <int N>
 ROPEWALK_FUNCTION Pack<std::uint32_t, N> round_to_upper_halves(const Pack<float, N>& x) {
-  const auto words = bit_cast<Pack<std::uint32_t, N>>(x).at;
-  const auto rounded = words + (0x7fff + ((words >> 16) & 1));
-  return {x.at == x.at ? rounded : words};  // NOLINT(misc-redundant-expression)
+  const auto words = bit_cast<Pack<std::uint32_t, N>>(x);
+  // NOLINTNEXTLINE(misc-redundant-expression)
+  return {x.at == x.at ? round_upper_halves(words).at : words.at};
 }
 
 /// Parts both packs into their upper and lower halves, and so rounds all sixteen at once.

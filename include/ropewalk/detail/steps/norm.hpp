@@ -72,9 +72,25 @@ ROPEWALK_FUNCTION E sum_by_halves(const Pack<E, N>& x) {
   }
 }
 
-/// For the channels from `first` up to `end` of one block. load(c) gives the N channels from c on.
+/// Element i is sum_by_halves(pack_of(i)), for `Count` packs from `first` on. They share each
+/// addition, so with fewer than N packs, a sum is left in N / Count parts.
+template <class E, int N, int Count = N, class PackOf>
+ROPEWALK_FUNCTION Pack<E, N> sums_by_halves(const PackOf& pack_of, int first = 0) {
+  if constexpr (Count == 1) {
+    return pack_of(first);
+  } else {
+    const auto [low, high] = Permute<E, N>::template unzip<N / Count>(
+        {sums_by_halves<E, N, Count / 2>(pack_of, first),
+         sums_by_halves<E, N, Count / 2>(pack_of, first + Count / 2)});
+    return low + high;
+  }
+}
+
+/// For the channels from `first` up to `end` of one block, and still to be summed by halves.
+/// load(c) gives the N channels from c on.
 template <class E, int N, class Load>
-ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t first, std::uint32_t end, const Load& load) {
+ROPEWALK_FUNCTION Pack<E, N> columnwise_squares(std::uint32_t first, std::uint32_t end,
+                                                const Load& load) {
   constexpr int packs = kColumns<E> / N;
   Elements<Pack<E, N>, packs> sums{};
   const auto add_two_lines = [&](std::uint32_t line, const auto& load_or_zero) {
@@ -93,16 +109,13 @@ ROPEWALK_FUNCTION E columnwise_squares(std::uint32_t first, std::uint32_t end, c
   for (int half = packs / 2; half > 0; half /= 2) {
     for (int i = 0; i < half; ++i) sums.at[i] = sums.at[i] + sums.at[i + half];
   }
-  return sum_by_halves(sums.at[0]);
+  return sums.at[0];
 }
 
 /// A whole head by one thread, in the order of the processor that it runs on. load(c) gives the N
 /// channels from c on. N divides the width, and is 1 on a GPU.
 template <class E, int N, class Load>
 ROPEWALK_FUNCTION E sum_of_squares(std::uint32_t width, const Load& load) {
-  if constexpr (!ROPEWALK_ON_GPU && N > 1) {
-    if (width <= kNormBlock) return columnwise_squares<E, N>(0, width, load);
-  }
   double sum = 0;
   for (std::uint32_t first = 0; first < width; first += kNormBlock) {
     const std::uint32_t end = width - first < kNormBlock ? width : first + kNormBlock;
@@ -113,7 +126,7 @@ ROPEWALK_FUNCTION E sum_of_squares(std::uint32_t width, const Load& load) {
         return generate<E, pack>([&](int i) { return from + i < end ? load(from + i).at[0] : 0; });
       });
     } else {
-      sum += columnwise_squares<E, N>(first, end, load);
+      sum += sum_by_halves(columnwise_squares<E, N>(first, end, load));
     }
   }
   return static_cast<E>(sum);
@@ -134,6 +147,14 @@ template <class E, int N>
 ROPEWALK_FUNCTION Pack<E, N> normalise(const Pack<E, N>& x, E inverse_rms,
                                        const Pack<E, N>& gains) {
   return x * broadcast<N>(inverse_rms) * gains;
+}
+
+template <class T, int N>
+ROPEWALK_FUNCTION Two<Bits<T, N>> normalised(const Two<Bits<T, N>>& packs, Real<T> inverse_rms,
+                                             const Two<Reals<T, N>>& gains) {
+  const auto x = widen<T>(packs);
+  return narrow<T>(Two<Reals<T, N>>{normalise(x.first, inverse_rms, gains.first),
+                                    normalise(x.second, inverse_rms, gains.second)});
 }
 
 }  // namespace ropewalk::detail

@@ -16,9 +16,9 @@ ROPEWALK_FUNCTION Two<P> rotate_partners(const Two<P>& x, const Two<P>& turn) {
 }
 
 /// Turns N pairs. If they are half-split, the two packs are each other's partners. If they are
-/// interleaved, partners are neighbours. P is Bits or Reals.
-template <class T, int N, class P = Bits<T, N>>
-ROPEWALK_FUNCTION Two<Bits<T, N>> rotate(const Two<P>& x, const Turn<T, N>& turn,
+/// interleaved, partners are neighbours.
+template <class T, int N>
+ROPEWALK_FUNCTION Two<Bits<T, N>> rotate(const Two<Bits<T, N>>& x, const Turn<T, N>& turn,
                                          bool interleaved) {
   using Order = Permute<Real<T>, N>;
   if (interleaved) return narrow<T>(Order::zip(rotate_partners(Order::unzip(widen<T>(x)), turn)));
