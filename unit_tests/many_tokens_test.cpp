@@ -8,7 +8,7 @@ namespace ropewalk::test {
 namespace {
 
 constexpr std::int64_t kPeriod = 7;  // Of the inputs, in tokens.
-constexpr std::int64_t kHeads = 33;
+constexpr std::int64_t kOddHeads = 33;
 
 template <class Exec>
 auto repeating(std::int64_t tokens, std::int64_t heads, std::int64_t width) {
@@ -58,14 +58,14 @@ TYPED_TEST(ManyTokens, Rope) {
     const Frequencies frequencies = make_frequencies(rotary_dim, 1e4);
     const auto table = make_table(exec, frequencies, 8);
     const auto steps = make_phase_steps(exec, frequencies);
-    expect_the_bits_of_a_few<TypeParam>(kHeads * rotary_dim, [&](std::int64_t tokens) {
-      const auto q = repeating<TypeParam>(tokens, kHeads, 64);
+    expect_the_bits_of_a_few<TypeParam>(kOddHeads * rotary_dim, [&](std::int64_t tokens) {
+      const auto q = repeating<TypeParam>(tokens, kOddHeads, 64);
       const auto positions = positions_of<TypeParam>(tokens);
       for (const Pairing pairing : {Pairing::half_split, Pairing::interleaved}) {
         apply_rope(exec, q, table_angles(table, positions), {.pairing = pairing});
         apply_rope(exec, q, computed_angles(steps, positions), {.pairing = pairing});
       }
-      const Dense<bfloat16***, TypeParam> out("out", tokens, kHeads, 64);
+      const Dense<bfloat16***, TypeParam> out("out", tokens, kOddHeads, 64);
       apply_rope(exec, into(out, q), table_angles(table, positions));
       return std::tuple(elements_of(out));
     });
@@ -73,9 +73,9 @@ TYPED_TEST(ManyTokens, Rope) {
 }
 
 TYPED_TEST(ManyTokens, Concat) {
-  expect_the_bits_of_a_few<TypeParam>(kHeads * 96, [&](std::int64_t tokens) {
-    const Dense<bfloat16***, TypeParam> k("k", tokens, kHeads, 96);
-    concat_mla_k(TypeParam(), k, repeating<TypeParam>(tokens, kHeads, 64),
+  expect_the_bits_of_a_few<TypeParam>(kOddHeads * 96, [&](std::int64_t tokens) {
+    const Dense<bfloat16***, TypeParam> k("k", tokens, kOddHeads, 96);
+    concat_mla_k(TypeParam(), k, repeating<TypeParam>(tokens, kOddHeads, 64),
                  repeating<TypeParam>(tokens, 1, 32));
     return std::tuple(elements_of(k));
   });
@@ -83,16 +83,16 @@ TYPED_TEST(ManyTokens, Concat) {
 
 TYPED_TEST(ManyTokens, ToTheCacheAndBack) {
   const TypeParam exec;
-  expect_the_bits_of_a_few<TypeParam>(2 * kHeads * 64, [&](std::int64_t tokens) {
-    const Dense<bfloat16****, TypeParam> keys("keys", tokens, 1, kHeads, 64);
-    const Dense<bfloat16****, TypeParam> values("values", tokens, 1, kHeads, 64);
+  expect_the_bits_of_a_few<TypeParam>(2 * kOddHeads * 64, [&](std::int64_t tokens) {
+    const Dense<bfloat16****, TypeParam> keys("keys", tokens, 1, kOddHeads, 64);
+    const Dense<bfloat16****, TypeParam> values("values", tokens, 1, kOddHeads, 64);
     const auto cache = paged_cache(nhd_pages(keys), nhd_pages(values));
     const auto slots = slots_in_order<TypeParam>(tokens);
-    const auto input = repeating<TypeParam>(tokens, kHeads, 64);
+    const auto input = repeating<TypeParam>(tokens, kOddHeads, 64);
     write_kv_cache(exec, input, input, cache, slot_mapping(slots));
 
-    const Dense<bfloat16***, TypeParam> k("k", tokens, kHeads, 64);
-    const Dense<bfloat16***, TypeParam> wider("wider", tokens, kHeads, 72);
+    const Dense<bfloat16***, TypeParam> k("k", tokens, kOddHeads, 64);
+    const Dense<bfloat16***, TypeParam> wider("wider", tokens, kOddHeads, 72);
     const auto misaligned = Kokkos::subview(wider, Kokkos::ALL, Kokkos::ALL, std::pair(8, 72));
     gather_kv_cache(exec, k, misaligned, cache, slot_mapping(slots));
     return std::tuple(elements_of(keys), elements_of(k), elements_of(wider));
@@ -101,8 +101,8 @@ TYPED_TEST(ManyTokens, ToTheCacheAndBack) {
 
 TYPED_TEST(ManyTokens, Decode) {
   const TypeParam exec;
-  expect_the_bits_of_a_few<TypeParam>((kHeads + 10) * 64, [&](std::int64_t tokens) {
-    const auto q = repeating<TypeParam>(tokens, kHeads, 64);
+  expect_the_bits_of_a_few<TypeParam>((kOddHeads + 10) * 64, [&](std::int64_t tokens) {
+    const auto q = repeating<TypeParam>(tokens, kOddHeads, 64);
     const auto kv = repeating<TypeParam>(tokens, 5, 64);
     const auto angles =
         filled<bfloat16**, TypeParam>({1, 0.5, -0.25, 0, 0.75, -1, 0.3}, tokens, 32);
@@ -125,14 +125,15 @@ TYPED_TEST(ManyTokens, Decode) {
 TYPED_TEST(ManyTokens, MlaPrologue) {
   const TypeParam exec;
   const auto table = make_table(exec, make_frequencies(32, 1e4), 8);
-  expect_the_bits_of_a_few<TypeParam>((kHeads + 1) * 96, [&](std::int64_t tokens) {
-    const Dense<bfloat16***, TypeParam> q("q", tokens, kHeads, 96);
+  expect_the_bits_of_a_few<TypeParam>((kOddHeads + 1) * 96, [&](std::int64_t tokens) {
+    const Dense<bfloat16***, TypeParam> q("q", tokens, kOddHeads, 96);
     const Dense<bfloat16***, TypeParam> entries("entries", tokens, 1, 96);
-    rope_and_cache_mla(
-        exec, q, repeating<TypeParam>(tokens, kHeads, 64), repeating<TypeParam>(tokens, kHeads, 32),
-        repeating<TypeParam>(tokens, 1, 32), repeating<TypeParam>(tokens, 1, 64),
-        table_angles(table, positions_of<TypeParam>(tokens)), mla_cache(entries, 64),
-        slot_mapping(slots_in_order<TypeParam>(tokens)), {.pairing = Pairing::interleaved});
+    rope_and_cache_mla(exec, q, repeating<TypeParam>(tokens, kOddHeads, 64),
+                       repeating<TypeParam>(tokens, kOddHeads, 32),
+                       repeating<TypeParam>(tokens, 1, 32), repeating<TypeParam>(tokens, 1, 64),
+                       table_angles(table, positions_of<TypeParam>(tokens)), mla_cache(entries, 64),
+                       slot_mapping(slots_in_order<TypeParam>(tokens)),
+                       {.pairing = Pairing::interleaved});
     return std::tuple(elements_of(q), elements_of(entries));
   });
 }
@@ -143,12 +144,13 @@ TYPED_TEST(ManyTokens, WholePrologue) {
   for (const std::int64_t size : kIsHost<TypeParam> ? std::vector{64} : std::vector{64, 100, 65}) {
     for (const RopeOptions& options :
          {RopeOptions{}, RopeOptions{.q_norm = RmsNorm{}, .k_norm = RmsNorm{}}}) {
-      expect_the_bits_of_a_few<TypeParam>((kHeads + 10) * size, [&](std::int64_t tokens) {
-        const auto qkv = repeating<TypeParam>(tokens, kHeads + 10, size);
+      expect_the_bits_of_a_few<TypeParam>((kOddHeads + 10) * size, [&](std::int64_t tokens) {
+        const auto qkv = repeating<TypeParam>(tokens, kOddHeads + 10, size);
         const Dense<float8_e4m3****, TypeParam> keys("keys", tokens, 1, 5, size);
         const Dense<float8_e4m3****, TypeParam> values("values", tokens, 1, 5, size);
-        const auto [q, k, v] = split_qkv(
-            Dense<bfloat16**, TypeParam>(qkv.data(), tokens, (kHeads + 10) * size), kHeads, 5);
+        const auto [q, k, v] =
+            split_qkv(Dense<bfloat16**, TypeParam>(qkv.data(), tokens, (kOddHeads + 10) * size),
+                      kOddHeads, 5);
         rope_and_cache(exec, q, k, v, table_angles(table, positions_of<TypeParam>(tokens)),
                        paged_cache(nhd_pages(keys), nhd_pages(values)),
                        slot_mapping(slots_in_order<TypeParam>(tokens)), options);

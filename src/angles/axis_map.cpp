@@ -9,22 +9,21 @@
 namespace ropewalk {
 namespace {
 
-constexpr const char* kOperation = "ropewalk::AxisMap";
+constexpr const char* kAxisMap = "ropewalk::AxisMap";
 
 void require_pair_count(std::int64_t pairs) {
   if (pairs >= 1 && pairs <= AxisMap::kMaxPairs) return;
-  detail::refuse(kOperation, "there are ", pairs, " pairs; it needs from 1 to ",
-                 AxisMap::kMaxPairs);
+  detail::refuse(kAxisMap, "there are ", pairs, " pairs; it needs from 1 to ", AxisMap::kMaxPairs);
 }
 
 int total_pairs(const std::vector<int>& sections) {
   if (sections.size() > AxisMap::kMaxAxes) {
-    detail::refuse(kOperation, "there are ", sections.size(), " sections; it needs at most ",
+    detail::refuse(kAxisMap, "there are ", sections.size(), " sections; it needs at most ",
                    AxisMap::kMaxAxes);
   }
   std::int64_t total = 0;
   for (const int section : sections) {
-    if (section < 0) detail::refuse(kOperation, "a section is ", section, "; it needs at least 0");
+    if (section < 0) detail::refuse(kAxisMap, "a section is ", section, "; it needs at least 0");
     total += section;
   }
   require_pair_count(total);
@@ -37,7 +36,7 @@ AxisMap::AxisMap(const std::vector<int>& axis_of_pair) {
   require_pair_count(static_cast<std::int64_t>(axis_of_pair.size()));
   for (const int axis : axis_of_pair) {
     if (axis < 0 || axis >= kMaxAxes) {
-      detail::refuse(kOperation, "pair ", pairs_, " has axis ", axis, "; it needs one from 0 to ",
+      detail::refuse(kAxisMap, "pair ", pairs_, " has axis ", axis, "; it needs one from 0 to ",
                      kMaxAxes - 1);
     }
     description_.bits[pairs_ / 16] |= static_cast<std::uint32_t>(axis) << (pairs_ % 16 * 2);
@@ -48,7 +47,7 @@ AxisMap::AxisMap(const std::vector<int>& axis_of_pair) {
 
 AxisMap::AxisMap(const std::vector<int>& axis_of_pair, int axes) : AxisMap(axis_of_pair) {
   if (axes < axes_ || axes > kMaxAxes) {
-    detail::refuse(kOperation, "axes is ", axes, "; it needs to be from ", axes_, " to ", kMaxAxes);
+    detail::refuse(kAxisMap, "axes is ", axes, "; it needs to be from ", axes_, " to ", kMaxAxes);
   }
   axes_ = axes;
   description_.was_told_axes = true;
@@ -74,7 +73,7 @@ AxisMap AxisMap::interleaved(const std::vector<int>& sections) {
 
 int AxisMap::axis_of(int pair) const {
   if (pair < 0 || pair >= pairs_) {
-    detail::refuse<IndexError>(kOperation, "pair is ", pair, "; it must be from 0 to ", pairs_ - 1);
+    detail::refuse<IndexError>(kAxisMap, "pair is ", pair, "; it must be from 0 to ", pairs_ - 1);
   }
   return static_cast<int>((description_.bits[pair / 16] >> (pair % 16 * 2)) & 3U);
 }

@@ -2,13 +2,16 @@
 foreach(element bfloat16 float16 float double uint8_t)
   add_library(ropewalk_emulated_${element} OBJECT kernels.cpp)
   target_compile_definitions(ropewalk_emulated_${element} PRIVATE ROPEWALK_ELEMENT=${element})
+  target_compile_options(ropewalk_emulated_${element} PRIVATE -O0)
   list(APPEND kernels ropewalk_emulated_${element})
 endforeach()
 add_library(ropewalk_emulated_launch OBJECT fibers.cpp launch.cpp)
+# Fortified, _longjmp refuses to change stacks.
+target_compile_options(ropewalk_emulated_launch PRIVATE -O2 -U_FORTIFY_SOURCE)
 foreach(part IN LISTS kernels ITEMS ropewalk_emulated_launch)
   target_include_directories(${part} PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_features(${part} PRIVATE cxx_std_20)
-  target_compile_options(${part} PRIVATE -O0 -Wno-psabi)
+  target_compile_options(${part} PRIVATE -Wno-psabi)
   target_compile_definitions(${part} PRIVATE ROPEWALK_NO_FORCED_INLINING)
 endforeach()
 

@@ -2,6 +2,7 @@
 
 #include <ucontext.h>
 
+#include <csetjmp>
 #include <cstddef>
 #include <deque>
 #include <stdexcept>
@@ -11,31 +12,38 @@ namespace ropewalk::test {
 namespace {
 
 struct Fiber {
-  ucontext_t context{};
+  std::jmp_buf resume{};
   std::vector<char> stack = std::vector<char>(std::size_t{128} << 10);
   bool has_ended = false;
 };
 
-ucontext_t scheduler;
+std::jmp_buf scheduler;
 std::deque<Fiber> fibers;
 std::uint32_t running = 0;
 const std::function<void(std::uint32_t)>* current_body = nullptr;
 
+/// swapcontext would make a system call at each switch, which takes longer than the kernels.
+void switch_to(std::jmp_buf& next, std::jmp_buf& own) {
+  if (_setjmp(own) == 0) _longjmp(next, 1);
+}
+
 /// A fiber is kept for the next run, since making one costs more than most bodies.
 void serve() {
   for (;;) {
+    wait_for_all();
     (*current_body)(running);
     fibers[running].has_ended = true;
-    wait_for_all();
   }
 }
 
 void add_fiber() {
-  Fiber& fiber = fibers.emplace_back();
-  getcontext(&fiber.context);
-  fiber.context.uc_stack = {
-      .ss_sp = fiber.stack.data(), .ss_flags = 0, .ss_size = fiber.stack.size()};
-  makecontext(&fiber.context, serve, 0);
+  running = fibers.size();
+  std::vector<char>& stack = fibers.emplace_back().stack;
+  ucontext_t start{};
+  getcontext(&start);
+  start.uc_stack = {.ss_sp = stack.data(), .ss_flags = 0, .ss_size = stack.size()};
+  makecontext(&start, serve, 0);
+  if (_setjmp(scheduler) == 0) setcontext(&start);
 }
 
 }  // namespace
@@ -49,7 +57,7 @@ void run_together(std::uint32_t count, const std::function<void(std::uint32_t)>&
     for (std::uint32_t turn = 0; turn < count; ++turn) {
       running = is_forwards ? turn : count - 1 - turn;
       fibers[running].has_ended = false;
-      swapcontext(&scheduler, &fibers[running].context);
+      switch_to(fibers[running].resume, scheduler);
       ended += fibers[running].has_ended ? 1 : 0;
     }
     if (ended == count) return;
@@ -59,6 +67,6 @@ void run_together(std::uint32_t count, const std::function<void(std::uint32_t)>&
   }
 }
 
-void wait_for_all() { swapcontext(&fibers[running].context, &scheduler); }
+void wait_for_all() { switch_to(scheduler, fibers[running].resume); }
 
 }  // namespace ropewalk::test
