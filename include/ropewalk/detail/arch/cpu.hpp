@@ -30,20 +30,11 @@ inline InstructionSet best_instruction_set() {
   return InstructionSet::portable;
 }
 
-template <int Locality>
-ROPEWALK_FUNCTION void prefetch_lines(const void* start, std::int64_t bytes) {
-  for (std::int64_t line = 0; line < bytes; line += kCacheLine) {
-    __builtin_prefetch(static_cast<const char*>(start) + line, 0, Locality);
-  }
-}
-
-/// A CPU's own prefetcher stops at every page boundary.
+/// A CPU's own prefetcher stops at every page boundary. Level 1 is faster than level 2 here.
 ROPEWALK_FUNCTION void prefetch(const void* start, std::int64_t bytes) {
-#ifdef __x86_64__
-  // Level 1 and not 2: on Zen 5, strided float32 rows are then up to 1.8x as fast.
-  if (__builtin_cpu_is("amd")) return prefetch_lines<3>(start, bytes);
-#endif
-  prefetch_lines<2>(start, bytes);
+  for (std::int64_t line = 0; line < bytes; line += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(start) + line, 0, 3);
+  }
 }
 
 /// Orders this thread's non-temporal stores before its later ones.
