@@ -46,7 +46,10 @@ def select(files: Iterable[Path], workloads: list[str], tokens: list[int], regex
         for case in _rows(entry):
             is_named = pattern.search(case.title) or pattern.search(_old_title(case))
             if is_named and case.tokens in (tokens or [case.tokens]):
-                cases.setdefault(case.title, case)  # Tokens are flat, so 4 x 64 repeats 1 x 256.
+                # Tokens are flat, so 4 x 64 repeats 1 x 256.
+                first = cases.setdefault(case.title, case)
+                if replace(first, batch=case.batch, seq_len=case.seq_len) != case:
+                    raise ValueError(f"two cases are called {case.title}; give each its own name")
     order = list(dict.fromkeys(case.family for case in cases.values()))
     ordered = sorted(cases.values(), key=lambda c: (c.workload, order.index(c.family), c.tokens))
     return Selection(ordered, skipped)
