@@ -83,6 +83,53 @@ TYPED_TEST(Indices, CuSeqlensThatFallAnywhereAreReported) {
   }
 }
 
+TYPED_TEST(Indices, PageListsPlaceTheLastTokensOfEachSequence) {
+  const SmallCache<TypeParam> c;
+  const auto indptr = indices<TypeParam, int>({0, 2, 2, 3});
+  const auto pages = indices<TypeParam>({3, 1, 0});
+  const auto last_page_len = indices<TypeParam, unsigned>({1, 0, 2});
+  EXPECT_EQ(c.write(3, page_lists(indptr, pages, last_page_len)).count, 0);
+  EXPECT_THAT(values_of(c.keys), ElementsAre(0, 3, 1, 0, 0, 0, 0, 0));
+  const auto prefill = page_lists(indptr, pages, last_page_len, indices<TypeParam>({0, 2, 3, 5}));
+  EXPECT_EQ(c.write(5, prefill).count, 0);
+  EXPECT_THAT(values_of(c.keys), ElementsAre(4, 5, 2, 0, 0, 0, 0, 1));
+  EXPECT_NO_THROW(check_slots(c.exec, 5, c.cache, prefill));
+}
+
+TYPED_TEST(Indices, BadPageListsAreReportedAndNeverFollowed) {
+  const SmallCache<TypeParam> c;
+  const auto expect_bad = [&](std::int64_t begin, std::int64_t end, std::int64_t last_page_len,
+                              const std::string& words) {
+    const auto slots = page_lists(indices<TypeParam>({begin, end}), indices<TypeParam>({0, 4}),
+                                  indices<TypeParam>({last_page_len}), indices<TypeParam>({0, 2}));
+    EXPECT_THAT(to_string(c.write(1, slots)), HasSubstr(words));
+    EXPECT_THAT(c.complaint(1, slots), HasSubstr(words));
+  };
+  expect_bad(-1, 1, 2, "has indptr -1");
+  expect_bad(0, 3, 2, "has indptr 3");
+  expect_bad(1, 0, 2, "has indptr 0");
+  expect_bad(0, 1, 0, "has last_page_len 0");
+  expect_bad(0, 1, 3, "has last_page_len 3");
+  expect_bad(0, 1, 1, "has length 1");
+  expect_bad(1, 2, 2, "has page 4");
+  EXPECT_THAT(values_of(c.keys), testing::Each(0));
+  const auto one = indices<TypeParam>({1});
+  EXPECT_REFUSED("indptr has 1 entries; it needs 2, one more than last_page_len",
+                 c.write(1, page_lists(one, one, one)));
+}
+
+TYPED_TEST(Indices, ACacheHasValuesExactlyIfTheCallHasV) {
+  const SmallCache<TypeParam> c;
+  const auto k = filled<float***, TypeParam>({7}, 1, 1, 1);
+  const auto slots = slot_mapping(indices<TypeParam>({1}));
+  const auto keys_alone = paged_cache(nhd_pages(c.keys));
+  EXPECT_REFUSED("v is left out", write_kv_cache(c.exec, k, c.cache, slots));
+  EXPECT_REFUSED("holds keys alone", write_kv_cache(c.exec, k, k, keys_alone, slots));
+  EXPECT_THAT(values_of(c.keys), testing::Each(0));
+  write_kv_cache(c.exec, k, keys_alone, slots);
+  EXPECT_THAT(values_of(c.keys), ElementsAre(0, 7, 0, 0, 0, 0, 0, 0));
+}
+
 TYPED_TEST(Indices, CheckSlotsFindsTwoTokensWithOneSlot) {
   const SmallCache<TypeParam> c;
   EXPECT_NO_THROW(
@@ -161,6 +208,8 @@ TYPED_TEST(Lifetime, EachArgumentIsHeldUntilTheLastCopyGoes) {
   expect_holds(1, [&] { return slot_mapping(ids); });
   expect_holds(2, [&] { return block_table(rows, ids); });
   expect_holds(3, [&] { return block_table(rows, ids, ids); });
+  expect_holds(4, [&] { return page_lists(ids, ids, ids, ids); });
+  expect_holds(1, [&] { return paged_cache(nhd_pages(pages)); });
   expect_holds(
       3, [&] { return paged_cache(nhd_pages(scaled(pages, scale)), hnd_pages(scaled(pages, 2))); });
   expect_holds(2, [&] { return mla_cache(scaled(entries, scale), 512); });

@@ -20,6 +20,15 @@ void write_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<C
                          detail::description_for<Exec>(slots), options);
 }
 
+/// For a cache of keys alone.
+template <class Exec, class K, class CacheSpace, class SlotSpace>
+void write_kv_cache(const Exec& exec, const K& k, const PagedCache<CacheSpace>& cache,
+                    const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {
+  detail::write_kv_cache(detail::instance_of(exec), detail::input_for<Exec>(k), {},
+                         detail::description_for<Exec>(cache), detail::description_for<Exec>(slots),
+                         options);
+}
+
 /// The reverse of write_kv_cache: fills k and v from their slots, dequantising an fp8 cache.
 /// The rows of padding tokens are left as they are.
 template <class Exec, class K, class V, class CacheSpace, class SlotSpace>
@@ -29,6 +38,16 @@ void gather_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<
                 "ropewalk: gather_kv_cache fills plain Views");
   detail::gather_kv_cache(detail::instance_of(exec), detail::output_for<Exec>(k).array,
                           detail::output_for<Exec>(v).array, detail::description_for<Exec>(cache),
+                          detail::description_for<Exec>(slots), options);
+}
+
+/// For a cache of keys alone.
+template <class Exec, class K, class CacheSpace, class SlotSpace>
+void gather_kv_cache(const Exec& exec, const K& k, const PagedCache<CacheSpace>& cache,
+                     const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {
+  static_assert(Kokkos::is_view<K>::value, "ropewalk: gather_kv_cache fills plain Views");
+  detail::gather_kv_cache(detail::instance_of(exec), detail::output_for<Exec>(k).array, {},
+                          detail::description_for<Exec>(cache),
                           detail::description_for<Exec>(slots), options);
 }
 
@@ -42,6 +61,17 @@ void rope_and_cache(const Exec& exec, const Q& q, const K& k, const V& v,
       detail::instance_of(exec), detail::flow_for<Exec>(q), detail::flow_for<Exec>(k),
       detail::input_for<Exec>(v), detail::description_for<Exec>(angles),
       detail::description_for<Exec>(cache), detail::description_for<Exec>(slots), options);
+}
+
+/// For a cache of keys alone.
+template <class Exec, class Q, class K, class AngleSpace, class CacheSpace, class SlotSpace>
+void rope_and_cache(const Exec& exec, const Q& q, const K& k, const Angles<AngleSpace>& angles,
+                    const PagedCache<CacheSpace>& cache, const Slots<SlotSpace>& slots,
+                    const RopeOptions& options = {}) {
+  detail::rope_and_cache(detail::instance_of(exec), detail::flow_for<Exec>(q),
+                         detail::flow_for<Exec>(k), {}, detail::description_for<Exec>(angles),
+                         detail::description_for<Exec>(cache), detail::description_for<Exec>(slots),
+                         options);
 }
 
 /// For tests and debugging: finds the mistakes that a launch cannot see. It waits for `exec`, and

@@ -63,6 +63,13 @@ auto paged_cache(const Pages<KeySpace>& keys, const Pages<ValueSpace>& values) {
       keys, values);
 }
 
+/// A cache of keys alone, as a sparse attention's indexer has. Calls on it leave out v.
+template <class Space>
+auto paged_cache(const Pages<Space>& keys) {
+  return detail::make_reference<PagedCache<Space>>(
+      detail::CacheLayout{.keys = detail::Access::description(keys), .has_values = false}, keys);
+}
+
 /// MLA's cache of [pages, page_size, latent_width + rope], with one head.
 /// Its values are the latent vectors and its keys are the rotated k_rope.
 template <class Storage>

@@ -6,7 +6,17 @@
 namespace ropewalk {
 
 /// The kinds of index that live in device memory, where only a kernel can check them.
-enum class IndexKind : int { none, position, adapter, row_offset, slot, page, length };
+enum class IndexKind : int {
+  none,
+  position,
+  adapter,
+  row_offset,
+  slot,
+  page,
+  length,
+  indptr,
+  last_page_len
+};
 
 /// The tokens that were skipped because of a bad index: how many, and one of them.
 struct BadIndices {

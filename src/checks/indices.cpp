@@ -32,15 +32,21 @@ Indices<> use_token_indices(Checker& check, Argument first, Argument argument) {
   return indices;
 }
 
-Sequences<> use_sequences(Checker& check, Argument first, const Array& cu_seqlens,
-                          Argument per_sequence) {
-  const Indices<> indices = use_indices(check, {"cu_seqlens", cu_seqlens}, 1, "[sequences + 1]");
+/// Where each sequence begins, and where the last one ends.
+Indices<> use_bounds(Checker& check, Argument bounds, Argument per_sequence) {
+  const Indices<> indices = use_indices(check, bounds, 1, "[sequences + 1]");
   const std::int64_t count = per_sequence.array.extent[0];
-  if (cu_seqlens.extent[0] != count + 1) {
-    check.refuse("cu_seqlens has ", cu_seqlens.extent[0], " entries; it needs ", count + 1,
+  if (bounds.array.extent[0] != count + 1) {
+    check.refuse(bounds.name, " has ", bounds.array.extent[0], " entries; it needs ", count + 1,
                  ", one more than ", per_sequence.name);
   }
-  return {indices, count, first.array.extent[0]};
+  return indices;
+}
+
+Sequences<> use_sequences(Checker& check, Argument first, const Array& cu_seqlens,
+                          Argument per_sequence) {
+  return {use_bounds(check, {"cu_seqlens", cu_seqlens}, per_sequence), per_sequence.array.extent[0],
+          first.array.extent[0]};
 }
 
 void require_angle_type(const Checker& check, Argument angles, Type activations) {
@@ -194,13 +200,14 @@ void plan_rotation(Checker& check, Argument first, const AngleSource& angles,
 
 void require_pages(const Checker& check, const CacheLayout& cache) {
   const Array& keys = cache.keys.array;
-  if (!keys.is_given() || !cache.values.array.is_given()) {
+  if (!keys.is_given() || (cache.has_values && !cache.values.array.is_given())) {
     check.refuse("the cache is default-constructed; it needs to come from paged_cache");
   }
+  if (keys.extent[1] < 1) check.refuse("the cache has a page size of 0; it needs at least 1");
+  if (!cache.has_values) return;
   const Argument values{"the value cache", cache.values.array};
   check.require_extent(values, 0, "pages", keys.extent[0], "the key cache");
   check.require_extent(values, 1, "slots in a page", keys.extent[1], "the key cache");
-  if (keys.extent[1] < 1) check.refuse("the cache has a page size of 0; it needs at least 1");
 }
 
 void plan_addressing(Checker& check, Argument first, const CacheLayout& cache,
@@ -212,8 +219,8 @@ void plan_addressing(Checker& check, Argument first, const CacheLayout& cache,
   addressing.page_size = keys.extent[1];
 
   addressing.by_block_table = slots.block_table.is_given();
-  const Argument entries = addressing.by_block_table ? Argument{"lengths", slots.lengths}
-                                                     : Argument{"slots", slots.slots};
+  const Argument lengths{slots.indptr.is_given() ? "last_page_len" : "lengths", slots.lengths};
+  const Argument entries = addressing.by_block_table ? lengths : Argument{"slots", slots.slots};
   addressing.entries =
       use_indices(check, entries, 1, addressing.by_block_table ? "[sequences]" : "[tokens]");
   addressing.entry_count = entries.array.extent[0];
@@ -223,6 +230,12 @@ void plan_addressing(Checker& check, Argument first, const CacheLayout& cache,
     require_at_most_tokens(check, first, entries);
   }
   if (!addressing.by_block_table) return;
+  if (slots.indptr.is_given()) {
+    addressing.indptr = use_bounds(check, {"indptr", slots.indptr}, lengths);
+    addressing.block_table = use_indices(check, {"indices", slots.block_table}, 1, "[pages]");
+    addressing.longest_sequence = slots.block_table.extent[0] * keys.extent[1];
+    return;
+  }
 
   const Argument table{"the block table", slots.block_table};
   addressing.block_table = use_indices(check, table, 2, "[sequences, pages]");

@@ -41,7 +41,7 @@ class SlotMapping {
   PageSize<Int> page_size_;
 };
 
-/// Also block tables, whose entries are lengths.
+/// Also block tables and page lists, whose entries are lengths.
 template <class Int>
 class AnySlots : SlotMapping<Int> {
  public:
@@ -51,6 +51,7 @@ class AnySlots : SlotMapping<Int> {
   explicit AnySlots(const Addressing& addressing)
       : SlotMapping<Int>(addressing),
         table_(narrowed<Int>(addressing.block_table)),
+        indptr_(narrowed<Int>(addressing.indptr)),
         ragged_(narrowed<Int>(addressing.ragged)),
         row_stride_(static_cast<Int>(addressing.block_table_row_stride)),
         pages_(static_cast<Int>(addressing.pages)),
@@ -71,15 +72,19 @@ class AnySlots : SlotMapping<Int> {
       if (sequence.exists) fetched = detail::fetch(this->entries_, sequence.number);
     }
     if (!sequence.exists) return {};
-    const std::int64_t length = value_of(this->entries_, fetched);
+    std::int64_t length = value_of(this->entries_, fetched);
+    Indices<Int> own_pages = row_of(table_, sequence.number, row_stride_);
+    if (ROPEWALK_RARELY(indptr_.data != nullptr)) {
+      const Fault fault = find_page_list(sequence.number, own_pages, length);
+      if (fault || length == 0) return fault;
+    }
     const std::int64_t new_tokens = sequence.end - sequence.begin;
     if (length < new_tokens || length > std::int64_t{longest_sequence_}) {
-      if (length == 0 && is_padding(sequence.number)) return {};
+      if (length == 0 && is_padding(own_pages)) return {};
       return {IndexKind::length, length, new_tokens, longest_sequence_};
     }
     const Resolved logical = this->page_size_.slot_of(length - (sequence.end - token));
-    const std::int64_t page =
-        index_at<Int>(row_of(table_, sequence.number, row_stride_), logical.page);
+    const std::int64_t page = index_at<Int>(own_pages, logical.page);
     const std::int64_t pages = pages_;
     if (page >= pages) return {IndexKind::page, page, 0, pages - 1};
     if (page >= 0) slot = {static_cast<decltype(slot.page)>(page), logical.offset};
@@ -89,9 +94,26 @@ class AnySlots : SlotMapping<Int> {
  private:
   /// For a sequence of length 0. In a prefill that has given it a page, the length more likely
   /// leaves out the new tokens by mistake.
-  [[nodiscard]] ROPEWALK_FUNCTION bool is_padding(Int sequence) const {
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_padding(const Indices<Int>& own_pages) const {
     return ragged_.cu_seqlens.data == nullptr || longest_sequence_ == 0 ||
-           index_at<Int>(row_of(table_, sequence, row_stride_), 0) < 0;
+           index_at<Int>(own_pages, 0) < 0;
+  }
+
+  /// Moves `pages` to a sequence's list, and turns the length of its last page into its own.
+  ROPEWALK_FUNCTION Fault find_page_list(Int sequence, Indices<Int>& pages,
+                                         std::int64_t& length) const {
+    const std::int64_t begin = index_at(indptr_, sequence);
+    const std::int64_t end = index_at<Int>(indptr_, sequence + 1);
+    const std::int64_t listed = this->page_size_.slot_of(longest_sequence_).page;
+    const std::int64_t page_size = this->page_size_.slots();
+    if (!is_below(begin, listed + 1)) return {IndexKind::indptr, begin, 0, listed};
+    if (end < begin || end > listed) return {IndexKind::indptr, end, begin, listed};
+    if (end > begin && (length < 1 || length > page_size)) {
+      return {IndexKind::last_page_len, length, 1, page_size};
+    }
+    pages = row_of(pages, static_cast<Int>(begin), pages.byte_stride);
+    length = end > begin ? (end - begin - 1) * page_size + length : 0;
+    return {};
   }
 
   template <class Position>
@@ -105,6 +127,7 @@ class AnySlots : SlotMapping<Int> {
   }
 
   Indices<Int> table_;
+  Indices<Int> indptr_;
   Sequences<Int> ragged_;
   Int row_stride_;
   Int pages_;

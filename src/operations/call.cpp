@@ -186,6 +186,9 @@ void TensorBuilder::use_scale(const char* name, const Scale& scale) {
 
 void TensorBuilder::use_pages(Argument pages, const PageLayout& layout) {
   const Array& array = pages.array;
+  if (!array.is_given()) {
+    check_.refuse("the cache holds keys alone; for ", operand_.name, " it needs values too");
+  }
   require_shape_of_operand(pages, array.extent[2], array.extent[3] * array.extent[4]);
   if (operand_.array.type == Type::float32 && is_half(array.type)) {
     if (layout.scale.is_given()) check_.refuse(pages.name, " has a scale, which only fp8 takes");

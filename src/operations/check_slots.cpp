@@ -80,7 +80,8 @@ void check_slots(const Instance& on, std::int64_t tokens, const CacheLayout& cac
 
   SlotSource on_host = slots;
   const std::array copies{move_to_host(on, on_host.slots), move_to_host(on, on_host.block_table),
-                          move_to_host(on, on_host.lengths), move_to_host(on, on_host.cu_seqlens)};
+                          move_to_host(on, on_host.lengths), move_to_host(on, on_host.cu_seqlens),
+                          move_to_host(on, on_host.indptr)};
   Plan plan;
   plan.addressing = addressing_of(label, {Backend::serial, nullptr}, tokens, cache, on_host);
   // Later tokens have no index to check, except for their share of cu_seqlens.

@@ -4,6 +4,16 @@
 #include "ropewalk/detail/entry_points.hpp"
 
 namespace ropewalk::detail {
+namespace {
+
+bool has_values(const Call& call, const Array& v, const CacheLayout& cache) {
+  if (cache.has_values && !v.is_given()) {
+    call.check().refuse("v is left out, which needs a cache of keys alone, from paged_cache(keys)");
+  }
+  return v.is_given();
+}
+
+}  // namespace
 
 void write_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
                     const SlotSource& slots, const CacheOptions& options) {
@@ -11,7 +21,7 @@ void write_kv_cache(const Instance& on, const Array& k, const Array& v, const Ca
   Call call(label, on, {"k", k});
   call.use_slots(cache, slots);
   call.read({"k", k}).cache("the key cache", cache.keys);
-  call.read({"v", v}).cache("the value cache", cache.values);
+  if (has_values(call, v, cache)) call.read({"v", v}).cache("the value cache", cache.values);
   call.launch(options.status, options.overlap);
 }
 
@@ -21,7 +31,7 @@ void gather_kv_cache(const Instance& on, const Array& k, const Array& v, const C
   Call call(label, on, {"k", k});
   call.use_slots(cache, slots);
   call.fill({"k", k}).fill_from("the key cache", cache.keys);
-  call.fill({"v", v}).fill_from("the value cache", cache.values);
+  if (has_values(call, v, cache)) call.fill({"v", v}).fill_from("the value cache", cache.values);
   call.launch(options.status, options.overlap);
 }
 
@@ -41,7 +51,7 @@ void rope_and_cache(const Instance& on, const Flow& q, const Flow& k, const Arra
       .rotate(options.rotary_offset)
       .write_if(options.store_k, "k's output", k.target)
       .cache("the key cache", cache.keys);
-  call.read({"v", v}).cache("the value cache", cache.values);
+  if (has_values(call, v, cache)) call.read({"v", v}).cache("the value cache", cache.values);
   call.launch(options.status, options.overlap);
 }
 

@@ -131,7 +131,8 @@ bool fits_32_bits(const Plan& plan) {
                      addressing.block_table_row_stride;
   for (const Indices<>& indices :
        {rotation.positions, rotation.adapters, rotation.starts, rotation.ragged.cu_seqlens,
-        addressing.entries, addressing.block_table, addressing.ragged.cu_seqlens}) {
+        addressing.entries, addressing.block_table, addressing.indptr,
+        addressing.ragged.cu_seqlens}) {
     all |= indices.byte_stride;
   }
   for (const Tensor& tensor : tensors_of(plan)) {

@@ -120,6 +120,7 @@ struct Addressing {
   Indices<> block_table;  ///< Its first row.
   std::int64_t block_table_row_stride = 0;
   std::int64_t longest_sequence = 0;
+  Indices<> indptr;  ///< With it, the table's one row is all the page lists; see SlotSource.
   Sequences<> ragged;
   bool shares_sequences = false;  ///< They are those of the positions, so one search finds both.
 };

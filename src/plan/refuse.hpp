@@ -31,6 +31,8 @@ constexpr const char* name_of(IndexKind kind) {
     case IndexKind::slot: return "slot";
     case IndexKind::page: return "page";
     case IndexKind::length: return "length";
+    case IndexKind::indptr: return "indptr";
+    case IndexKind::last_page_len: return "last_page_len";
     default: return "index";
   }
 }

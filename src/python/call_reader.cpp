@@ -10,6 +10,7 @@ namespace {
 constexpr std::int64_t kMlaLayout = 4;
 constexpr std::int64_t kDeepSeekLayout = 5;
 constexpr std::int64_t kDeepSeekPowerOfTwoLayout = 6;
+constexpr std::int64_t kNoValues = 7;
 
 }  // namespace
 
@@ -79,13 +80,23 @@ detail::CacheLayout CallReader::cache(detail::Type activations, Use use) {
     return detail::deepseek_fp8_cache_layout(keys.array, key_type,
                                              key_layout == kDeepSeekPowerOfTwoLayout);
   }
-  return {detail::page_layout(static_cast<detail::PageOrder>(key_layout), keys),
-          detail::page_layout(static_cast<detail::PageOrder>(value_layout), values)};
+  const auto key_pages = detail::page_layout(static_cast<detail::PageOrder>(key_layout), keys);
+  if (value_layout == kNoValues) return {.keys = key_pages, .has_values = false};
+  return {key_pages, detail::page_layout(static_cast<detail::PageOrder>(value_layout), values)};
 }
 
 detail::SlotSource CallReader::slots() {
-  return {fields_.optional_array("slots"), fields_.optional_array("the block table"),
-          fields_.optional_array("lengths"), fields_.optional_array("cu_seqlens")};
+  const detail::Array indptr = fields_.optional_array("indptr");
+  const bool are_lists = indptr.is_given();
+  return {fields_.optional_array("slots"),
+          fields_.optional_array(are_lists ? "indices" : "the block table"),
+          fields_.optional_array(are_lists ? "last_page_len" : "lengths"),
+          fields_.optional_array("cu_seqlens"), indptr};
+}
+
+void CallReader::require_v(const detail::Array& v, const detail::CacheLayout& cache) const {
+  if (fields_.is_a_call() && cache.has_values && !v.is_given())
+    refuse_type("v is None; it needs an array, unless the cache holds keys alone");
 }
 
 void CallReader::run_blocking(const char* operation, const Launch& launch) {

@@ -18,6 +18,9 @@ class CallReader {
   detail::AngleSource angles;
 
   detail::Array array(const char* name, Use use = Use::read) { return fields_.array(name, use); }
+  detail::Array optional_array(const char* name, Use use = Use::read) {
+    return fields_.optional_array(name, use);
+  }
   bool flag(const char* name) { return fields_.flag(name); }
   detail::Output scaled_output(const char* name);
 
@@ -33,6 +36,7 @@ class CallReader {
   std::optional<RmsNorm> norm(const char* name);
   detail::CacheLayout cache(detail::Type activations, Use use = Use::written);
   detail::SlotSource slots();
+  void require_v(const detail::Array& v, const detail::CacheLayout& cache) const;
 
   /// Reads the overlap, which ends every call. Then calls launch(instance) where the arrays are,
   /// with `angles` and `options` complete.

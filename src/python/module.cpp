@@ -57,8 +57,9 @@ void apply_rms_norm(CallReader& call) {
 template <auto Operation, Use Rows, Use Cache>
 void move_rows(CallReader& call) {
   const auto k = call.array("k", Rows);
-  const auto v = call.array("v", Rows);
+  const auto v = call.optional_array("v", Rows);
   const auto cache = call.cache(k.type, Cache);
+  call.require_v(v, cache);
   const auto slots = call.slots();
   call.run([&](const Instance& on) {
     Operation(on, k, v, cache, slots, {call.options.status, call.options.overlap});
@@ -68,9 +69,10 @@ void move_rows(CallReader& call) {
 void rope_and_cache(CallReader& call) {
   const auto q = call.flow("q", "q_out");
   const auto k = call.flow("k", "k_out");
-  const auto v = call.array("v");
+  const auto v = call.optional_array("v");
   call.read_angles();
-  const auto cache = call.cache(v.type);
+  const auto cache = call.cache(k.source.type);
+  call.require_v(v, cache);
   const auto slots = call.slots();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");

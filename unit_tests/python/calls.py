@@ -38,6 +38,8 @@ def tensors():
         "slots": torch.tensor([6, 0, 3]),
         "pages": torch.tensor([[1], [0]]),
         "lengths": torch.tensor([3, 3]),
+        "indptr": torch.tensor([0, 1, 2]),
+        "indices": torch.tensor([1, 0]),
     }
     device = torch.get_default_device()
     return {name: torch.stack([x, x]).to(device)[1] for name, x in values.items()}
@@ -58,6 +60,11 @@ def normalise(q, k, q_weight, k_weight, q_out):
 def write(k, v, keys8, values8, k_scale, v_scale, pages, lengths, bounds):
     cache = rw.paged_cache(rw.nhd_pages(keys8, k_scale), rw.nhd_pages(values8, v_scale))
     rw.write_kv_cache(k, v, cache, rw.BlockTable(pages, lengths, bounds))
+
+
+def write_keys(k, keys, indptr, indices, lengths, bounds):
+    lists = rw.PageLists(indptr, indices, lengths, bounds)
+    rw.write_kv_cache(k, None, rw.paged_cache(rw.nhd_pages(keys)), lists)
 
 
 def gather(k, v, keys, values, slots):
@@ -116,6 +123,7 @@ CALLS = [
     Call(rotate_into, {"q8", "k_out"}),
     Call(normalise, {"q_out", "k"}),
     Call(write, {"keys8", "values8"}),
+    Call(write_keys, {"keys"}),
     Call(gather, {"k", "v"}),
     Call(fused, {"q", "k", "keys", "values"}),
     Call(fused_keeping_k, {"q", "keys", "values"}),

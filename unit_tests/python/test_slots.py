@@ -27,6 +27,26 @@ def test_a_sequence_of_length_0_is_padding(device):
     assert torch.equal(by_slot, expected)
 
 
+def test_page_lists_into_a_cache_of_keys_alone(device):
+    keys, k = torch.zeros(8, 16, 1, 8), torch.randn(3, 1, 8)
+    cache = rw.paged_cache(rw.nhd_pages(keys))
+    lists = rw.PageLists(*map(torch.tensor, ([0, 2], [7, 3], [4], [0, 3])))
+    rw.rope_and_cache(k.clone(), k, None, ROPE.angles(torch.arange(3)), cache, lists)
+    found = torch.zeros_like(k)
+    rw.gather_kv_cache(found, None, cache, lists)
+    rw.check()
+    assert torch.equal(keys.view(128, 1, 8)[49:52], k)
+    assert torch.equal(found, k)
+
+
+def test_a_cache_has_values_exactly_if_the_call_has_v():
+    pages, k, slots = rw.nhd_pages(torch.zeros(1, 4, 1, 8)), torch.ones(1, 1, 8), torch.tensor([0])
+    with pytest.raises(rw.Error, match="holds keys alone"):
+        rw.write_kv_cache(k, k, rw.paged_cache(pages), slots)
+    with pytest.raises(TypeError, match="v is None"):
+        rw.write_kv_cache(k, None, empty_cache()[0], slots)
+
+
 @pytest.mark.parametrize("use", ["positions", "slots"])
 def test_falling_cu_seqlens_are_a_bad_index(device, use):
     bounds, k = [0, 3, 5, 2], torch.ones(10, 1, 8)

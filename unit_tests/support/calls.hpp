@@ -25,7 +25,9 @@ class Calls {
         .store_k = s_.store_k,
         .status = status_};
     if (s_.operation == Operation::write) {
-      write_kv_cache(exec_, rows(p_.k), rows(p_.v), cache(), slots(), {status_});
+      write(p_.k, status_);
+    } else if (s_.operation == Operation::gather && s_.has_keys_alone()) {
+      gather_kv_cache(exec_, rows(p_.k), cache(), slots(), {status_});
     } else if (s_.operation == Operation::gather) {
       gather_kv_cache(exec_, rows(p_.k), rows(p_.v), cache(), slots(), {status_});
     } else if (s_.is_concat() && !s_.rotates()) {
@@ -127,11 +129,25 @@ class Calls {
       return with_storage<3>(p_.values,
                              [&](const auto& x) { return mla_cache(x, s_.value_width); });
     }
+    if (s_.has_keys_alone()) return paged_cache(pages(p_.keys, s_.key_order));
     return paged_cache(pages(p_.keys, s_.key_order), pages(p_.values, s_.value_order));
+  }
+
+  /// Past the public function, since it would be compiled for 320 combinations of index types.
+  [[nodiscard]] Slots<Space> lists_of_pages() const {
+    const auto array_of = [](const Tensor& tensor) {
+      return with_indices(tensor, [](const auto& x) { return detail::describe(x); });
+    };
+    return detail::Access::make<Slots<Space>>(detail::SlotSource{
+        .block_table = array_of(p_.block_table),
+        .lengths = array_of(p_.lengths),
+        .cu_seqlens = p_.slot_bounds ? array_of(p_.slot_bounds) : detail::Array{},
+        .indptr = array_of(p_.indptr)});
   }
 
   [[nodiscard]] Slots<Space> slots() const {
     if (p_.slots) return with_indices(p_.slots, [](const auto& x) { return slot_mapping(x); });
+    if (p_.indptr) return lists_of_pages();
     return with_index_rows(p_.block_table, [&](const auto& table) {
       return with_indices(p_.lengths, [&](const auto& lengths) {
         if (!p_.slot_bounds) return block_table(table, lengths);
@@ -208,6 +224,11 @@ class Calls {
     });
   }
 
+  void write(const Tensor& k, Status* status) const {
+    if (s_.has_keys_alone()) return write_kv_cache(exec_, rows(k), cache(), slots(), {status});
+    write_kv_cache(exec_, rows(k), rows(p_.v), cache(), slots(), {status});
+  }
+
   void rope(const Tensor& q, const Tensor& k, const Tensor& k_out, const RopeOptions& options) {
     const Angles<Space> turn = angles();
     with_output<3>(p_.q_out, [&](const auto& q_out) {
@@ -225,6 +246,8 @@ class Calls {
       if (s_.operation == Operation::mla) {
         rope_and_cache_mla(exec_, q_out, rows(p_.nope), rows(p_.q), k, rows(p_.v), angles(),
                            cache(), slots(), options);
+      } else if (s_.operation == Operation::rope_and_cache && s_.has_keys_alone()) {
+        rope_and_cache(exec_, q, k, angles(), cache(), slots(), options);
       } else if (s_.operation == Operation::rope_and_cache) {
         rope_and_cache(exec_, q, k, rows(p_.v), angles(), cache(), slots(), options);
       } else if (s_.has_k) {
@@ -256,7 +279,7 @@ class Calls {
     } else {
       rope(q, k, k_out, options);
     }
-    if (s_.has_cache()) write_kv_cache(exec_, rows(k_out), rows(p_.v), cache(), slots());
+    if (s_.has_cache()) write(k_out, nullptr);
   }
 
   Exec exec_;

@@ -1,6 +1,7 @@
 // The part of a Problem that says where tokens are: positions, angles, slots.
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "support/problem.hpp"
 
@@ -171,8 +172,29 @@ void Problem::add_block_table() {
       if (spoils(tokens[t])) totals.back() = random_.pick({-1.0, real(columns * s.page_size + 1)});
     }
   }
+  if (s.as_page_lists) return add_page_lists(pages, totals, columns);
   block_table = arena.add_indices("block_table", {sequences, columns}, pages);
   lengths = arena.add_indices("lengths", {sequences}, totals);
+}
+
+/// A length that is out of range becomes such a length of the last page.
+void Problem::add_page_lists(const std::vector<double>& table_rows,
+                             const std::vector<double>& totals, std::int64_t columns) {
+  const double page_size = real(scenario.page_size);
+  std::vector<double> bounds{0};
+  std::vector<double> pages;
+  std::vector<double> in_last_page;
+  for (std::int64_t b = 0; b < std::ssize(totals); ++b) {
+    const double used =
+        totals[b] < 0 ? 1 : std::min(std::ceil(totals[b] / page_size), real(columns));
+    std::copy_n(table_rows.begin() + b * columns, static_cast<int>(used),
+                std::back_inserter(pages));
+    bounds.push_back(bounds.back() + used);
+    in_last_page.push_back(totals[b] - (used - 1) * page_size);
+  }
+  indptr = arena.add_indices("indptr", {std::ssize(bounds)}, bounds);
+  block_table = arena.add_indices("page_indices", {std::ssize(pages)}, pages);
+  lengths = arena.add_indices("last_page_len", {std::ssize(totals)}, in_last_page);
 }
 
 }  // namespace ropewalk::test

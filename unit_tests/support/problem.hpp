@@ -51,7 +51,7 @@ class Problem {
   Tensor q_scratch, k_scratch;  ///< Between separate calls.
 
   Tensor table, cos, sin, positions, position_bounds, starts, adapters;
-  Tensor slots, block_table, lengths, slot_bounds;
+  Tensor slots, block_table, lengths, slot_bounds, indptr;
   Scaled keys, values;  ///< For MLA, `values` has the entries.
 
  private:
@@ -69,6 +69,8 @@ class Problem {
   void add_angles();
   void add_slot_mapping();
   void add_block_table();
+  void add_page_lists(const std::vector<double>& table_rows, const std::vector<double>& totals,
+                      std::int64_t columns);
 
   Random random_{scenario.seed};
   std::vector<double> ragged_bounds_;

@@ -79,6 +79,7 @@ void draw_arrangement(Random& random, Scenario& s) {
   s.key_order = any_up_to(random, Order::transposed);
   s.value_order = random.one_in(2) ? s.key_order : any_up_to(random, Order::transposed);
   s.sharing = any_up_to(random, Sharing::side_by_side);
+  s.as_page_lists = random.one_in(2);
 }
 
 }  // namespace
@@ -118,7 +119,7 @@ std::ostream& operator<<(std::ostream& out, const Scenario& s) {
              << SHOW(has_padding) << SHOW(fp8) << SHOW(fp8_cache) << SHOW(half_cache)
              << SHOW(fp8_output) << SHOW(scales) << SHOW(defect) << SHOW(seed) << SHOW(layout)
              << SHOW(odd_one_out) << SHOW(packed_qkv) << SHOW(key_order) << SHOW(value_order)
-             << SHOW(sharing) << SHOW(as_separate_calls);
+             << SHOW(sharing) << SHOW(as_page_lists) << SHOW(as_separate_calls);
 #undef SHOW
 }
 

@@ -70,6 +70,7 @@ struct Scenario {
   Order key_order = Order::nhd;
   Order value_order = Order::nhd;
   Sharing sharing = Sharing::none;
+  bool as_page_lists = false;  ///< In place of a block table.
   bool as_separate_calls = false;
 
   [[nodiscard]] bool is_mla() const { return operation >= Operation::concat_k; }
@@ -82,6 +83,9 @@ struct Scenario {
   }
   [[nodiscard]] bool rotates() const {
     return has_q() && operation != Operation::norm && angles != AngleKind::none;
+  }
+  [[nodiscard]] bool has_keys_alone() const {
+    return value_width == 0 && !is_mla() && defect == Defect::none && seed % 2 == 1;
   }
   [[nodiscard]] bool is_deepseek() const { return fp8_cache && scales >= ScaleKind::deepseek; }
 

@@ -59,12 +59,14 @@ struct AngleSource {
   AdapterSource adapters;
 };
 
-/// Either slots, or a block table and lengths.
+/// Either slots, or a block table and lengths. With `indptr`, the table is all the page lists, and
+/// a length is that of a last page.
 struct SlotSource {
-  Array slots;
-  Array block_table;
-  Array lengths;
-  Array cu_seqlens;
+  Array slots{};
+  Array block_table{};
+  Array lengths{};
+  Array cu_seqlens{};
+  Array indptr{};
 };
 
 /// The keys or the values of a cache, in any layout.
@@ -77,7 +79,8 @@ struct PageLayout {
 
 struct CacheLayout {
   PageLayout keys;
-  PageLayout values;
+  PageLayout values{};
+  bool has_values = true;
 };
 
 }  // namespace ropewalk::detail

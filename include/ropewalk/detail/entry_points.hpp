@@ -6,7 +6,8 @@
 #include "ropewalk/detail/arguments.hpp"
 #include "ropewalk/options.hpp"
 
-// The compiled side of the public templates. A null pointer is an argument that was left out.
+// The compiled side of the public templates. A null pointer, or an Array without a type, is an
+// argument that was left out.
 namespace ropewalk::detail {
 
 void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSource& angles,

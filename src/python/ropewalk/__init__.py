@@ -6,6 +6,7 @@ from ._arguments import RmsNorm
 from ._cache import (
     BlockTable,
     PagedCache,
+    PageLists,
     Pages,
     deepseek_fp8_cache,
     hnd_pages,
@@ -40,6 +41,7 @@ __all__ = [
     "Angles",
     "BlockTable",
     "Error",
+    "PageLists",
     "PagedCache",
     "Pages",
     "RaggedPositions",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ._arguments import Array, Flat, Scale, wrong_kind
 from ._native import Error
 
-_NHD, _HND, _X_PACKED, _TRANSPOSED, _MLA, _DEEPSEEK, _DEEPSEEK_POWER_OF_TWO = range(7)
+_NHD, _HND, _X_PACKED, _TRANSPOSED, _MLA, _DEEPSEEK, _DEEPSEEK_POWER_OF_TWO, _NO_VALUES = range(8)
 
 
 class Pages:
@@ -39,6 +39,22 @@ class BlockTable:
     cu_seqlens: Array | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class PageLists:
+    """FlashInfer's form of a BlockTable. Sequence b has the pages indices[indptr[b]:indptr[b + 1]].
+
+    last_page_len[b] tokens are in the last of them, the new ones included.
+    """
+
+    indptr: Array
+    indices: Array
+    last_page_len: Array
+    cu_seqlens: Array | None = None
+
+
+Slots = Array | BlockTable | PageLists
+
+
 def nhd_pages(storage: Array, scale: Scale | None = None) -> Pages:
     """[pages, page_size, heads, width]"""
     return Pages((storage, scale, _NHD))
@@ -59,7 +75,10 @@ def transposed_pages(storage: Array, scale: Scale | None = None) -> Pages:
     return Pages((storage, scale, _TRANSPOSED))
 
 
-def paged_cache(keys: Pages, values: Pages) -> PagedCache:
+def paged_cache(keys: Pages, values: Pages | None = None) -> PagedCache:
+    """Without values, the cache holds keys alone, and calls on it take None for v."""
+    if values is None:
+        values = Pages((None, None, _NO_VALUES))
     if not isinstance(keys, Pages) or not isinstance(values, Pages):
         wrong = values if isinstance(keys, Pages) else keys
         raise wrong_kind("a part of the cache", wrong, "from nhd_pages or its siblings")
@@ -93,7 +112,9 @@ def flat_cache(cache: PagedCache) -> Flat:
     return cache._flat
 
 
-def flat_slots(slots: Array | BlockTable) -> Flat:
+def flat_slots(slots: Slots) -> Flat:
     if isinstance(slots, BlockTable):
-        return None, slots.table, slots.lengths, slots.cu_seqlens
-    return slots, None, None, None
+        return None, None, slots.table, slots.lengths, slots.cu_seqlens
+    if isinstance(slots, PageLists):
+        return slots.indptr, None, slots.indices, slots.last_page_len, slots.cu_seqlens
+    return None, slots, None, None, None

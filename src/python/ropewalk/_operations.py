@@ -1,7 +1,8 @@
 """The operations. Activations are [tokens, heads, width], and nothing is copied or allocated.
 
 q and k change in place unless q_out and k_out are given. An output may be fp8, with a scale.
-`slots` is a slot mapping of [tokens], in which a negative slot is padding, or a BlockTable.
+`slots` is a slot mapping of [tokens], in which a negative slot is padding; a BlockTable; or
+PageLists. `v` is None if the cache holds keys alone.
 
 In a CUDA graph, overlap="on" lets a call's kernel start while the one before it is still running.
 "early_loads" also promises that that one writes none of the call's indices, angles, weights or
@@ -11,7 +12,7 @@ scales. The results are the same.
 from . import _native
 from ._angles import NO_ANGLES, Angles, flat_angles
 from ._arguments import DEFAULT_OVERLAP, Array, Overlap, RmsNorm, Scale, flat_flow, flat_norm
-from ._cache import BlockTable, PagedCache, flat_cache, flat_slots
+from ._cache import PagedCache, Slots, flat_cache, flat_slots
 from ._dispatch import kernel
 
 
@@ -63,9 +64,9 @@ def apply_rms_norm(
 
 def write_kv_cache(
     k: Array,
-    v: Array,
+    v: Array | None,
     cache: PagedCache,
-    slots: Array | BlockTable,
+    slots: Slots,
     *,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
@@ -75,9 +76,9 @@ def write_kv_cache(
 
 def gather_kv_cache(
     k: Array,
-    v: Array,
+    v: Array | None,
     cache: PagedCache,
-    slots: Array | BlockTable,
+    slots: Slots,
     *,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
@@ -88,10 +89,10 @@ def gather_kv_cache(
 def rope_and_cache(
     q: Array,
     k: Array,
-    v: Array,
+    v: Array | None,
     angles: Angles,
     cache: PagedCache,
-    slots: Array | BlockTable,
+    slots: Slots,
     *,
     q_norm: RmsNorm | None = None,
     k_norm: RmsNorm | None = None,
@@ -157,7 +158,7 @@ def rope_and_cache_mla(
     latent: Array,
     angles: Angles,
     cache: PagedCache,
-    slots: Array | BlockTable,
+    slots: Slots,
     *,
     store_k: bool = True,
     k_rope_out: Array | None = None,
@@ -181,7 +182,7 @@ def check() -> None:
     _native.check()
 
 
-def check_slots(tokens: int, cache: PagedCache, slots: Array | BlockTable) -> None:
+def check_slots(tokens: int, cache: PagedCache, slots: Slots) -> None:
     """For tests and debugging: finds the mistakes that a launch cannot see. It waits for the GPU.
 
     Raises IndexError if two of the first `tokens` tokens have the same slot, if `slots` does not

@@ -38,6 +38,8 @@ class PageSize {
       : slots_(static_cast<Int>(slots)),
         divisor_(static_cast<std::uint32_t>(slots < INT32_MAX ? slots : INT32_MAX)) {}
 
+  [[nodiscard]] ROPEWALK_FUNCTION std::int64_t slots() const { return slots_; }
+
   /// The page and the offset of a slot's number, or of a place in a sequence. It is not negative.
   [[nodiscard]] ROPEWALK_FUNCTION BasicSlot<Int> slot_of(std::int64_t number) const {
     if constexpr (sizeof(Int) == 8) {
