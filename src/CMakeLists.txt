@@ -27,12 +27,12 @@ endfunction()
 ropewalk_add_host_part(ropewalk_planning
   angles/axis_map.cpp angles/frequencies.cpp
   checks/checker.cpp checks/indices.cpp checks/overlap.cpp
-  kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/shares.cpp kernels/cpu/tiles.cpp
-  kernels/cpu/transpose.cpp
+  kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/page_copy.cpp
+  kernels/cpu/shares.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
   kernels/gpu/choice.cpp kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
-  operations/check_slots.cpp operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp
-  operations/rope.cpp plan/packs.cpp)
+  operations/check_slots.cpp operations/copy_pages.cpp operations/kv_cache.cpp operations/mla.cpp
+  operations/reshape.cpp operations/rope.cpp plan/packs.cpp)
 
 ropewalk_add_host_part(ropewalk_config
   config/axes.cpp config/json.cpp config/layers.cpp config/model_config.cpp config/model_types.cpp
@@ -70,6 +70,7 @@ if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
     target_compile_definitions(ropewalk_device_${element} PRIVATE ROPEWALK_ELEMENT=${element})
     target_link_libraries(ropewalk_device_${element} PRIVATE Kokkos::kokkos)
   endforeach()
+  target_compile_definitions(ropewalk_device_uint8_t PRIVATE ROPEWALK_ELEMENT_IS_A_BYTE)
 endif()
 if(ROPEWALK_KOKKOS MATCHES SYCL)
   # Or the first launch would have the driver compile every kernel, which takes minutes.

@@ -16,7 +16,8 @@ target_compile_features(ropewalk_scenario_tests PUBLIC cxx_std_20)
 target_link_libraries(ropewalk_scenario_tests PUBLIC GTest::gmock)
 ropewalk_skip_device_compiler(ropewalk_scenario_tests)
 
-add_library(ropewalk_test_backends OBJECT support/backend.cpp support/main.cpp)
+# The emulated GPU runs these and the scenario tests too.
+add_library(ropewalk_test_backends OBJECT page_copy_test.cpp support/backend.cpp support/main.cpp)
 target_link_libraries(ropewalk_test_backends PUBLIC ropewalk::ropewalk ropewalk_scenario_tests)
 
 add_library(ropewalk_view_tests OBJECT

@@ -74,6 +74,19 @@ void rope_and_cache(const Exec& exec, const Q& q, const K& k, const Angles<Angle
                          options);
 }
 
+/// Copies page sources[i] to page targets[i], with any scales that it stores. A pair with a
+/// negative page is padding. A target that is also a source, or another pair's target, is a bad
+/// index.
+template <class Exec, class CacheSpace, class Sources, class Targets>
+void copy_pages(const Exec& exec, const PagedCache<CacheSpace>& cache, const Sources& sources,
+                const Targets& targets, const CacheOptions& options = {}) {
+  detail::require_reach<Exec, Sources>();
+  detail::require_reach<Exec, Targets>();
+  detail::copy_pages(detail::instance_of(exec), detail::description_for<Exec>(cache),
+                     detail::describe_indices<1>(sources), detail::describe_indices<1>(targets),
+                     options);
+}
+
 /// For tests and debugging: finds the mistakes that a launch cannot see. It waits for `exec`, and
 /// throws IndexError if two of the first `tokens` tokens have the same slot, if `slots` does not
 /// reach one of them, or if one has a bad index. Padding that is marked as such passes.

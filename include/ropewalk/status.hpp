@@ -15,7 +15,9 @@ enum class IndexKind : int {
   page,
   length,
   indptr,
-  last_page_len
+  last_page_len,
+  copied_page,  ///< This and the next are of copy_pages, whose tokens are its pairs.
+  shared_target,
 };
 
 /// The tokens that were skipped because of a bad index: how many, and one of them.

@@ -7,6 +7,7 @@
 #include "checks/overlap.hpp"
 #include "plan/refuse.hpp"
 #include "ropewalk/detail/arguments.hpp"
+#include "ropewalk/overlap.hpp"
 
 namespace ropewalk::detail {
 
@@ -40,6 +41,10 @@ class Checker {
   }
 
   void require_type(Argument argument, Type needed, const char* like) const;
+
+  void require_known(Overlap overlap) const {
+    if (overlap > Overlap::early_loads) refuse("overlap needs to be off, on or early_loads");
+  }
 
   /// These note an array's memory, and refuse it if it is out of reach or clashes with another's.
   /// The array must outlive the Checker. An output that is written in place names its input.

@@ -13,19 +13,6 @@ namespace {
 constexpr std::int64_t kComputedPositions = std::int64_t{1} << 32;
 constexpr std::int64_t kMaxPairs = std::int64_t{1} << 29;
 
-/// Steps along the argument's last axis.
-Indices<> use_indices(Checker& check, Argument argument, int rank, const char* shape) {
-  check.require_rank(argument, rank, shape);
-  const Array& array = argument.array;
-  if (!is_index(array.type)) {
-    check.refuse(argument.name, " has type ", name_of(array.type),
-                 "; it needs int32 or int64, signed or not");
-  }
-  check.reads(argument);
-  return {static_cast<const std::int32_t*>(array.data), byte_stride(array, rank - 1),
-          static_cast<std::uint16_t>(size_of(array.type) / 8), is_unsigned_index(array.type)};
-}
-
 Indices<> use_token_indices(Checker& check, Argument first, Argument argument) {
   const Indices<> indices = use_indices(check, argument, 1, "[tokens]");
   check.require_extent(argument, 0, "tokens", first.array.extent[0], first.name);
@@ -168,6 +155,18 @@ void require_at_most_tokens(const Checker& check, Argument first, Argument entri
 }
 
 }  // namespace
+
+Indices<> use_indices(Checker& check, Argument argument, int rank, const char* shape) {
+  check.require_rank(argument, rank, shape);
+  const Array& array = argument.array;
+  if (!is_index(array.type)) {
+    check.refuse(argument.name, " has type ", name_of(array.type),
+                 "; it needs int32 or int64, signed or not");
+  }
+  check.reads(argument);
+  return {static_cast<const std::int32_t*>(array.data), byte_stride(array, rank - 1),
+          static_cast<std::uint16_t>(size_of(array.type) / 8), is_unsigned_index(array.type)};
+}
 
 void plan_rotation(Checker& check, Argument first, const AngleSource& angles,
                    const RopeOptions& options, Rotation& rotation) {

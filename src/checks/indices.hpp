@@ -10,6 +10,9 @@
 // the number of tokens and the activation type.
 namespace ropewalk::detail {
 
+/// The result steps along the argument's last axis.
+Indices<> use_indices(Checker& check, Argument argument, int rank, const char* shape);
+
 void plan_rotation(Checker& check, Argument first, const AngleSource& angles,
                    const RopeOptions& options, Rotation& rotation);
 

@@ -257,7 +257,7 @@ TensorBuilder Call::fill(Argument target) {
 }
 
 void Call::launch(Status* status, Overlap overlap) {
-  if (overlap > Overlap::early_loads) check_.refuse("overlap needs to be off, on or early_loads");
+  check_.require_known(overlap);
   plan_.overlap = overlap;
   if (plan_.tokens == 0) return;
   int kept = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -35,6 +36,13 @@ constexpr const char* name_of(IndexKind kind) {
     case IndexKind::last_page_len: return "last_page_len";
     default: return "index";
   }
+}
+
+inline std::string describe_bad_pair(std::int64_t pair, IndexKind kind, std::int64_t page) {
+  return kind == IndexKind::shared_target
+             ? text("pair ", pair, " writes page ", page,
+                    ", which is also a source or another target")
+             : text("pair ", pair, " has page ", page, ", which is outside the cache");
 }
 
 }  // namespace ropewalk::detail

@@ -105,6 +105,15 @@ void rope_and_cache_mla(CallReader& call) {
   });
 }
 
+void copy_pages(CallReader& call) {
+  const auto cache = call.cache(detail::Type::bfloat16);  // Any key has these bytes.
+  const auto sources = call.array("sources");
+  const auto targets = call.array("targets");
+  call.run([&](const Instance& on) {
+    detail::copy_pages(on, cache, sources, targets, {call.options.status, call.options.overlap});
+  });
+}
+
 void check_slots(const nb::args& groups) {
   const Turn turn;
   Fields fields(groups);
@@ -144,6 +153,7 @@ void bind_operations(nb::module_& module) {
   bind_operation(module, "concat_mla_k", concat<detail::concat_mla_k>);
   bind_operation(module, "concat_mla_q", concat<detail::concat_mla_q>);
   bind_operation(module, "rope_and_cache_mla", rope_and_cache_mla);
+  bind_operation(module, "copy_pages", copy_pages);
   module.def("check_slots", check_slots);
   module.attr("default_overlap") = name_of(kDefaultOverlap);
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/gpu/dispatch.hpp"
+#include "kernels/gpu/page_copy_kernel.hpp"
 #include "ropewalk/detail/arch/abort.hpp"
 #include "ropewalk/detail/arch/launch.hpp"
 #include "runtime/report.hpp"
@@ -87,5 +88,15 @@ void GpuKernels<T>::warm_up(const Kokkos::DefaultExecutionSpace& exec) {
 }
 
 template struct GpuKernels<ROPEWALK_ELEMENT>;
+
+#ifdef ROPEWALK_ELEMENT_IS_A_BYTE
+void launch_page_copy(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
+                      PageCopy& copy) {
+  if (copy.overlap != Overlap::off && !gpu_backend::can_overlap(exec)) copy.overlap = Overlap::off;
+  const KokkosGpu gpu{exec, label, copy.overlap};
+  const PageCopyKernel kernel(copy, gpu.size());
+  gpu.for_each_team(kernel.teams(), kernel);
+}
+#endif
 
 }  // namespace ropewalk::detail

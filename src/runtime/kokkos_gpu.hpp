@@ -3,6 +3,7 @@
 #include <Kokkos_Core.hpp>
 #include <string>
 
+#include "plan/page_copy.hpp"
 #include "plan/plan.hpp"
 
 namespace ropewalk::detail {
@@ -15,5 +16,9 @@ struct GpuKernels {
                      Plan& plan);
   static void warm_up(const Kokkos::DefaultExecutionSpace& exec);
 };
+
+/// Defined with the kernels for bytes, so that their warm_up loads it too.
+void launch_page_copy(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
+                      PageCopy& copy);
 
 }  // namespace ropewalk::detail

@@ -1,8 +1,10 @@
 #include "runtime/launch.hpp"
 
 #include <cstdint>
+#include <vector>
 
 #include "kernels/cpu/job.hpp"
+#include "kernels/cpu/page_copy.hpp"
 #include "kernels/cpu/shares.hpp"
 #include "plan/refuse.hpp"
 #include "plan/types.hpp"
@@ -33,27 +35,59 @@ void launch_on_host(const Instance& on, const std::string& label, Plan& plan) {
                        [&](int share) { run_share(job, share, threads); });
 }
 
-}  // namespace
+template <class Exec>
+void launch_on_host(const Instance& on, const std::string& label, PageCopy& copy) {
+  const std::vector<Fault> faults = find_bad_pairs(label, copy);
+  for (std::int64_t pair = 0; pair < copy.pairs; ++pair) {
+    if (faults[pair]) record(*copy.status, pair, faults[pair]);
+  }
+  Kokkos::parallel_for(
+      label,
+      Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>>(as<Exec>(on), 0, copy.pairs),
+      [&](std::int64_t pair) {
+        if (!faults[pair]) copy_page(copy, PagePair::at(copy, pair));
+      });
+}
 
-void launch(const Instance& on, const std::string& label, Plan& plan) {
+#ifdef ROPEWALK_HAS_DEVICE
+void launch_on_device(const Instance& on, const std::string& label, Plan& plan) {
+  visit_element(plan.type, [&]<class T>(T /*element*/) {
+    GpuKernels<T>::launch(as<Kokkos::DefaultExecutionSpace>(on), label, plan);
+  });
+}
+
+void launch_on_device(const Instance& on, const std::string& label, PageCopy& copy) {
+  launch_page_copy(as<Kokkos::DefaultExecutionSpace>(on), label, copy);
+}
+#endif
+
+template <class Work>
+void launch_on_its_backend(const Instance& on, const std::string& label, Work& work) {
   switch (on.backend) {
 #ifdef KOKKOS_ENABLE_SERIAL
-    case Backend::serial: return launch_on_host<Kokkos::Serial>(on, label, plan);
+    case Backend::serial: return launch_on_host<Kokkos::Serial>(on, label, work);
 #endif
 #ifdef KOKKOS_ENABLE_OPENMP
-    case Backend::openmp: return launch_on_host<Kokkos::OpenMP>(on, label, plan);
+    case Backend::openmp: return launch_on_host<Kokkos::OpenMP>(on, label, work);
 #endif
 #ifdef KOKKOS_ENABLE_THREADS
-    case Backend::threads: return launch_on_host<Kokkos::Threads>(on, label, plan);
+    case Backend::threads: return launch_on_host<Kokkos::Threads>(on, label, work);
 #endif
 #ifdef ROPEWALK_HAS_DEVICE
-    case Backend::device:
-      return visit_element(plan.type, [&]<class T>(T /*element*/) {
-        GpuKernels<T>::launch(as<Kokkos::DefaultExecutionSpace>(on), label, plan);
-      });
+    case Backend::device: return launch_on_device(on, label, work);
 #endif
     default: refuse(label, "the library was not built for this execution space");
   }
+}
+
+}  // namespace
+
+void launch(const Instance& on, const std::string& label, Plan& plan) {
+  launch_on_its_backend(on, label, plan);
+}
+
+void launch(const Instance& on, const std::string& label, PageCopy& copy) {
+  launch_on_its_backend(on, label, copy);
 }
 
 void warm_up([[maybe_unused]] const Instance& on) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "plan/page_copy.hpp"
 #include "plan/plan.hpp"
 #include "ropewalk/detail/arguments.hpp"
 
@@ -9,5 +10,6 @@ namespace ropewalk::detail {
 
 /// Enqueues a plan as one labelled parallel_for.
 void launch(const Instance& on, const std::string& label, Plan& plan);
+void launch(const Instance& on, const std::string& label, PageCopy& copy);
 
 }  // namespace ropewalk::detail

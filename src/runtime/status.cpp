@@ -18,6 +18,10 @@ bool Status::ok() const { return static_cast<const volatile BadIndices*>(record_
 
 std::string to_string(const BadIndices& bad) {
   if (bad.count == 0) return "no bad index";
+  if (bad.kind == IndexKind::copied_page || bad.kind == IndexKind::shared_target) {
+    return detail::text(bad.count, bad.count == 1 ? " pair of pages was" : " pairs of pages were",
+                        " not copied: ", detail::describe_bad_pair(bad.token, bad.kind, bad.value));
+  }
   const bool is_negative_length = bad.kind == IndexKind::length && bad.value < 0;
   return detail::text(bad.count, bad.count == 1 ? " token was" : " tokens were",
                       " skipped for an index out of range: token ", bad.token, " has ",

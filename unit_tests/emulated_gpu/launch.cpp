@@ -6,6 +6,7 @@
 
 #include "emulated_gpu/gpu.hpp"
 #include "kernels/cpu/job.hpp"
+#include "kernels/gpu/page_copy_kernel.hpp"
 #include "plan/types.hpp"
 
 namespace ropewalk::detail {
@@ -16,15 +17,25 @@ std::int64_t setting(const char* name, std::int64_t otherwise) {
   return text == nullptr ? otherwise : std::stoll(text);
 }
 
-}  // namespace
-
-void launch(const Instance& /*on*/, const std::string& label, Plan& plan) {
+const test::EmulatedGpu& the_gpu() {
   // On a GPU of few threads, a test's small calls take the kernels that are meant for large ones.
   static const test::EmulatedGpu gpu(
       {static_cast<std::uint32_t>(setting("ROPEWALK_EMULATED_LANES", 32)),
        setting("ROPEWALK_EMULATED_THREADS", 1 << 18)});
+  return gpu;
+}
+
+}  // namespace
+
+void launch(const Instance& /*on*/, const std::string& label, Plan& plan) {
   if (plan.status == nullptr) throw_at_bad_index(label, plan);
-  visit_element(plan.type, [&]<class T>(T /*element*/) { test::launch_emulated<T>(gpu, plan); });
+  visit_element(plan.type,
+                [&]<class T>(T /*element*/) { test::launch_emulated<T>(the_gpu(), plan); });
+}
+
+void launch(const Instance& /*on*/, const std::string& /*label*/, PageCopy& copy) {
+  const PageCopyKernel kernel(copy, the_gpu().size());
+  the_gpu().for_each_team(kernel.teams(), kernel);
 }
 
 }  // namespace ropewalk::detail

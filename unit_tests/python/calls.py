@@ -40,6 +40,8 @@ def tensors():
         "lengths": torch.tensor([3, 3]),
         "indptr": torch.tensor([0, 1, 2]),
         "indices": torch.tensor([1, 0]),
+        "sources": torch.tensor([1]),
+        "targets": torch.tensor([0]),
     }
     device = torch.get_default_device()
     return {name: torch.stack([x, x]).to(device)[1] for name, x in values.items()}
@@ -65,6 +67,10 @@ def write(k, v, keys8, values8, k_scale, v_scale, pages, lengths, bounds):
 def write_keys(k, keys, indptr, indices, lengths, bounds):
     lists = rw.PageLists(indptr, indices, lengths, bounds)
     rw.write_kv_cache(k, None, rw.paged_cache(rw.nhd_pages(keys)), lists)
+
+
+def copy(keys, values, sources, targets):
+    rw.copy_pages(rw.paged_cache(rw.nhd_pages(keys), rw.nhd_pages(values)), sources, targets)
 
 
 def gather(k, v, keys, values, slots):
@@ -124,6 +130,7 @@ CALLS = [
     Call(normalise, {"q_out", "k"}),
     Call(write, {"keys8", "values8"}),
     Call(write_keys, {"keys"}),
+    Call(copy, {"keys", "values"}),
     Call(gather, {"k", "v"}),
     Call(fused, {"q", "k", "keys", "values"}),
     Call(fused_keeping_k, {"q", "keys", "values"}),

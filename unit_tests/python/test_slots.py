@@ -39,6 +39,16 @@ def test_page_lists_into_a_cache_of_keys_alone(device):
     assert torch.equal(found, k)
 
 
+def test_copy_pages(device):
+    entries = torch.randn(4, 4, 16)
+    expected, cache = entries[[0, 0, 2, 2]], rw.mla_cache(entries, 8)
+    rw.copy_pages(cache, torch.tensor([0, 2]), torch.tensor([1, 3]))
+    with pytest.raises(IndexError, match=r"writes page [02]"):
+        rw.copy_pages(cache, torch.tensor([0, 2]), torch.tensor([2, 0]))
+        rw.check()
+    assert torch.equal(entries, expected)
+
+
 def test_a_cache_has_values_exactly_if_the_call_has_v():
     pages, k, slots = rw.nhd_pages(torch.zeros(1, 4, 1, 8)), torch.ones(1, 1, 8), torch.tensor([0])
     with pytest.raises(rw.Error, match="holds keys alone"):

@@ -19,6 +19,8 @@ struct EveryCall {
   Dense<bfloat16***, Exec> entries{"entries", 2, 4, 64};
   Dense<float**, Exec> table = make_table(Exec(), make_frequencies(32, 100), 8);
   Dense<std::int64_t*, Exec> ids = indices<Exec>({3, 6});
+  Dense<std::int64_t*, Exec> page_0 = indices<Exec>({0});
+  Dense<std::int64_t*, Exec> page_1 = indices<Exec>({1});
 
   /// By the label that each should have.
   [[nodiscard]] std::map<std::string, std::function<void()>> on(const Exec& exec) const {
@@ -35,6 +37,7 @@ struct EveryCall {
              [=, this, &exec] {
                rope_and_cache(exec, q, k, v, angles, cache, slots, {.k_norm = RmsNorm{}});
              }},
+            {"ropewalk::copy_pages", [=, this, &exec] { copy_pages(exec, cache, page_0, page_1); }},
             {"ropewalk::concat_mla_k", [=, this, &exec] { concat_mla_k(exec, whole, nope, k); }},
             {"ropewalk::concat_mla_q",
              [=, this, &exec] { concat_mla_q(exec, whole, nope, q, angles); }},

@@ -43,6 +43,9 @@ void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
                         const Array& latent, const AngleSource& angles, const CacheLayout& cache,
                         const SlotSource& slots, const RopeOptions& options);
 
+void copy_pages(const Instance& on, const CacheLayout& cache, const Array& sources,
+                const Array& targets, const CacheOptions& options);
+
 void check_slots(const Instance& on, std::int64_t tokens, const CacheLayout& cache,
                  const SlotSource& slots);
 

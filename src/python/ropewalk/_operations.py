@@ -177,6 +177,16 @@ def rope_and_cache_mla(
     )
 
 
+def copy_pages(
+    cache: PagedCache, sources: Array, targets: Array, *, overlap: Overlap = DEFAULT_OVERLAP
+) -> None:
+    """Copies page sources[i] to page targets[i]. A pair with a negative page is padding.
+
+    A target that is also a source, or another pair's target, is a bad index.
+    """
+    kernel("copy_pages")(flat_cache(cache), (sources, targets, overlap))
+
+
 def check() -> None:
     """Waits for the GPU, and raises IndexError if a call there has skipped a token."""
     _native.check()
