@@ -49,8 +49,12 @@ TYPED_TEST(Launch, IsOneLabelledKernelOnTheGivenInstance) {
   const EveryCall<TypeParam> calls;
   warm_up(exec);
   for (const auto& [label, call] : calls.on(exec)) {
-    EXPECT_THAT(events_of(call),
-                testing::ElementsAre(label + " on " + std::to_string(tools::device_id(exec))));
+    std::vector<testing::Matcher<std::string>> expected{label + " on " +
+                                                        std::to_string(tools::device_id(exec))};
+    // That backend ends every parallel_for with a fence of its own.
+    if (std::string(TypeParam::name()) == "Threads")
+      expected.emplace_back(testing::HasSubstr("ThreadsInternal::fence"));
+    EXPECT_THAT(events_of(call), testing::ElementsAreArray(expected));
   }
   exec.fence();
 }
