@@ -21,8 +21,10 @@ std::vector<std::string> events_of(const std::function<void()>& action) {
       [](const char*, std::uint32_t, std::uint64_t*) { events.emplace_back("a reduction"); });
   tools::set_begin_fence_callback(
       [](const char* label, std::uint32_t, std::uint64_t*) { events.emplace_back(label); });
-  tools::set_allocate_data_callback(
-      [](auto, const char*, const void*, std::uint64_t) { events.emplace_back("an allocation"); });
+  // Kokkos reports an allocation of no bytes for each launch of teams.
+  tools::set_allocate_data_callback([](auto, const char*, const void*, std::uint64_t bytes) {
+    if (bytes > 0) events.emplace_back("an allocation");
+  });
   tools::set_begin_deep_copy_callback([](auto, const char*, const void*, auto, const char*,
                                          const void*,
                                          std::uint64_t) { events.emplace_back("a copy"); });
