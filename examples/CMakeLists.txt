@@ -8,10 +8,10 @@ if(NOT TARGET ropewalk::ropewalk)
 endif()
 
 function(add_example name)
-  cmake_parse_arguments(example "" "" "LIBRARIES;LAUNCHER" ${ARGN})
+  cmake_parse_arguments(example "" "" "LIBRARIES;LAUNCHER;ARGUMENTS" ${ARGN})
   add_executable(ropewalk_${name} ${name}.cpp)
   target_link_libraries(ropewalk_${name} PRIVATE ropewalk::ropewalk ${example_LIBRARIES})
-  add_test(NAME example_${name} COMMAND ${example_LAUNCHER} $<TARGET_FILE:ropewalk_${name}>
+  add_test(NAME example_${name} COMMAND ${example_LAUNCHER} $<TARGET_FILE:ropewalk_${name}> ${example_ARGUMENTS}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endfunction()
 
@@ -19,7 +19,8 @@ add_example(rope)
 add_example(tour)
 add_example(tutorial)
 add_example(device_functions)
-add_example(decode_attention)
+# SYCL's CPU device would take many minutes for the size that suits a GPU.
+add_example(decode_attention ARGUMENTS 3 150)
 
 ropewalk_find_kokkos_kernels(kernels)
 if(NOT kernels)

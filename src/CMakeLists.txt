@@ -1,5 +1,7 @@
 add_library(ropewalk angles/tables.cpp checks/devices.cpp runtime/download.cpp runtime/launch.cpp
                      runtime/status.cpp)
+# The emulated GPU replaces this object.
+set_source_files_properties(runtime/launch.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(ropewalk::ropewalk ALIAS ropewalk)
 target_include_directories(ropewalk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
@@ -31,8 +33,9 @@ ropewalk_add_host_part(ropewalk_planning
   kernels/cpu/shares.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
   kernels/gpu/choice.cpp kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
-  operations/check_slots.cpp operations/copy_pages.cpp operations/kv_cache.cpp operations/mla.cpp
-  operations/reshape.cpp operations/rope.cpp plan/packs.cpp)
+  operations/check_slots.cpp operations/copy_pages.cpp operations/grouped_layouts.cpp
+  operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp operations/rope.cpp
+  operations/shift_keys.cpp operations/tensor_cache.cpp operations/tensor_norm.cpp plan/packs.cpp)
 
 ropewalk_add_host_part(ropewalk_config
   config/axes.cpp config/json.cpp config/layers.cpp config/model_config.cpp config/model_types.cpp
@@ -50,11 +53,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
     list(APPEND avx512_flags -mmove-max=512)
   endif()
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    # GCC 13 leaves some lambdas out of line, and the linker must not share them between the sets.
-    list(APPEND avx2_flags -fno-weak)
-    list(APPEND avx512_flags -fno-weak)
-  endif()
   target_compile_definitions(ropewalk_planning PRIVATE ROPEWALK_X86_KERNELS)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND instruction_sets neon)
@@ -63,6 +61,9 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 foreach(set IN LISTS instruction_sets)
   ropewalk_add_host_part(ropewalk_${set} kernels/cpu/kernel.cpp)
+  if(NOT set STREQUAL avx512)
+    target_sources(ropewalk_${set} PRIVATE kernels/cpu/rows.cpp)
+  endif()
   target_compile_definitions(ropewalk_${set} PRIVATE ROPEWALK_INSTRUCTION_SET=${set})
   # Optimised in every build type: the kernels rely on inlining, see kernel.cpp.
   target_compile_options(ropewalk_${set} PRIVATE -O3 -fno-trapping-math -fno-math-errno

@@ -124,6 +124,49 @@ TYPED_TEST(DeviceFunctions, NormAndRotationHaveTheBitsOfApplyRope) {
   check_norm_and_rotation<TypeParam, double>();
 }
 
+/// One of the norm's variants, the rotation of a shifted key, and the scale by position.
+template <class Exec, class T>
+struct ExtendedSteps {
+  int variant;
+  Dense<T**, Exec> weight = varied<T**, Exec>(2, kHeads, 64);
+  Dense<T**, Exec> bias = varied<T**, Exec>(3, kHeads, 64);
+  PhaseSteps<typename Exec::memory_space> steps =
+      make_phase_steps(Exec(), make_frequencies(32, 100));
+  PositionScale scale{0.2, 10, 1};
+
+  template <class Row, class... Member>
+  KOKKOS_FUNCTION void operator()(int token, int /*head*/, const Row& row,
+                                  const Member&... member) const {
+    if (variant == 0) device::layer_norm(member..., row, weight, bias, 1e-5);
+    if (variant == 1) device::layer_norm(member..., row, weight, 1e-5);
+    if (variant == 2) device::rms_norm_across_heads(member..., row, weight, 1e-5);
+    device::rotate(member..., row, device::angles_at(steps, 20 * token + 1));
+    if (variant == 3) device::rms_norm(member..., row, weight, 1e-5);
+    device::scale_by_position(member..., row, scale, 20 * token + 1);
+  }
+};
+
+TYPED_TEST(DeviceFunctions, TheNormsVariantsHaveTheBitsOfApplyRope) {
+  using Exec = TypeParam;
+  for (const int variant : {0, 1, 2, 3}) {
+    const ExtendedSteps<Exec, float16> step{variant};
+    RmsNorm norm{.weight = step.weight,
+                 .epsilon = 1e-5,
+                 .subtract_mean = variant < 2,
+                 .across_heads = variant == 2,
+                 .after_rotation = variant == 3};
+    if (variant == 0) norm.bias = step.bias;
+    const auto expected = varied<float16***, Exec>(1, kTokens, kHeads, 64);
+    apply_rope(Exec(), expected, computed_angles(step.steps, indices<Exec>({1, 21, 41})),
+               {.q_norm = norm, .position_scale = step.scale});
+    for (const bool by_teams : {false, true}) {
+      const auto found = varied<float16***, Exec>(1, kTokens, kHeads, 64);
+      for_each_head<Exec, true>(by_teams, found, step);
+      EXPECT_TRUE(bytes_of(found) == bytes_of(expected)) << variant;
+    }
+  }
+}
+
 /// Token 1 is padding. The write goes by slot numbers, and the read by a block table.
 template <class Exec, class T>
 struct MoveRow {
@@ -199,11 +242,55 @@ TYPED_TEST(DeviceFunctions, RowsHaveTheBytesOfTheHostCallsInEveryLayout) {
     return paged_cache(nhd_pages(over<float16****, Exec>(bytes, 3, 4, kHeads, 32)),
                        hnd_pages(over<bfloat16****, Exec>(bytes + 4096, 3, kHeads, 4, 24)));
   });
+  expect_the_host_calls_bytes<Exec>(kHeads, 32, 24, [&](std::uint8_t* bytes) {
+    return paged_cache(
+        hnd_pages(
+            quantised(over<std::uint8_t****, Exec>(bytes, 3, kHeads, 4, 16),
+                      scaled(over<float8_e4m3****, Exec>(bytes + 2048, 3, kHeads, 4, 2), scales),
+                      formats::nvfp4_swizzled)),
+        nhd_pages(quantised(over<std::int8_t****, Exec>(bytes + 4096, 3, 4, kHeads, 24),
+                            over<float***, Exec>(bytes + 6144, 3, 4, kHeads), formats::vllm_int8)));
+  });
   for (const bool is_power_of_two : {false, true}) {
     expect_the_host_calls_bytes<Exec>(1, 64, 512, [&](std::uint8_t* bytes) {
       return deepseek_fp8_cache(over<std::uint8_t***, Exec>(bytes, 3, 4, 656), {is_power_of_two});
     });
   }
+}
+
+/// Shifts place 5 of each token's sequence, which it finds in page lists.
+template <class Exec>
+struct ShiftKey {
+  device::CacheRows<float> keys;
+  PhaseSteps<typename Exec::memory_space> steps;
+  Dense<std::int64_t*, Exec> indptr = indices<Exec>({0, 2, 4, 6});
+  Dense<std::int64_t*, Exec> pages = indices<Exec>({9, 2, 9, -1, 9, 0});
+
+  template <class Row, class... Member>
+  KOKKOS_FUNCTION void operator()(int token, int head, const Row& row,
+                                  const Member&... member) const {
+    const device::Slot slot = device::slot_at(keys, indptr, pages, token, 5);
+    device::read_row(member..., keys, slot, head, row);
+    device::rotate(member..., row, device::angles_of_shift(steps, 5 * token - 7));
+    device::write_row(member..., keys, slot, head, row);
+  }
+};
+
+TYPED_TEST(DeviceFunctions, AShiftHasTheBytesOfShiftKeys) {
+  using Exec = TypeParam;
+  const auto steps = make_phase_steps(Exec(), make_frequencies(64, 1e4, YarnScaling{4, 16}));
+  const auto slots = slot_mapping(indices<Exec>({9, -1, 1}));
+  const auto k = varied<float***, Exec>(1, kTokens, 1, 128);
+  const Dense<std::uint8_t***, Exec> expected("expected", 3, 4, 132);
+  const Dense<std::uint8_t***, Exec> found("found", 3, 4, 132);
+  const auto cache = entry_cache(expected, formats::deepseek_indexer);
+  write_kv_cache(Exec(), k, cache, slots);
+  Kokkos::deep_copy(found, expected);
+  shift_keys(Exec(), computed_angles(steps, indices<Exec>({-7, -2, 3})), cache, slots);
+  EXPECT_FALSE(bytes_of(found) == bytes_of(expected));
+  const auto keys = device::keys_of<float>(Exec(), entry_cache(found, formats::deepseek_indexer));
+  for_each_head<Exec>(true, k, ShiftKey<Exec>{keys, steps});
+  EXPECT_TRUE(bytes_of(found) == bytes_of(expected));
 }
 
 TYPED_TEST(DeviceFunctions, ACacheOfAnotherTypeIsRefused) {

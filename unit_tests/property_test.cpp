@@ -12,8 +12,8 @@ std::uint64_t setting(const char* name, std::uint64_t otherwise) {
 }
 
 bool is_portable_to_the_bit(const Scenario& s) {
-  return s.q_norm == NormKind::none && s.k_norm == NormKind::none &&
-         !(s.rotates() && s.angles == AngleKind::computed);
+  return s.q_norm == NormKind::none && s.k_norm == NormKind::none && s.v_norm == NormKind::none &&
+         !s.scales_by_position && !(s.rotates() && s.angles == AngleKind::computed);
 }
 
 class Property : public testing::TestWithParam<std::size_t> {};

@@ -11,7 +11,7 @@
 
 namespace ropewalk {
 
-/// Copies k and v, each [tokens, heads, its width], to their slots. An fp8 cache quantises them.
+/// Copies k and v, each [tokens, heads, its width], to their slots. The cache may quantise them.
 template <class Exec, class K, class V, class CacheSpace, class SlotSpace>
 void write_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<CacheSpace>& cache,
                     const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {
@@ -29,7 +29,7 @@ void write_kv_cache(const Exec& exec, const K& k, const PagedCache<CacheSpace>& 
                          options);
 }
 
-/// The reverse of write_kv_cache: fills k and v from their slots, dequantising an fp8 cache.
+/// The reverse of write_kv_cache: fills k and v from their slots, dequantising if need be.
 /// The rows of padding tokens are left as they are.
 template <class Exec, class K, class V, class CacheSpace, class SlotSpace>
 void gather_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<CacheSpace>& cache,
@@ -72,6 +72,17 @@ void rope_and_cache(const Exec& exec, const Q& q, const K& k, const Angles<Angle
                          detail::flow_for<Exec>(k), {}, detail::description_for<Exec>(angles),
                          detail::description_for<Exec>(cache), detail::description_for<Exec>(slots),
                          options);
+}
+
+/// Moves cached keys to other positions, in place. `angles` is computed_angles(steps, distances),
+/// with a signed distance for each of `slots`. The frequencies' magnitude is not applied again.
+template <class Exec, class AngleSpace, class CacheSpace, class SlotSpace>
+void shift_keys(const Exec& exec, const Angles<AngleSpace>& angles,
+                const PagedCache<CacheSpace>& cache, const Slots<SlotSpace>& slots,
+                const RopeOptions& options = {}) {
+  detail::shift_keys(detail::instance_of(exec), detail::description_for<Exec>(angles),
+                     detail::description_for<Exec>(cache), detail::description_for<Exec>(slots),
+                     options);
 }
 
 /// Copies page sources[i] to page targets[i], with any scales that it stores. A pair with a

@@ -15,16 +15,15 @@ enum class Pairing {
   interleaved,  ///< 2i with 2i + 1: GPT-J, GLM, DeepSeek.
 };
 
-/// Refers to a View of [head_size] weights, in float32 or the activation type. Left out, they
-/// are 1.
+/// Refers to a View of [head_size] or [heads, head_size], in float32 or the activation type.
 class NormWeight {
  public:
   NormWeight() = default;
 
   template <class View, class = typename View::memory_space>
   NormWeight(const View& weight) : description_(detail::ViewAdapter<View>::describe(weight)) {
-    static_assert(detail::ViewAdapter<View>::kRank == 1,
-                  "ropewalk: a norm's weight must have rank 1: [head_size]");
+    static_assert(detail::ViewAdapter<View>::kRank == 1 || detail::ViewAdapter<View>::kRank == 2,
+                  "ropewalk: a norm's weight must be [head_size] or [heads, head_size]");
   }
 
  private:
@@ -34,21 +33,34 @@ class NormWeight {
 
 /// RMSNorm over the channels of each head: x * weight / sqrt(mean(x^2) + epsilon).
 struct RmsNorm {
-  NormWeight weight{};
+  NormWeight weight{};  ///< 1 if it is left out.
   double epsilon = 1e-6;
-  bool unit_offset = false;  ///< Multiply by 1 + weight, as Gemma does.
+  bool unit_offset = false;    ///< Multiply by 1 + weight, as Gemma does.
+  bool subtract_mean = false;  ///< From x first, which makes this a LayerNorm.
+  NormWeight bias{};           ///< Added last. It has the weight's type.
+  bool across_heads = false;   ///< One mean for all heads, whose weight is [heads * head_size].
+  bool after_rotation = false;
+};
+
+/// Multiplies q by 1 + beta * ln(1 + floor((position + offset) / interval)), as its last step.
+struct PositionScale {
+  double beta = 0.1;
+  std::int64_t interval = 8192;
+  std::int64_t offset = 0;
 };
 
 /// Options of every call that rotates.
 struct RopeOptions {
   Pairing pairing = Pairing::half_split;
-  std::int64_t rotary_offset = 0;   ///< The first rotated channel of a head.
-  bool inverse = false;             ///< Turn the other way; this is also the backward pass.
-  std::optional<RmsNorm> q_norm{};  ///< Applied before the rotation.
+  std::int64_t rotary_offset = 0;  ///< The first rotated channel of a head.
+  bool inverse = false;            ///< Turn the other way; this is also the backward pass.
+  std::optional<RmsNorm> q_norm{};
   std::optional<RmsNorm> k_norm{};
   bool store_k = true;  ///< When false, a fused write sends the rotated k to the cache only.
   Status* status = nullptr;
   Overlap overlap = kDefaultOverlap;
+  std::optional<RmsNorm> v_norm{};  ///< On v's way to the cache.
+  std::optional<PositionScale> position_scale{};
 };
 
 /// Options of the calls that only move rows to or from a cache.

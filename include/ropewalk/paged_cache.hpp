@@ -4,10 +4,12 @@
 
 #include "ropewalk/detail/entry_points.hpp"
 #include "ropewalk/detail/reference.hpp"
+#include "ropewalk/formats.hpp"
 #include "ropewalk/operands.hpp"
 
 // Like Views, these types share their arguments' memory and keep it alive. Strides are free, so a
-// subview serves for keys and values that share a buffer. Pass fp8 storage as scaled(view, scale).
+// subview serves for keys and values that share a buffer. In place of a View, pass scaled(view,
+// scale) for fp8, or quantised(elements, scales, format) for a cache that chooses its own scales.
 namespace ropewalk {
 
 /// The keys or the values of a cache, in one of the layouts below.
@@ -29,7 +31,28 @@ auto pages_of(const Storage& storage) {
       page_layout(Order, Adapter::output(storage)), storage);
 }
 
+template <class Space>
+class QuantisedViews : public opaque::Reference<Quantised, Space> {};
+
+template <PageOrder Order, class Space>
+auto pages_of(const QuantisedViews<Space>& views) {
+  return make_reference<Pages<Space>>(page_layout(Order, Access::description(views)), views);
+}
+
 }  // namespace detail
+
+/// The storage of a GroupFormat. `elements` has bytes where a plain View has channels. `scales` is
+/// [pages, page_size, heads, groups] in nhd_pages, and [pages, heads, page_size, groups] in the
+/// others. NVFP4's global scale is given as scaled(scales, global_scale).
+template <class Elements, class Scales>
+auto quantised(const Elements& elements, const Scales& scales, const GroupFormat& format) {
+  detail::require_writable<detail::ViewAdapter<Elements>>();
+  detail::require_writable<detail::OutputAdapter<Scales>>();
+  return detail::make_reference<detail::QuantisedViews<detail::CommonSpace<Elements, Scales>>>(
+      detail::Quantised{detail::describe(elements), detail::OutputAdapter<Scales>::output(scales),
+                        format},
+      elements, scales);
+}
 
 /// [pages, page_size, heads, width]: FlashAttention, FlashInfer, vLLM, SGLang.
 template <class Storage>
@@ -80,6 +103,14 @@ auto mla_cache(const Storage& entries, std::int64_t latent_width) {
   detail::require_writable<Adapter>();
   return detail::make_reference<PagedCache<typename Storage::memory_space>>(
       detail::mla_cache_layout(Adapter::output(entries), latent_width), entries);
+}
+
+/// A cache of [pages, page_size, entry] bytes that holds one head of keys alone, with its scales.
+template <class View>
+auto entry_cache(const View& entries, const EntryFormat& format) {
+  detail::require_writable<detail::ViewAdapter<View>>();
+  return detail::make_reference<PagedCache<typename View::memory_space>>(
+      detail::entry_cache_layout(detail::describe(entries), format), entries);
 }
 
 struct DeepSeekOptions {

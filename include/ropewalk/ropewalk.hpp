@@ -3,6 +3,7 @@
 #include "ropewalk/angles.hpp"
 #include "ropewalk/axis_map.hpp"
 #include "ropewalk/error.hpp"
+#include "ropewalk/formats.hpp"
 #include "ropewalk/frequencies.hpp"
 #include "ropewalk/kv_cache.hpp"
 #include "ropewalk/mla.hpp"

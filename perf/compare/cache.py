@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .cases import Case
+from .formats import allocate, decoded
 
 FP8_SCALE = 2.0**-5
 
@@ -19,6 +20,7 @@ class Pages:
     layout: str
     storage: Tensor
     scale: Tensor | None = None  # One, or one for each head.
+    group_scales: Tensor | None = None  # Of a format, which lies in NHD order.
 
     @property
     def by_slot(self) -> Tensor:
@@ -28,6 +30,9 @@ class Pages:
     def rows(self, slots: Tensor) -> Tensor:
         """[slots, heads, width], dequantised."""
         stored = as_bits(self.by_slot)[self._place(slots)].view(self.storage.dtype)
+        if self.group_scales is not None:
+            scales = as_bits(self.group_scales)[self._place(slots)]
+            return decoded(stored, scales.view(self.group_scales.dtype))
         values = stored.flatten(2).double()
         return values if self.scale is None else values * self.scale[:, None]
 
@@ -72,6 +77,9 @@ def make_cache(case: Case, pages: int) -> Cache:
             entries,
             Pages("nhd", scales.view(torch.float32)),
         )
+    if case.format != "none":
+        keys, values = (Pages("nhd", x, None, scales) for x, scales in allocate(case, pages))
+        return Cache(keys, values)
     count = case.shapes["k"][0] if case.scale_per_head else 1
     scale = None if case.cache_dtype == "native" else FP8_SCALE * (1 + torch.arange(count) / count)
     if case.cache == "mla":

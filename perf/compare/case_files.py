@@ -72,6 +72,8 @@ def _entries(files: Iterable[Path], workloads: list[str]) -> Iterator[dict[str, 
 def _why_not(entry: dict[str, Any]) -> str:
     unknown = set(entry) - _UNUSED - {known.name for known in fields(Case)}
     reasons = [reason for key, reason in _ONLY_IN_CPP.items() if entry.get(key)]
+    if entry["operation"] in ("shift_keys", "copy_pages"):
+        reasons.append("no rival here has this call")
     return "; ".join(reasons + [f"the field {key} is not known here" for key in sorted(unknown)])
 
 

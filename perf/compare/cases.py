@@ -50,6 +50,7 @@ class Case:
 
     cache: str = "none"
     cache_dtype: str = "native"
+    format: str = "none"
     scale_per_head: bool = False
     page_size: int = 16
     store_k: bool = True

@@ -44,11 +44,21 @@ class Reference:
             self._expect_sample("q", first.q_out if moved.q is None else moved.q, self._exact["q"])
         if case.operands in ("qk", "qkv") and case.store_k:
             self._expect_sample("k", first.k_out if moved.k is None else moved.k, self._exact["k"])
-        if case.has_cache:
+        if case.format != "none":
+            self._check_format()
+        elif case.has_cache:
             cache = moved.cache or self._inputs.cache
             keys, values = cache.keys.rows(self._slots), cache.value_rows(self._slots)
             self._expect("the cache's keys", keys, self._exact["k"], cache.keys.storage.dtype)
             self._expect("the cache's values", values, self._exact["v"], cache.values.storage.dtype)
+
+    def _check_format(self) -> None:
+        cache, step = self._inputs.cache, 0.2 if self._case.format == "nvfp4" else 0.07
+        for name, pages in (("k", cache.keys), ("v", cache.values)):
+            exact = self._exact[name]
+            error = (pages.rows(self._slots) - exact).abs()
+            if not bool((error <= step * exact.abs().amax(2, keepdim=True)).all()):
+                raise WrongResult(f"an error of {error.max():.3g} in the cache's {name}")
 
     def _reset(self) -> None:
         """Restores the inputs, and spoils the outputs, so that no earlier result can pass."""

@@ -1,6 +1,7 @@
 """The bytes that a case needs, counted as the C++ suite counts them."""
 
 from .cases import Case
+from .formats import bytes_of_head
 
 
 def bytes_in_use(case: Case) -> int:
@@ -53,6 +54,8 @@ def _written_elsewhere(case: Case) -> int:
         total += case.q_heads * (case.head_size + case.rotary_dim) * size
     if case.cache == "deepseek_fp8":
         return total + 656
+    if case.format != "none":
+        return total + 2 * case.kv_heads * bytes_of_head(case)
     if case.has_cache:
         channels = (_size(case, "k") + _size(case, "v")) // case.element.itemsize
         total += channels * case.cache_element.itemsize

@@ -84,7 +84,12 @@ class KokkosMachine : public Machine {
   }
 
   std::vector<Work> ways_to_move(const Moves& moves) override {
-    return ceiling_kernels(exec_, moves);
+    std::vector<Work> ways = ceiling_kernels(exec_, moves);
+#ifdef KOKKOS_ENABLE_SYCL
+    // The others are tuned for GPUs, and trying them all takes SYCL's CPU device many minutes.
+    if (!kOnHost<Exec> && Device().sycl_queue().get_device().is_cpu()) ways.resize(1);
+#endif
+    return ways;
   }
 
   Work plain_copy(char* to, const char* from, std::int64_t bytes) override {

@@ -7,7 +7,7 @@ namespace {
 
 /// The ceiling's kernels read rows of adjacent channels, from a View.
 bool can_have_ceiling(const Case& c) {
-  return c.layout != Layout::left && c.operation != Operation::gather_kv_cache;
+  return c.layout != Layout::left && !c.reads_cache() && !c.has_format();
 }
 
 }  // namespace
@@ -25,6 +25,11 @@ std::string Case::name() const {
   name += number("/T", tokens()) + number("/H", q_heads) + number("/D", head_size) +
           number("/R", rotary_dim);
   return name + (interleaved ? "i/" : "/") + name_of(dtype);
+}
+
+bool Case::reads_cache() const {
+  return is_one_of(operation, Operation::gather_kv_cache, Operation::shift_keys,
+                   Operation::copy_pages);
 }
 
 bool Case::has_concat() const {

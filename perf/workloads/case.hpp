@@ -20,12 +20,16 @@ enum class Operation {
   concat_mla_k,
   concat_mla_q,
   rope_and_cache_mla,
+  shift_keys,
+  copy_pages,
 };
 
 enum class Layout { right, left, head_major, packed };
 enum class AngleKind { none, table, computed, per_token };
 enum class CacheKind { none, nhd, hnd, x_packed, x_packed_transposed, mla, deepseek_fp8 };
 enum class CacheDtype { native, e4m3, e5m2 };
+enum class Format { none, vllm_fp8, vllm_int8, flashinfer_e4m3, nvfp4, mxfp8 };
+enum class NormVariant { plain, after_rotation, across_heads, layer_norm };
 enum class SlotKind { scattered, in_order, decode, lockstep_decode, prefill };
 enum class Yardstick { ceiling, plain_copy };
 
@@ -78,6 +82,8 @@ struct Case {
   bool in_place = true;
   bool norm = false;
   bool unit_offset = false;
+  NormVariant norm_variant = NormVariant::plain;
+  bool v_norm = false;
   bool fp8_result = false;
 
   AngleKind angles = AngleKind::table;
@@ -94,6 +100,7 @@ struct Case {
 
   CacheKind cache = CacheKind::none;
   CacheDtype cache_dtype = CacheDtype::native;
+  Format format = Format::none;
   bool scale_per_head = false;
   std::int64_t page_size = 16;
   bool store_k = true;
@@ -112,6 +119,8 @@ struct Case {
 
   [[nodiscard]] bool rotates() const { return angles != AngleKind::none; }
   [[nodiscard]] bool has_cache() const { return cache != CacheKind::none; }
+  [[nodiscard]] bool has_format() const { return format != Format::none; }
+  [[nodiscard]] bool reads_cache() const;
   [[nodiscard]] bool has_concat() const;
   [[nodiscard]] bool is_mla() const;
   [[nodiscard]] Dtype angle_dtype() const { return native_angles ? dtype : Dtype::float32; }
@@ -135,12 +144,13 @@ bool is_one_of(Value value, Choices... choices) {
 /// Whether the operation can rotate at all.
 inline bool takes_angles(Operation operation) {
   return !is_one_of(operation, Operation::apply_rms_norm, Operation::write_kv_cache,
-                    Operation::gather_kv_cache);
+                    Operation::gather_kv_cache, Operation::copy_pages);
 }
 
 inline bool takes_cache(Operation operation) {
   return is_one_of(operation, Operation::write_kv_cache, Operation::gather_kv_cache,
-                   Operation::rope_and_cache, Operation::rope_and_cache_mla);
+                   Operation::rope_and_cache, Operation::rope_and_cache_mla, Operation::shift_keys,
+                   Operation::copy_pages);
 }
 
 /// Whether the method is the library's one call for the case as it is described.

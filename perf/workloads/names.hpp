@@ -13,7 +13,8 @@ constexpr auto names_for(Dtype /*any*/) { return std::array{"bf16", "fp16", "fp3
 
 constexpr auto names_for(Operation /*any*/) {
   return std::array{"apply_rope",     "apply_rms_norm", "write_kv_cache", "gather_kv_cache",
-                    "rope_and_cache", "concat_mla_k",   "concat_mla_q",   "rope_and_cache_mla"};
+                    "rope_and_cache", "concat_mla_k",   "concat_mla_q",   "rope_and_cache_mla",
+                    "shift_keys",     "copy_pages"};
 }
 
 constexpr auto names_for(Layout /*any*/) {
@@ -29,6 +30,14 @@ constexpr auto names_for(CacheKind /*any*/) {
 }
 
 constexpr auto names_for(CacheDtype /*any*/) { return std::array{"native", "e4m3", "e5m2"}; }
+
+constexpr auto names_for(Format /*any*/) {
+  return std::array{"none", "vllm_fp8", "vllm_int8", "flashinfer_e4m3", "nvfp4", "mxfp8"};
+}
+
+constexpr auto names_for(NormVariant /*any*/) {
+  return std::array{"plain", "after_rotation", "across_heads", "layer_norm"};
+}
 
 constexpr auto names_for(SlotKind /*any*/) {
   return std::array{"scattered", "in_order", "decode", "lockstep_decode", "prefill"};

@@ -1,5 +1,7 @@
 #include "workloads/operands.hpp"
 
+#include <array>
+
 #include "workloads/token_indices.hpp"
 
 namespace ropewalk::perf {
@@ -13,6 +15,10 @@ struct Traffic {
 
 std::int64_t cached_bytes(const Case& c, const Operand& x) {
   if (!x.is_cached && !x.is_gathered) return 0;
+  if (c.has_format()) {
+    const GroupFormat format = group_format_of(c.format);
+    return x.heads * (element_bytes(format, x.width) + scale_bytes(format, x.width));
+  }
   if (c.cache == CacheKind::deepseek_fp8 && x.role == Role::v) return deepseek::kRopeStart;
   return x.heads * x.width * size_of(cached_dtype(c, x.role));
 }
@@ -62,13 +68,16 @@ std::vector<Operand> operands_of(const Case& shape) {
   Operand k{Role::k,    kv_heads,       qk_width, shape.store_k ? changed : Target::none,
             shape.norm, shape.rotates()};
   Operand v{Role::v, kv_heads, shape.is_mla() ? shape.head_size : shape.value_size};
-  k.is_gathered = v.is_gathered = shape.operation == Operation::gather_kv_cache;
+  v.is_normalised = shape.v_norm;
+  k.is_gathered = v.is_gathered = shape.reads_cache();
   k.is_cached = v.is_cached = shape.has_cache() && !k.is_gathered;
 
   switch (shape.operation) {
     case Operation::apply_rope:
     case Operation::apply_rms_norm: return kv_heads == 0 ? std::vector{q} : std::vector{q, k};
     case Operation::write_kv_cache: k.target = Target::none; return {k, v};
+    case Operation::shift_keys: return {k};
+    case Operation::copy_pages:
     case Operation::gather_kv_cache: k.target = v.target = Target::own_tensor; return {k, v};
     case Operation::rope_and_cache: return {q, k, v};
     case Operation::concat_mla_k: q.heads = 1; return {nope, q};
@@ -86,6 +95,22 @@ Dtype cached_dtype(const Case& shape, Role role) {
   if (shape.cache == CacheKind::deepseek_fp8) return role == Role::v ? Dtype::e4m3 : shape.dtype;
   if (shape.cache_dtype == CacheDtype::native) return shape.dtype;
   return shape.cache_dtype == CacheDtype::e4m3 ? Dtype::e4m3 : Dtype::e5m2;
+}
+
+GroupFormat group_format_of(Format format) {
+  constexpr std::array in_order{GroupFormat{},      formats::vllm_fp8,
+                                formats::vllm_int8, formats::flashinfer_e4m3,
+                                formats::nvfp4,     formats::mxfp8};
+  return in_order.at(static_cast<std::size_t>(format));
+}
+
+std::int64_t element_bytes(const GroupFormat& format, std::int64_t width) {
+  return format.element == ElementFormat::e2m1 ? width / 2 : width;
+}
+
+std::int64_t scale_bytes(const GroupFormat& format, std::int64_t width) {
+  return (format.group_width == 0 ? 1 : width / format.group_width) *
+         (format.scale == ScaleFormat::float32 ? 4 : 1);
 }
 
 std::int64_t bytes_moved(const Case& shape) {

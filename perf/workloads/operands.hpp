@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "ropewalk/formats.hpp"
 #include "workloads/case.hpp"
 
 // A call as the tensors that it reads and what becomes of each. Byte counts, checks and ceilings
@@ -33,6 +34,12 @@ bool needs_only_rotated(const Operand& operand);
 
 /// The element type of the operand's rows in the cache.
 Dtype cached_dtype(const Case& shape, Role role);
+
+GroupFormat group_format_of(Format format);
+
+/// Of one head.
+std::int64_t element_bytes(const GroupFormat& format, std::int64_t width);
+std::int64_t scale_bytes(const GroupFormat& format, std::int64_t width);
 
 /// The least that the job must read and write. Per-token angles count; tables and indices do not.
 std::int64_t bytes_moved(const Case& shape);

@@ -20,13 +20,19 @@ struct Verdict {
 
 void check_tensors(const Case& c, Verdict& verdict) {
   const bool may_take_q_alone = !c.has_cache() && !c.has_concat();
-  const bool may_normalise = takes_angles(c.operation) ? !c.is_mla() : !c.has_cache();
+  const bool may_normalise =
+      takes_angles(c.operation) ? !c.is_mla() && !c.reads_cache() : !c.has_cache();
   verdict.require(c.tokens() <= kMaxTokens,
                   "batch x seq_len needs to be at most " + std::to_string(kMaxTokens));
   verdict.require(c.kv_heads > 0 || may_take_q_alone, "kv_heads needs to be at least 1");
   verdict.require(!c.norm || may_normalise, name_of(c.operation) + " has no norm");
   verdict.require(c.norm || c.operation != Operation::apply_rms_norm, "apply_rms_norm needs norm");
   verdict.require(c.norm || !c.unit_offset, "unit_offset needs norm");
+  verdict.require(c.norm || c.norm_variant == NormVariant::plain, "norm_variant needs norm");
+  verdict.require(
+      !c.v_norm || (c.norm && c.operation == Operation::rope_and_cache &&
+                    c.value_size == c.head_size && c.norm_variant == NormVariant::plain),
+      "v_norm needs rope_and_cache with a plain norm, and values as wide as the keys");
   verdict.require(c.in_place || may_normalise,
                   "in_place does not apply to " + name_of(c.operation));
   verdict.require(!c.fp8_result || c.has_concat(), "fp8_result needs an operation with a concat");
@@ -54,7 +60,7 @@ void check_rotation(const Case& c, Verdict& verdict) {
 }
 
 void check_cache(const Case& c, Verdict& verdict) {
-  const bool is_fused = takes_cache(c.operation) && takes_angles(c.operation);
+  const bool is_fused = takes_cache(c.operation) && takes_angles(c.operation) && !c.reads_cache();
   const bool is_mla_cache = is_one_of(c.cache, CacheKind::mla, CacheKind::deepseek_fp8);
   verdict.require(c.has_cache() == takes_cache(c.operation),
                   name_of(c.operation) + (c.has_cache() ? " takes no cache" : " needs a cache"));
@@ -72,6 +78,30 @@ void check_cache(const Case& c, Verdict& verdict) {
           (c.head_size == deepseek::kLatent && c.rotary_dim == deepseek::kRope &&
            size_of(c.dtype) == 2 && c.cache_dtype == CacheDtype::native),
       "deepseek_fp8 needs head_size 512, rotary_dim 64, bf16 or fp16, and no cache_dtype");
+}
+
+void check_extensions(const Case& c, Verdict& verdict) {
+  const bool is_native_nhd = c.cache == CacheKind::nhd && c.cache_dtype == CacheDtype::native;
+  verdict.require(!c.has_format() || (is_native_nhd && !c.reads_cache() &&
+                                      c.value_size == c.head_size && c.head_size % 32 == 0),
+                  "format needs a write to an nhd cache with no cache_dtype, and keys and values "
+                  "of one width that is a multiple of 32");
+  verdict.require(
+      c.operation != Operation::shift_keys ||
+          (c.cache_dtype == CacheDtype::native && !c.is_mla() && c.rotary_dim == c.head_size &&
+           c.angles == AngleKind::computed && c.sections.empty() && !c.ragged_positions),
+      "shift_keys needs computed angles for whole heads, one position for each token, "
+      "and a cache of the activations' type that is not MLA's");
+  verdict.require(
+      c.operation != Operation::copy_pages ||
+          (is_native_nhd && c.slots == SlotKind::in_order && c.tokens() % c.page_size == 0),
+      "copy_pages needs an nhd cache with no cache_dtype, and in_order slots that "
+      "fill whole pages");
+  const bool is_extended = c.has_format() || c.norm_variant != NormVariant::plain || c.v_norm ||
+                           is_one_of(c.operation, Operation::shift_keys, Operation::copy_pages);
+  verdict.require(!is_extended || (c.methods == std::vector{Method::ropewalk} && !c.with_blas &&
+                                   c.head_size <= 4096),
+                  "this case has only the method ropewalk, for heads of up to 4096");
 }
 
 /// Whether the loops of plain_kokkos.hpp do all that the case asks for.
@@ -117,6 +147,7 @@ std::string problem_with(const Case& shape) {
   check_cache(shape, verdict);
   check_tensors(shape, verdict);
   check_rotation(shape, verdict);
+  check_extensions(shape, verdict);
   verdict.require(
       !shape.with_blas || is_blas_layer(shape),
       "with_blas needs a packed fp32 apply_rope or rope_and_cache with a table and no options");

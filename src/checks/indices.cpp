@@ -105,6 +105,7 @@ bool is_without_rope(const AngleSource& angles) {
 void use_positions(Checker& check, Argument first, const PositionSource& source,
                    Rotation& rotation) {
   const Argument ids{"positions", source.ids};
+  rotation.has_positions = true;
   if (source.cu_seqlens.is_given()) {
     const Argument starts{"starts", source.starts};
     rotation.starts = use_indices(check, starts, 1, "[sequences]");
@@ -178,7 +179,11 @@ void plan_rotation(Checker& check, Argument first, const AngleSource& angles,
     check.refuse("pairing is ", static_cast<int>(options.pairing),
                  "; it needs to be half_split or interleaved");
   }
-  if (is_without_rope(angles)) return;
+  if (is_without_rope(angles)) {
+    if (!options.position_scale) return;
+    rotation.position_limit = kComputedPositions;
+    return use_positions(check, first, angles.positions, rotation);
+  }
   rotation.enabled = true;
   rotation.interleaved = options.pairing == Pairing::interleaved;
   rotation.inverse = options.inverse;

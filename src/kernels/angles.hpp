@@ -39,7 +39,7 @@ struct NoAngles {
   using Fetched = Absent;
   static constexpr bool interleaved = false;
 
-  explicit NoAngles(const Rotation& /*rotation*/) {}
+  ROPEWALK_FUNCTION explicit NoAngles(const Rotation& /*rotation*/) {}
 };
 
 /// A table of E, whose cosines and sines have the same stride.
@@ -84,6 +84,36 @@ struct ComputedAngles {
   template <class Position>
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
     return compute_turn<T, N>(steps, pairs, unit, [&](int) { return position.on_axis[0]; });
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& computed) const {
+    return computed;
+  }
+};
+
+/// Computed, for a signed distance and with a magnitude of 1.
+template <class T, int N>
+struct ShiftAngles {
+  using Fetched = Turn<T, N>;
+
+  const std::uint64_t* steps;
+  std::uint32_t pairs;
+  bool interleaved;
+  bool inverse;
+
+  ROPEWALK_FUNCTION explicit ShiftAngles(const Rotation& rotation)
+      : steps(rotation.steps),
+        pairs(rotation.pairs),
+        interleaved(rotation.interleaved),
+        inverse(rotation.inverse) {}
+
+  template <class Position>
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
+    const auto own = bit_cast<Elements<std::uint64_t, N>>(
+        load_pairs<N>(steps + position.adapter * (pairs + kMagnitudeWords), unit));
+    const auto distance = static_cast<std::int32_t>(position.on_axis[0]);
+    return turn_of_phases<T, N>(
+        [&](int i) { return phase_of_distance(own.at[i], inverse ? -distance : distance); }, 1);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& computed) const {
@@ -194,7 +224,8 @@ struct AnyAngles {
 };
 
 template <class V, class T = typename V::Element, int N = V::kPack>
-using AnglesFor = ForAxis<V::kAngles, NoAngles, TableAngles<T, N, float>, TableAngles<T, N, T>,
-                          ComputedAngles<T, N>, AnyAngles<T, N, typename V::Int>>;
+using AnglesFor =
+    ForAxis<V::kAngles, NoAngles, TableAngles<T, N, float>, TableAngles<T, N, T>,
+            ComputedAngles<T, N>, AnyAngles<T, N, typename V::Int>, ShiftAngles<T, N>>;
 
 }  // namespace ropewalk::detail

@@ -24,11 +24,11 @@ struct NoLookup {
   }
 };
 
-/// All the indices of a token.
-template <class Int, AngleAxis A = AngleAxis::any, CacheAxis C = CacheAxis::any>
+/// All the indices of a token. By default it serves every call.
+template <class Int, AngleAxis A = AngleAxis::distances, CacheAxis C = CacheAxis::any>
 struct Lookups {
   using Positions = ForAxis<A, NoLookup<Absent>, ListedPositions, ListedPositions, ListedPositions,
-                            AnyPositions<Int>>;
+                            AnyPositions<Int>, AnyPositions<Int, true>>;
   using Slots = ForAxis<C, NoLookup<BasicSlot<Int>>, SlotMapping<Int>, AnySlots<Int>>;
 
   struct Fetched {

@@ -19,28 +19,32 @@ class NormStep {
   NormStep() = default;
 
   ROPEWALK_FUNCTION explicit NormStep(const Tensor& tensor)
-      : weight_(tensor.norm.weight.as<const void, Int>()),
+      : weight_(tensor.norm.weight[0].as<const void, Int>()),
         epsilon_(static_cast<Real<T>>(tensor.norm.epsilon)),
-        inverse_width_(static_cast<Real<T>>(1.0 / tensor.head.width)),
+        inverse_width_(static_cast<Real<T>>(1.0 / tensor.head.width /
+                                            (tensor.norm.across_heads ? tensor.heads : 1))),
         is_enabled_(tensor.norm.enabled),
         weight_is_float32_(tensor.norm.weight_is_float32),
-        unit_offset_(tensor.norm.unit_offset) {}
+        unit_offset_(tensor.norm.unit_offset),
+        extension_(maybe<V::kExtends>(Extension{
+            tensor.norm.bias.as<const void, Int>(),
+            static_cast<Int>(tensor.norm.weight.byte_strides[0]), tensor.norm.subtract_mean,
+            tensor.norm.across_heads, tensor.norm.after_rotation})) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION bool is_enabled() const { return is_enabled_; }
 
+  [[nodiscard]] ROPEWALK_FUNCTION bool subtracts_mean() const { return extension_.subtract_mean; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool spans_heads() const { return extension_.across_heads; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool follows_rotation() const {
+    return extension_.after_rotation;
+  }
+
   [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load_weights(const Unit& unit) const {
-    RawReals<T, N> weights;
-    if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
-      weights.keep(load_weights_as<float>(unit));
-    } else {
-      weights.keep(load_weights_as<T>(unit));
-    }
-    return weights;
+    return load(weight_, unit, 1);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(const RawReals<T, N>& weights) const {
-    const auto [first, second] =  // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
-        weight_is_float32() ? weights.template as<float>() : weights.template as<T>();
+    const auto [first, second] = widened(weights);
     return {gains_of(first, unit_offset_), gains_of(second, unit_offset_)};
   }
 
@@ -57,25 +61,63 @@ class NormStep {
     return inverse_rms(sum_of_squares, inverse_width_, epsilon_);
   }
 
+  /// Any norm, given its statistics.
+  [[nodiscard]] ROPEWALK_FUNCTION Packs apply(const Packs& packs, Real<T> mean, Real<T> factor,
+                                              std::uint32_t head, const Unit& unit) const {
+    const auto x = widen<T>(packs);
+    const auto gain = gains(load(weight_.displaced(head, extension_.weight_stride), unit, 1));
+    const auto bias = widened(load(extension_.bias[head], unit, -Real<T>{0}));
+    return narrow<T>(Two<Reals<T, N>>{normalise(x.first, mean, factor, gain.first, bias.first),
+                                      normalise(x.second, mean, factor, gain.second, bias.second)});
+  }
+
  private:
+  using Weights = StridedView<const void, 1, Int>;
+
+  struct Extension {
+    StridedView<const void, 2, Int> bias;
+    Int weight_stride;  ///< From head to head.
+    bool subtract_mean;
+    bool across_heads;
+    bool after_rotation;
+  };
+
   [[nodiscard]] ROPEWALK_FUNCTION bool weight_is_float32() const {
     return std::is_same_v<T, float> || weight_is_float32_;
   }
 
+  [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load(const Weights& row, const Unit& unit,
+                                                      Real<T> if_absent) const {
+    RawReals<T, N> weights;
+    if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
+      weights.keep(load_as<float>(row, unit, if_absent));
+    } else {
+      weights.keep(load_as<T>(row, unit, if_absent));
+    }
+    return weights;
+  }
+
   template <class E>
-  [[nodiscard]] ROPEWALK_FUNCTION Two<Bits<E, N>> load_weights_as(const Unit& unit) const {
-    const auto view = weight_.template as<const E, Int, (N > 1)>();
-    const auto ones = narrow<E>(broadcast<N>(Real<E>{1}));
-    if (ROPEWALK_RARELY(view.data == nullptr)) return {ones, ones};
+  ROPEWALK_FUNCTION static Two<Bits<E, N>> load_as(const Weights& row, const Unit& unit,
+                                                   Real<T> if_absent) {
+    const auto view = row.template as<const E, Int, (N > 1)>();
+    const auto absent = narrow<E>(broadcast<N>(static_cast<Real<E>>(if_absent)));
+    if (ROPEWALK_RARELY(view.data == nullptr)) return {absent, absent};
     return {load_read_only<N>(view.from(unit.first)), load_read_only<N>(view.from(unit.second))};
   }
 
-  StridedView<const void, 1, Int> weight_;
+  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> widened(const RawReals<T, N>& weights) const {
+    // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
+    return weight_is_float32() ? weights.template as<float>() : weights.template as<T>();
+  }
+
+  Weights weight_;
   Real<T> epsilon_;
   Real<T> inverse_width_;
   bool is_enabled_;
   bool weight_is_float32_;
   bool unit_offset_;
+  Maybe<V::kExtends, Extension> extension_;
 };
 
 }  // namespace ropewalk::detail

@@ -42,8 +42,8 @@ class ListedPositions {
   std::uint32_t last_;
 };
 
-/// Also ragged positions, several axes and adapters.
-template <class Int>
+/// Also ragged positions, several axes and adapters; and if it `MayShift`, signed distances.
+template <class Int, bool MayShift = false>
 class AnyPositions {
  public:
   static constexpr int kAxes = AxisMap::kMaxAxes;
@@ -67,7 +67,8 @@ class AnyPositions {
         adapter_count_(static_cast<Int>(rotation.adapter_count)),
         axis_stride_(static_cast<Int>(rotation.axis_stride)),
         listed_axes_(rotation.positions.data == nullptr ? 0 : rotation.axes),
-        by_row_offset_(rotation.by_row_offset) {}
+        by_row_offset_(rotation.by_row_offset),
+        shifts_(maybe<MayShift>(rotation.shifts)) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(Int token) const {
     Fetched fetched{};
@@ -93,6 +94,13 @@ class AnyPositions {
       const std::int64_t adapter = value_of(adapters_, fetched.adapter);
       if (const Fault fault = find_segment(adapter, segment)) return fault;
       position.adapter = static_cast<Int>(adapter);
+    }
+    if constexpr (MayShift) {
+      if (shifts_) {
+        position.on_axis[0] = static_cast<Int>(first);
+        return fault_if(first < -INT32_MAX || first > INT32_MAX,
+                        {IndexKind::position, first, -INT32_MAX, INT32_MAX});
+      }
     }
     const std::int64_t rows = segment.end - segment.begin;
     if (!is_below(first, rows)) return {IndexKind::position, first, 0, rows - 1};
@@ -156,6 +164,7 @@ class AnyPositions {
   Int axis_stride_;
   int listed_axes_;
   bool by_row_offset_;
+  Maybe<MayShift, bool> shifts_;
 };
 
 }  // namespace ropewalk::detail

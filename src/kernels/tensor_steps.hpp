@@ -40,6 +40,7 @@ class TensorSteps {
   static constexpr int N = V::kPack;
   static constexpr bool kHasContiguousCache = V::kCache != CacheAxis::any;
   static constexpr bool kWritesCache = V::kHasCache && !V::kGathers;
+  static constexpr bool kHasScales = V::kEncodes || V::kHasGroups;
 
   /// Where a unit's two packs start.
   using Source = Two<StridedView<const T, 1, Int, V::kHasContiguousRows>>;
@@ -57,11 +58,13 @@ class TensorSteps {
         target_(tensor.target.as<T, Int, V::kHasContiguousRows>()),
         cache_(maybe<V::kHasCache>(tensor.cache.first_chunk.as<T, Int, kHasContiguousCache>())),
         norm_(maybe<V::kNormalises>(NormStep<V>(tensor))),
-        encoding_(maybe<V::kEncodes>(encoding_of(tensor))),
+        encoding_(maybe<kHasScales>(encoding_of(tensor))),
         chunks_(maybe<!kHasContiguousCache>(tensor.cache.as<T, Int>().chunks)),
         head_(tensor.head),
         to_(destinations_of(tensor)),
-        evict_first_(tensor.evict_first) {}
+        evict_first_(tensor.evict_first),
+        groups_(maybe<V::kHasGroups>(tensor.groups.as<Int>())),
+        position_factor_(maybe<V::kExtends>(tensor.position_factor)) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION auto units() const {
     return Units<N, V::kHasPlainHeads>(V::kRotates ? head_ : HeadShape{head_.width});
@@ -74,9 +77,12 @@ class TensorSteps {
 
   [[nodiscard]] ROPEWALK_FUNCTION const auto& norm() const { return norm_; }
 
-  [[nodiscard]] ROPEWALK_FUNCTION bool chooses_scales() const {
-    if constexpr (V::kChoosesScales) return encoding_.scale_per_slot;
-    return false;
+  [[nodiscard]] ROPEWALK_FUNCTION const auto& groups() const { return groups_; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool has_target() const { return target_.data != nullptr; }
+
+  [[nodiscard]] ROPEWALK_FUNCTION auto grouped_head(const Row<Int>& row) const {
+    return GroupedHead<Int, kHasContiguousCache>(groups_, pages_of<std::uint8_t>(), row.slot,
+                                                 row.head, load_scale(row));
   }
 
   /// One pack, for a pass over a head before its units take their steps.
@@ -96,11 +102,11 @@ class TensorSteps {
     return load_packs<N>(source.first, source.second, evict_first().source, as_strips);
   }
 
-  /// From the source; or in a gather from the cache, still encoded. With `as_strips`, each pack is
+  /// From the source; or else from the cache, still encoded. With `as_strips`, each pack is
   /// one channel of N tokens.
   [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Row<Int>& row, const Unit& unit,
                                              bool as_strips = false) const {
-    if constexpr (!V::kGathers) {
+    if constexpr (!V::kReadsCache) {
       return load(source_of(row, unit), as_strips);
     } else if constexpr (!V::kEncodes) {
       return load_cached<T>(row, unit, as_strips);
@@ -115,22 +121,32 @@ class TensorSteps {
     }
   }
 
-  /// The scale that a row is stored with, unless the write itself is to choose one.
+  /// A unit's values, from the source or decoded from the cache.
+  [[nodiscard]] ROPEWALK_FUNCTION Packs read(const Row<Int>& row, const Unit& unit) const {
+    if constexpr (V::kReadsCache && V::kHasGroups) {
+      if (groups_) {
+        const auto head = grouped_head(row);
+        return {head.template load<T, N>(unit.first), head.template load<T, N>(unit.second)};
+      }
+    }
+    if constexpr (V::kReadsCache) return decode(load(row, unit), load_scale(row));
+    return load(row, unit);
+  }
+
+  /// The scale that the caller gave for a row.
   [[nodiscard]] ROPEWALK_FUNCTION float load_scale([[maybe_unused]] const Row<Int>& row) const {
-    if constexpr (V::kEncodes) {
-      if (encoding_.scales.data == nullptr || chooses_scales()) return encoding_.scale;
-      const auto scales =
-          V::kGathers ? encoding_.scales[row.slot.page][row.slot.offset] : encoding_.scales[0][0];
-      return bit_cast<float>(load_read_only<1>(scales.from(row.head)));
+    if constexpr (kHasScales) {
+      if (encoding_.scales.data == nullptr) return encoding_.scale;
+      return bit_cast<float>(load_read_only<1>(encoding_.scales.from(row.head)));
     } else {
       return 1;
     }
   }
 
-  /// The scale that the write chooses for a row with this largest magnitude.
-  [[nodiscard]] ROPEWALK_FUNCTION float scale_for([[maybe_unused]] float largest) const {
-    if constexpr (V::kChoosesScales) return fitting_scale(largest, encoding_.power_of_two_scales);
-    return 1;
+  [[nodiscard]] ROPEWALK_FUNCTION Packs scaled_at(Int position, const Packs& packs) const {
+    if (!position_factor_) return packs;
+    const auto factor = position_factor_.template at<Real<T>>(static_cast<std::uint32_t>(position));
+    return multiplied<T, N>(packs, factor);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Packs decode(const Packs& loaded,
@@ -174,13 +190,6 @@ class TensorSteps {
     }
   }
 
-  /// For a write that has chosen the scale.
-  ROPEWALK_FUNCTION void store_scale(const Row<Int>& row, float scale) const {
-    if (row.slot.is_padding()) return;
-    store_elements<1>(encoding_.scales[row.slot.page][row.slot.offset].from(row.head),
-                      bit_cast<Bits<float, 1>>(scale));
-  }
-
   /// All the steps, for a kernel that has already made its passes over the row.
   template <class GetTurn>
   ROPEWALK_FUNCTION void run(const Row<Int>& row, const Unit& unit, const RowFactors<T>& factors,
@@ -194,30 +203,21 @@ class TensorSteps {
     if constexpr (V::kRotates) {
       if (unit.rotates) packs = rotate<T, N>(packs, get_turn(), interleaved);
     }
-    if constexpr (V::kChoosesScales) {
-      if (chooses_scales() && unit.first == 0) store_scale(row, factors.scale);
-    }
     store(row, destinations(row.slot, unit), unit, packs, factors.scale);
   }
 
  private:
   struct TypedEncoding {
-    StridedView<float, 3, Int> scales;
+    StridedView<float, 1, Int> scales;
     float scale;
     Type format;
-    bool scale_per_slot;
-    bool power_of_two_scales;
     std::uint8_t destination;  ///< The one that is encoded, if any is.
   };
 
   ROPEWALK_FUNCTION static TypedEncoding encoding_of(const Tensor& tensor) {
-    const auto& [format, scale_per_slot, power_of_two_scales, scale, scales] = tensor.encoding;
+    const auto& [format, scale, scales] = tensor.encoding;
     const std::uint8_t destination = tensor.has_cache() ? kToCache : kToTarget;
-    return {scales.template as<float, Int>(),
-            scale,
-            format,
-            scale_per_slot,
-            power_of_two_scales,
+    return {scales.template as<float, Int>(), scale, format,
             tensor.is_encoded() ? destination : std::uint8_t{0}};
   }
 
@@ -301,11 +301,13 @@ class TensorSteps {
   StridedView<T, 3, Int, V::kHasContiguousRows> target_;
   Maybe<V::kHasCache, StridedView<T, 4, Int, kHasContiguousCache>> cache_;
   Maybe<V::kNormalises, NormStep<V>> norm_;
-  Maybe<V::kEncodes, TypedEncoding> encoding_;
+  Maybe<kHasScales, TypedEncoding> encoding_;
   Maybe<!kHasContiguousCache, Chunks<Int>> chunks_;
   HeadShape head_;
   std::uint8_t to_ = 0;
   EvictFirst evict_first_;
+  Maybe<V::kHasGroups, Groups<Int>> groups_;
+  Maybe<V::kExtends, PositionFactor> position_factor_;
 };
 
 }  // namespace ropewalk::detail

@@ -19,6 +19,7 @@ enum class AngleAxis {
   native_table,  ///< In the activations' type.
   computed,
   any,
+  distances,  ///< Of a key shift.
 };
 
 enum class CacheAxis {
@@ -30,9 +31,19 @@ enum class CacheAxis {
 enum class StepAxis {
   plain,
   norm,
-  any,     ///< Also encodings.
-  gather,  ///< The way back, from a cache of any encoding.
+  any,            ///< Also encodings with given scales.
+  gather,         ///< The way back from those.
+  grouped,        ///< A plain norm, and encodings that choose their scales.
+  extended,       ///< Every step of a write.
+  gather_groups,  ///< The way back from any encoding.
+  shift,          ///< From a cache back into it.
 };
+
+/// The general value of the angles' axis, for steps from `grouped` on.
+constexpr AngleAxis angles_for(StepAxis steps) {
+  if (steps == StepAxis::gather_groups) return AngleAxis::none;
+  return steps == StepAxis::shift ? AngleAxis::distances : AngleAxis::any;
+}
 
 /// One of `Types`, which are listed in the order of an axis's values.
 template <auto Value, class... Types>
@@ -57,17 +68,25 @@ struct Variant {
   static constexpr bool kHasContiguousRows = HasContiguousRows;
   static constexpr bool kAlwaysEvictsFirst = AlwaysEvictsFirst;
   static constexpr bool kRotates = A != AngleAxis::none;
-  static constexpr bool kHasPlainHeads = kRotates && A != AngleAxis::any;
+  static constexpr bool kHasPlainHeads = kRotates && A < AngleAxis::any;
   static constexpr bool kHasCache = C != CacheAxis::none;
-  static constexpr bool kGathers = S == StepAxis::gather;
-  static constexpr bool kNormalises = S == StepAxis::norm || S == StepAxis::any;
-  static constexpr bool kEncodes = (S == StepAxis::any || kGathers) && sizeof(T) > 1;
-  static constexpr bool kChoosesScales = S == StepAxis::any && kHasCache && sizeof(T) > 1 &&
-                                         sizeof(T) < 8;
+  static constexpr bool kGathers = S == StepAxis::gather || S == StepAxis::gather_groups;
+  static constexpr bool kShifts = S == StepAxis::shift;
+  static constexpr bool kReadsCache = kGathers || kShifts;
+  static constexpr bool kExtends = S == StepAxis::extended;
+  static constexpr bool kNormalises = S != StepAxis::plain && !kReadsCache;
+  // Quantised keys are shifted as floats.
+  static constexpr bool kMayQuantise = kShifts ? sizeof(T) == 4 : sizeof(T) > 1;
+  static constexpr bool kEncodes = S >= StepAxis::any && S != StepAxis::grouped && kMayQuantise;
+  static constexpr bool kHasGroups = S >= StepAxis::grouped && kMayQuantise;
+  static constexpr bool kWritesGroups = kHasGroups && !kGathers;
 };
 
 inline StepAxis steps_needed(const Plan& plan, const Tensor& tensor) {
-  if (plan.gathers) return StepAxis::gather;
+  if (plan.rotation.shifts) return StepAxis::shift;
+  if (plan.gathers) return tensor.groups ? StepAxis::gather_groups : StepAxis::gather;
+  if (tensor.position_factor || !tensor.norm.is_plain()) return StepAxis::extended;
+  if (tensor.groups) return StepAxis::grouped;
   if (tensor.is_encoded()) return StepAxis::any;
   return tensor.norm.enabled ? StepAxis::norm : StepAxis::plain;
 }

@@ -1,23 +1,42 @@
-#include <array>
+#include "operations/cache_layouts.hpp"
+
 #include <cstdint>
 
 #include "checks/arrays.hpp"
 #include "plan/refuse.hpp"
-#include "ropewalk/detail/entry_points.hpp"
 
 namespace ropewalk::detail {
 namespace {
 
-constexpr int kAbsent = -1;
-
-/// Which of a View's axes are the page, the slot in the page, the head, the chunk and the channel.
-using Axes = std::array<int, kMaxRank>;
-
-constexpr Axes kNhd{0, 1, 2, kAbsent, 3};
-constexpr Axes kHnd{0, 2, 1, kAbsent, 3};
-constexpr Axes kXPacked{0, 3, 1, 2, 4};
-constexpr Axes kTransposed{0, 3, 1, kAbsent, 2};
 constexpr Axes kOneHead{0, 1, kAbsent, kAbsent, 2};
+
+/// `count` values of `type` from byte `first` of each entry.
+Array field_of(const Array& entries, std::int64_t first, std::int64_t count, Type type) {
+  Array field = slice(entries, 2, first, count);
+  field.type = type;
+  field.stride = {entries.stride[0] / size_of(type), entries.stride[1] / size_of(type), 1};
+  return field;
+}
+
+}  // namespace
+
+Axes axes_of(PageOrder order) {
+  switch (order) {
+    case PageOrder::nhd: return {0, 1, 2, kAbsent, 3};
+    case PageOrder::hnd: return {0, 2, 1, kAbsent, 3};
+    case PageOrder::x_packed: return {0, 3, 1, 2, 4};
+    default: return {0, 3, 1, kAbsent, 2};
+  }
+}
+
+const char* name_of(PageOrder order) {
+  switch (order) {
+    case PageOrder::nhd: return "ropewalk::nhd_pages";
+    case PageOrder::hnd: return "ropewalk::hnd_pages";
+    case PageOrder::x_packed: return "ropewalk::x_packed_pages";
+    default: return "ropewalk::transposed_pages";
+  }
+}
 
 Array arrange(const char* operation, const Array& view, const Axes& axes) {
   Array array = view;
@@ -33,26 +52,8 @@ Array arrange(const char* operation, const Array& view, const Axes& axes) {
   return array;
 }
 
-/// `count` values of `type` from byte `first` of each entry.
-Array field_of(const Array& entries, std::int64_t first, std::int64_t count, Type type) {
-  Array field = slice(entries, 2, first, count);
-  field.type = type;
-  field.stride = {entries.stride[0] / size_of(type), entries.stride[1] / size_of(type), 1};
-  return field;
-}
-
-}  // namespace
-
 PageLayout page_layout(PageOrder order, const Output& pages) {
-  const auto laid_out = [&](const char* operation, const Axes& axes) {
-    return PageLayout{arrange(operation, pages.array, axes), pages.scale, {}};
-  };
-  switch (order) {
-    case PageOrder::nhd: return laid_out("ropewalk::nhd_pages", kNhd);
-    case PageOrder::hnd: return laid_out("ropewalk::hnd_pages", kHnd);
-    case PageOrder::x_packed: return laid_out("ropewalk::x_packed_pages", kXPacked);
-    default: return laid_out("ropewalk::transposed_pages", kTransposed);
-  }
+  return {arrange(name_of(order), pages.array, axes_of(order)), pages.scale, {}};
 }
 
 CacheLayout mla_cache_layout(const Output& entries, std::int64_t latent_width) {
@@ -69,10 +70,8 @@ CacheLayout mla_cache_layout(const Output& entries, std::int64_t latent_width) {
 
 CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type,
                                       bool power_of_two_scales) {
-  constexpr std::int64_t latent = 512;
-  constexpr std::int64_t groups = 4;
   constexpr std::int64_t rope = 64;
-  constexpr std::int64_t rope_start = latent + groups * 4;
+  constexpr std::int64_t rope_start = 528;
   constexpr std::int64_t entry_bytes = rope_start + rope * 2;
 
   const char* operation = "ropewalk::deepseek_fp8_cache";
@@ -94,11 +93,12 @@ CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type,
            entries.stride[2], " at ", entries.data,
            "; each entry needs to be contiguous, as in LayoutRight, and aligned to 4 bytes");
   }
+  EntryFormat format = formats::deepseek_v32_no_rope;
+  if (!power_of_two_scales) format.groups = {.group_width = format.groups.group_width};
+  Array latents = slice(entries, 2, 0, rope_start);
+  latents.type = Type::bits8;
   return {{arrange(operation, field_of(entries, rope_start, rope, key_type), kOneHead), {}, {}},
-          {arrange(operation, field_of(entries, 0, latent, Type::float8_e4m3), kOneHead),
-           {},
-           field_of(entries, latent, groups, Type::float32),
-           power_of_two_scales}};
+          entry_layout(operation, latents, format)};
 }
 
 }  // namespace ropewalk::detail

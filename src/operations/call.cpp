@@ -1,5 +1,6 @@
 #include "operations/call.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -23,23 +24,30 @@ std::uint32_t checked_extent(const Checker& check, const char* name, std::int64_
   return static_cast<std::uint32_t>(extent);
 }
 
-PagedView<void> paged_view_of(const PageLayout& layout) {
-  const Array& array = layout.array;
-  // A cache without pages has no memory, but every token of its tensor must still be padding.
-  static char no_pages = 0;
-  return {{array.extent[0] == 0 ? &no_pages : array.data,
-           {byte_stride(array, 0), byte_stride(array, 1), byte_stride(array, 2),
-            byte_stride(array, 4)}},
-          {Divisor(static_cast<std::uint32_t>(array.extent[4])), byte_stride(array, 3)}};
+/// When nothing but the rotation changes a row in place, the other channels need no visit.
+void trim_to_rotary(const Plan& plan, Tensor& tensor) {
+  const auto trim = [&](auto& view, int channel_axis) {
+    view = view.displaced(tensor.head.rotary_offset, view.byte_strides[channel_axis]);
+    tensor.head = {tensor.head.rotary_dim, tensor.head.rotary_dim, 0};
+  };
+  if (tensor.target_has_rest && !tensor.has_cache()) {
+    trim(tensor.source, 2);
+    tensor.target.data = tensor.source.data;
+  } else if (plan.rotation.shifts && !tensor.groups &&
+             (tensor.head.rotary_offset == 0 || tensor.cache.chunks.byte_stride == 0)) {
+    trim(tensor.cache.first_chunk, 3);
+  }
 }
 
-/// When nothing but the rotation changes a row in place, the other channels need no visit.
-void trim_to_rotary(Tensor& tensor) {
-  if (!tensor.target_has_rest || tensor.has_cache()) return;
-  tensor.source = tensor.source.displaced(tensor.head.rotary_offset, tensor.source.byte_strides[2]);
-  tensor.target.data = tensor.source.data;
-  tensor.head.width = tensor.head.rotary_dim;
-  tensor.head.rotary_offset = 0;
+void require_narrow_heads(const Checker& check, const Plan& plan) {
+  const auto tensors = tensors_of(plan);
+  if (!plan.rotation.shifts && std::ranges::none_of(tensors, &Tensor::is_extended)) return;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.head.width <= kWidestExtendedHead) continue;
+    check.refuse("a head has ", tensor.head.width, " channels; with a GroupFormat, a shift, ",
+                 "position_scale or a norm that is not plain, it needs at most ",
+                 kWidestExtendedHead);
+  }
 }
 
 }  // namespace
@@ -56,36 +64,6 @@ TensorBuilder& TensorBuilder::broadcast(std::int64_t heads) {
     check_.refuse(operand_.name, " has ", tensor_.heads, " heads; it needs 1, which all share");
   }
   tensor_.heads = checked_extent(check_, operand_.name, heads, "heads");
-  return *this;
-}
-
-TensorBuilder& TensorBuilder::normalise(const char* name, const RmsNorm* norm) {
-  if (norm == nullptr) return *this;
-  if (!std::isfinite(norm->epsilon) || norm->epsilon < 0) {
-    check_.refuse(name, " has epsilon ", norm->epsilon, "; it needs to be finite and at least 0");
-  }
-  if (!is_activation(operand_.array.type)) {
-    check_.refuse(operand_.name, " has type ", name_of(operand_.array.type),
-                  "; to be normalised it needs float16, bfloat16, float32 or float64");
-  }
-  const Array& weight = Access::description(norm->weight);
-  if (weight.is_given()) {
-    check_.require_rank({name, weight}, 1, "[head_size]");
-    check_.require_extent({name, weight}, 0, "weights", tensor_.head.width, operand_.name);
-    if (weight.type != Type::float32 && weight.type != operand_.array.type) {
-      check_.refuse(name, " has type ", name_of(weight.type),
-                    "; it needs float32 or the type of the activations, ",
-                    name_of(operand_.array.type));
-    }
-    check_.reads({name, weight});
-  } else if (norm->unit_offset) {
-    check_.refuse(name, " has unit_offset but no weight; it needs a weight to add 1 to");
-  }
-  tensor_.norm = {.enabled = true,
-                  .weight_is_float32 = weight.type == Type::float32,
-                  .unit_offset = norm->unit_offset,
-                  .weight = strided_view_of<const void, 1>(weight),
-                  .epsilon = norm->epsilon};
   return *this;
 }
 
@@ -114,7 +92,8 @@ TensorBuilder& TensorBuilder::write(const char* name, const Output& target) {
   use_encoding(argument, target.scale);
   check_.writes(argument, is_in_place ? &operand_.array : nullptr);
   tensor_.target = strided_view_of<void, 3>(target.array);
-  tensor_.target_has_rest = is_in_place && tensor_.head.rotary_dim != 0 && !tensor_.norm.enabled;
+  tensor_.target_has_rest = is_in_place && tensor_.head.rotary_dim != 0 && !tensor_.norm.enabled &&
+                            !tensor_.position_factor;
   return *this;
 }
 
@@ -123,24 +102,6 @@ TensorBuilder& TensorBuilder::write_if(bool store_k, const char* name, const Out
   if (!is_same(target.array, operand_.array)) {
     check_.refuse("store_k is false, so nothing would be written to ", name);
   }
-  return *this;
-}
-
-TensorBuilder& TensorBuilder::cache(const char* name, const PageLayout& pages) {
-  if (tensor_.is_encoded()) {
-    check_.refuse(operand_.name, " goes both to a cache and into fp8; its output needs the type ",
-                  name_of(operand_.array.type));
-  }
-  use_pages({name, pages.array}, pages);
-  check_.writes({name, pages.array});
-  if (pages.group_scales.is_given()) check_.writes({name, pages.group_scales});
-  return *this;
-}
-
-TensorBuilder& TensorBuilder::fill_from(const char* name, const PageLayout& pages) {
-  use_pages({name, pages.array}, pages);
-  check_.reads({name, pages.array});
-  if (pages.group_scales.is_given()) check_.reads({name, pages.group_scales});
   return *this;
 }
 
@@ -181,41 +142,7 @@ void TensorBuilder::use_scale(const char* name, const Scale& scale) {
                   array.rank, "; it needs 1 or ", tensor_.heads, " of float32 in rank 0 or 1");
   }
   check_.reads({"a scale", array});
-  tensor_.encoding.scales = strided_view_of<float, 3>(array);
-}
-
-void TensorBuilder::use_pages(Argument pages, const PageLayout& layout) {
-  const Array& array = pages.array;
-  if (!array.is_given()) {
-    check_.refuse("the cache holds keys alone; for ", operand_.name, " it needs values too");
-  }
-  require_shape_of_operand(pages, array.extent[2], array.extent[3] * array.extent[4]);
-  if (operand_.array.type == Type::float32 && is_half(array.type)) {
-    if (layout.scale.is_given()) check_.refuse(pages.name, " has a scale, which only fp8 takes");
-    tensor_.encoding.format = array.type;
-  } else {
-    use_encoding(pages, layout.scale);
-  }
-  if (tensor_.head.width == 0) return;
-  tensor_.cache = paged_view_of(layout);
-  if (!layout.group_scales.is_given()) return;
-
-  // Each group of channels with a scale of its own is treated as a head.
-  if (!tensor_.is_encoded()) {
-    check_.refuse(operand_.name, " has type ", name_of(operand_.array.type), "; ", pages.name,
-                  " chooses its own scales, so it needs float16, bfloat16 or float32");
-  }
-  tensor_.heads = static_cast<std::uint32_t>(layout.group_scales.extent[2]);
-  tensor_.head.width /= tensor_.heads;
-  const auto split = [&](auto& view, int head_axis) {
-    view.byte_strides[head_axis] = tensor_.head.width * view.byte_strides[head_axis + 1];
-  };
-  split(tensor_.source, 1);
-  split(tensor_.target, 1);
-  split(tensor_.cache.first_chunk, 2);
-  tensor_.encoding.scale_per_slot = true;
-  tensor_.encoding.power_of_two_scales = layout.power_of_two_scales;
-  tensor_.encoding.scales = strided_view_of<float, 3>(layout.group_scales);
+  tensor_.encoding.scales = strided_view_of<float, 1>(array);
 }
 
 Call::Call(const std::string& label, const Instance& on, Argument first)
@@ -227,6 +154,11 @@ Call::Call(const std::string& label, const Instance& on, Argument first)
 
 void Call::use_angles(const AngleSource& angles, const RopeOptions& options) {
   plan_rotation(check_, first_, angles, options, plan_.rotation);
+}
+
+void Call::use_distances(const AngleSource& angles, const RopeOptions& options) {
+  use_angles(angles, options);
+  plan_.rotation.shifts = true;
 }
 
 void Call::use_slots(const CacheLayout& cache, const SlotSource& slots) {
@@ -256,15 +188,20 @@ TensorBuilder Call::fill(Argument target) {
   return {check_, plan_.rotation, target, tensor};
 }
 
+TensorBuilder Call::rewrite(Argument shape) {
+  return {check_, plan_.rotation, shape, add_tensor(shape)};
+}
+
 void Call::launch(Status* status, Overlap overlap) {
   check_.require_known(overlap);
   plan_.overlap = overlap;
-  if (plan_.tokens == 0) return;
+  require_narrow_heads(check_, plan_);
+  if (plan_.tokens == 0 || (plan_.rotation.shifts && !plan_.rotation.enabled)) return;
   int kept = 0;
   for (int i = 0; i < plan_.tensor_count; ++i) {
     Tensor& tensor = plan_.tensors[i];
     if (tensor.heads == 0 || tensor.head.width == 0) continue;
-    trim_to_rotary(tensor);
+    trim_to_rotary(plan_, tensor);
     if (kept != i) plan_.tensors[kept] = tensor;
     ++kept;
   }

@@ -23,6 +23,7 @@ class TensorBuilder {
   TensorBuilder& broadcast(std::int64_t heads);
   TensorBuilder& normalise(const char* name, const RmsNorm* norm);
   TensorBuilder& rotate(std::int64_t rotary_offset);
+  TensorBuilder& scale_by_position(const std::optional<PositionScale>& scale);
   TensorBuilder& write(const char* name, const Output& target);
   TensorBuilder& write_if(bool store_k, const char* name, const Output& target);
   TensorBuilder& cache(const char* name, const PageLayout& pages);
@@ -35,6 +36,8 @@ class TensorBuilder {
   void use_encoding(Argument stored, const Scale& scale);
   void use_scale(const char* name, const Scale& scale);
   void use_pages(Argument pages, const PageLayout& layout);
+  void use_groups(const char* name, const PageLayout& layout);
+  StridedView<const void, 2> use_weights(Argument weights, const char* unit, bool across_heads);
 
   Checker& check_;
   const Rotation& rotation_;
@@ -52,6 +55,7 @@ class Call {
   [[nodiscard]] const Checker& check() const { return check_; }
 
   void use_angles(const AngleSource& angles, const RopeOptions& options);
+  void use_distances(const AngleSource& angles, const RopeOptions& options);
   void use_slots(const CacheLayout& cache, const SlotSource& slots);
 
   /// Adds a tensor that is read from `source`.
@@ -59,6 +63,9 @@ class Call {
 
   /// Adds a tensor that goes from a cache to `target`.
   TensorBuilder fill(Argument target);
+
+  /// Adds a tensor that goes from a cache back into it. `shape` has no memory.
+  TensorBuilder rewrite(Argument shape);
 
   void launch(Status* status, Overlap overlap);
 

@@ -62,9 +62,9 @@ void copy_pages(const Instance& on, const CacheLayout& cache, const Array& sourc
   }
   copy.pages = cache.keys.array.extent[0];
   for (const Argument& pages : {Argument{"the key cache", cache.keys.array},
-                                {"the key cache", cache.keys.group_scales},
+                                {"the View of its scales", cache.keys.group_scales},
                                 {"the value cache", cache.values.array},
-                                {"the value cache", cache.values.group_scales}}) {
+                                {"the View of its scales", cache.values.group_scales}}) {
     if (!pages.array.is_given() || is_empty(pages.array)) continue;
     check.writes(pages);
     copy.arrays[copy.array_count++] = runs_of(check, pages);

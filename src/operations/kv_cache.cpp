@@ -45,13 +45,20 @@ void rope_and_cache(const Instance& on, const Flow& q, const Flow& k, const Arra
   call.read({"q", q.source})
       .normalise("q_norm", if_given(options.q_norm))
       .rotate(options.rotary_offset)
+      .scale_by_position(options.position_scale)
       .write("q's output", q.target);
   call.read({"k", k.source})
       .normalise("k_norm", if_given(options.k_norm))
       .rotate(options.rotary_offset)
       .write_if(options.store_k, "k's output", k.target)
       .cache("the key cache", cache.keys);
-  if (has_values(call, v, cache)) call.read({"v", v}).cache("the value cache", cache.values);
+  if (has_values(call, v, cache)) {
+    call.read({"v", v})
+        .normalise("v_norm", if_given(options.v_norm))
+        .cache("the value cache", cache.values);
+  } else if (options.v_norm) {
+    call.check().refuse("v_norm is set, which needs a v");
+  }
   call.launch(options.status, options.overlap);
 }
 

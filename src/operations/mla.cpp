@@ -27,6 +27,9 @@ class ConcatParts {
     if (options.q_norm || options.k_norm) {
       check.refuse("q_norm or k_norm is set; an MLA head comes in parts, so it needs neither");
     }
+    if (options.v_norm || options.position_scale) {
+      check.refuse("v_norm or position_scale is set; an MLA call needs neither");
+    }
     const Array& whole = concat.whole.array;
     check.require_rank({names.whole, whole}, 3, "[tokens, heads, nope + rope]");
     TensorBuilder nope = call.read({names.nope, concat.nope});

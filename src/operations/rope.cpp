@@ -11,10 +11,12 @@ void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSou
   Call call(label, on, {"q", q.source});
   if (!options.store_k) call.check().refuse("store_k is false, which needs a cache for k to go to");
   if (k == nullptr && options.k_norm) call.check().refuse("k_norm is set, which needs a k");
+  if (options.v_norm) call.check().refuse("v_norm is set, which needs a cache for v to go to");
   call.use_angles(angles, options);
   call.read({"q", q.source})
       .normalise("q_norm", if_given(options.q_norm))
       .rotate(options.rotary_offset)
+      .scale_by_position(options.position_scale)
       .write("q's output", q.target);
   if (k != nullptr) {
     call.read({"k", k->source})

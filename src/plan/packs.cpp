@@ -71,6 +71,7 @@ std::int64_t target_size(const Plan& plan, const Tensor& tensor) {
 }
 
 std::int64_t stored_size(const Plan& plan, const Tensor& tensor) {
+  if (tensor.groups) return 1;
   return size_of(tensor.is_encoded() ? tensor.encoding.format : plan.type);
 }
 
@@ -83,8 +84,17 @@ int widest_pack(const Plan& plan, Alignment alignment) {
     limit.must_divide(tensor.head.width | tensor.head.rotary_offset);
     limit.must_suit(tensor.source, size);
     limit.must_suit(tensor.target, target_size(plan, tensor));
-    limit.must_suit_whole(tensor.norm.weight, tensor.norm.weight_is_float32 ? 4 : size);
+    if (tensor.norm.enabled) {
+      limit.must_suit_whole(tensor.norm.weight, tensor.norm.weight_is_float32 ? 4 : size);
+      limit.must_suit_whole(tensor.norm.bias, tensor.norm.weight_is_float32 ? 4 : size);
+    }
     if (!tensor.has_cache()) continue;
+    if (tensor.groups) {
+      const bool is_aligned = alignment == Alignment::free || tensor.groups.alignment >= kWordBytes;
+      limit.must_divide(
+          is_aligned && has_contiguous_cache(plan, tensor) ? tensor.groups.width.value() : 1);
+      continue;
+    }
     const auto& [x, chunk_stride] = tensor.cache.chunks;
     if (alignment == Alignment::required || !can_split_packs(plan, tensor)) {
       limit.must_divide(x.value());
@@ -103,7 +113,8 @@ bool has_contiguous_rows(const Plan& plan) {
 }
 
 bool has_contiguous_cache(const Plan& plan, const Tensor& tensor) {
-  return tensor.cache.chunks.x.value() >= tensor.head.width &&
+  const auto& [x, chunk_stride] = tensor.cache.chunks;
+  return (tensor.groups ? chunk_stride == 0 : x.value() >= tensor.head.width) &&
          channel_stride(tensor.cache.first_chunk) == stored_size(plan, tensor);
 }
 
@@ -138,7 +149,8 @@ bool fits_32_bits(const Plan& plan) {
   for (const Tensor& tensor : tensors_of(plan)) {
     all |= any_stride(tensor.source) | any_stride(tensor.target) |
            any_stride(tensor.cache.first_chunk) | tensor.cache.chunks.byte_stride |
-           any_stride(tensor.encoding.scales) | any_stride(tensor.norm.weight);
+           any_stride(tensor.encoding.scales) | any_stride(tensor.groups.scales) |
+           any_stride(tensor.norm.weight) | any_stride(tensor.norm.bias);
   }
   return counts >> 31 == 0 && all >> 32 == 0;
 }

@@ -4,8 +4,9 @@
 #include <span>
 
 #include "ropewalk/axis_map.hpp"
-#include "ropewalk/detail/steps/encode.hpp"
-#include "ropewalk/detail/steps/pages.hpp"
+#include "ropewalk/detail/arguments.hpp"
+#include "ropewalk/detail/steps/grouped_head.hpp"
+#include "ropewalk/detail/steps/position_scale.hpp"
 #include "ropewalk/overlap.hpp"
 #include "ropewalk/status.hpp"
 
@@ -23,8 +24,18 @@ struct Norm {
   bool enabled = false;
   bool weight_is_float32 = false;
   bool unit_offset = false;
-  StridedView<const void, 1> weight;
+  bool subtract_mean = false;
+  bool across_heads = false;
+  bool after_rotation = false;
+  StridedView<const void, 2> weight;  ///< [heads, width]
+  StridedView<const void, 2> bias;
   double epsilon = 0;
+
+  /// An RMS norm of each head before its rotation, with the same weights for all.
+  [[nodiscard]] bool is_plain() const {
+    return !subtract_mean && !across_heads && !after_rotation && weight.byte_strides[0] == 0 &&
+           bias.data == nullptr;
+  }
 };
 
 /// Which of a tensor's bytes a processor's caches should give up first.
@@ -40,6 +51,7 @@ inline constexpr int kChunkBytes = 16;
 enum Destinations : unsigned { kToTarget = 1, kToCache = 2, kToBoth = 3 };
 
 /// One tensor's way through a call: source -> norm -> rotation -> target and cache.
+/// One without a source is read from its cache.
 struct Tensor {
   StridedView<void, 3> source;  ///< [tokens, heads, width]
   StridedView<void, 3> target;
@@ -48,15 +60,20 @@ struct Tensor {
   HeadShape head;
   bool target_has_rest = false;  ///< The channels that do not rotate are already in the target.
   Encoding encoding;             ///< Of its cache if it has one, or else of its target.
+  Groups<> groups;               ///< With these, `encoding` has only their global scale.
   Norm norm;
+  PositionFactor position_factor;
   EvictFirst evict_first;
 
   [[nodiscard]] ROPEWALK_FUNCTION bool has_cache() const {
     return cache.first_chunk.data != nullptr;
   }
   [[nodiscard]] ROPEWALK_FUNCTION bool is_encoded() const { return encoding.format != Type::none; }
+  [[nodiscard]] bool is_extended() const { return groups || position_factor || !norm.is_plain(); }
+
+  /// Those that take a unit as it is. Groups are stored in a step of their own.
   [[nodiscard]] ROPEWALK_FUNCTION unsigned destinations() const {
-    return (target.data != nullptr ? kToTarget : 0U) | (has_cache() ? kToCache : 0U);
+    return (target.data != nullptr ? kToTarget : 0U) | (has_cache() && !groups ? kToCache : 0U);
   }
 };
 
@@ -85,6 +102,8 @@ struct Rotation {
   bool enabled = false;
   bool interleaved = false;
   bool inverse = false;
+  bool has_positions = false;  ///< A layer without RoPE may have them too.
+  bool shifts = false;         ///< The positions are signed distances, and the magnitude is 1.
   std::uint32_t pairs = 0;
 
   StridedView<const void, 2> cos;  ///< [rows, pairs]

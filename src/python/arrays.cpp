@@ -20,6 +20,9 @@ Type type_of(DLDataType dtype) {
   if (dtype.code == kDLFloat8_e5m2) return Type::float8_e5m2;
   if (dtype.code == kDLFloat8_e4m3fnuz) return Type::float8_e4m3fnuz;
   if (dtype.code == kDLFloat8_e5m2fnuz) return Type::float8_e5m2fnuz;
+  // Scales of e8m0 and pairs of e2m1 are taken as their bytes.
+  const bool is_fp4_pair = dtype.code == kDLFloat4_e2m1fn && dtype.lanes == 2;
+  if (dtype.code == kDLFloat8_e8m0fnu || is_fp4_pair) return Type::bits8;
   if (dtype.code == kDLBfloat) return Type::bfloat16;
   if (dtype.code > kDLFloat || dtype.lanes != 1) return Type::none;
   switch (dtype.bits) {

@@ -11,6 +11,27 @@ constexpr std::int64_t kMlaLayout = 4;
 constexpr std::int64_t kDeepSeekLayout = 5;
 constexpr std::int64_t kDeepSeekPowerOfTwoLayout = 6;
 constexpr std::int64_t kNoValues = 7;
+constexpr std::int64_t kEntryLayout = 8;
+
+/// The fields of a Python Pages, in their order.
+struct GivenPages {
+  GivenPages(Fields& fields, const detail::Array& array, Use use)
+      : storage{array, fields.scale("the cache's scale")},
+        layout(fields.integer("the layout")),
+        scales(fields.optional_array("the scales", use)),
+        format(fields.format()) {}
+
+  [[nodiscard]] detail::PageLayout laid_out() const {
+    const auto order = static_cast<detail::PageOrder>(layout);
+    if (!format) return detail::page_layout(order, storage);
+    return detail::page_layout(order, {storage.array, {scales, storage.scale}, format->groups});
+  }
+
+  detail::Output storage;
+  std::int64_t layout;
+  detail::Array scales;
+  std::optional<EntryFormat> format;
+};
 
 }  // namespace
 
@@ -58,31 +79,44 @@ bool CallReader::read_angles() {
 }
 
 std::optional<RmsNorm> CallReader::norm(const char* name) {
-  const bool is_enabled = flag(name);
-  const RmsNorm norm{detail::Access::make<NormWeight>(fields_.optional_array(name)),
-                     fields_.number("epsilon"), flag("unit_offset")};
-  if (!is_enabled) return std::nullopt;
+  const std::int64_t flags = fields_.integer(name);
+  const auto has = [&](int bit) { return (flags >> bit & 1) != 0; };
+  const RmsNorm norm{.weight = detail::Access::make<NormWeight>(fields_.optional_array(name)),
+                     .epsilon = fields_.number("epsilon"),
+                     .unit_offset = has(1),
+                     .subtract_mean = has(2),
+                     .bias = detail::Access::make<NormWeight>(fields_.optional_array("the bias")),
+                     .across_heads = has(3),
+                     .after_rotation = has(4)};
+  if (!has(0)) return std::nullopt;
   return norm;
 }
 
+std::optional<PositionScale> CallReader::position_scale() {
+  const bool is_enabled = flag("position_scale");
+  const PositionScale scale{fields_.number("beta"), fields_.integer("interval"),
+                            fields_.integer("offset")};
+  if (!is_enabled) return std::nullopt;
+  return scale;
+}
+
 detail::CacheLayout CallReader::cache(detail::Type activations, Use use) {
-  const detail::Output keys{fields_.array("the cache", use), fields_.scale("the cache's scale")};
-  const std::int64_t key_layout = fields_.integer("the layout");
-  const detail::Output values{fields_.optional_array("the value cache", use),
-                              fields_.scale("the cache's scale")};
-  const std::int64_t value_layout = fields_.integer("the layout");
+  const GivenPages keys(fields_, fields_.array("the cache", use), use);
+  const GivenPages values(fields_, fields_.optional_array("the value cache", use), use);
   const std::int64_t latent_width = fields_.integer("latent_width");
   if (!fields_.is_a_call()) return {};
-  if (key_layout == kMlaLayout) return detail::mla_cache_layout(keys, latent_width);
-  if (key_layout == kDeepSeekLayout || key_layout == kDeepSeekPowerOfTwoLayout) {
+  if (keys.layout == kMlaLayout) return detail::mla_cache_layout(keys.storage, latent_width);
+  if (keys.layout == kEntryLayout) {
+    return detail::entry_cache_layout(keys.storage.array, keys.format.value());
+  }
+  if (keys.layout == kDeepSeekLayout || keys.layout == kDeepSeekPowerOfTwoLayout) {
     const auto key_type =
         activations == detail::Type::float32 ? detail::Type::bfloat16 : activations;
-    return detail::deepseek_fp8_cache_layout(keys.array, key_type,
-                                             key_layout == kDeepSeekPowerOfTwoLayout);
+    return detail::deepseek_fp8_cache_layout(keys.storage.array, key_type,
+                                             keys.layout == kDeepSeekPowerOfTwoLayout);
   }
-  const auto key_pages = detail::page_layout(static_cast<detail::PageOrder>(key_layout), keys);
-  if (value_layout == kNoValues) return {.keys = key_pages, .has_values = false};
-  return {key_pages, detail::page_layout(static_cast<detail::PageOrder>(value_layout), values)};
+  if (values.layout == kNoValues) return {.keys = keys.laid_out(), .has_values = false};
+  return {keys.laid_out(), values.laid_out()};
 }
 
 detail::SlotSource CallReader::slots() {

@@ -34,6 +34,7 @@ class CallReader {
   bool read_angles();
 
   std::optional<RmsNorm> norm(const char* name);
+  std::optional<PositionScale> position_scale();
   detail::CacheLayout cache(detail::Type activations, Use use = Use::written);
   detail::SlotSource slots();
   void require_v(const detail::Array& v, const detail::CacheLayout& cache) const;

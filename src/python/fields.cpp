@@ -1,7 +1,9 @@
 #include "python/fields.hpp"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/vector.h>
 
+#include <cmath>
 #include <cstddef>
 
 #include "python/pytorch.hpp"
@@ -101,6 +103,28 @@ std::optional<AxisMap> Fields::axis_map() {
   const nb::handle object = next("int[]?", "axis_map");
   if (object.is_none()) return std::nullopt;
   return AxisMap(cast_or_refuse<std::vector<int>>(object, "axis_map", "a sequence of integers"));
+}
+
+std::optional<EntryFormat> Fields::format() {
+  const nb::handle object = next("float[]?", "the format");
+  if (object.is_none()) return std::nullopt;
+  const auto [element, group_width, scale, least_scale, power_of_two, by_reciprocal, ties_away,
+              swizzled, bfloat16_channels, width, scales_apart] =
+      cast_or_refuse<std::array<double, 11>>(object, "the format", "made of numbers");
+  return EntryFormat{
+      {static_cast<ElementFormat>(element), std::llround(group_width),
+       static_cast<ScaleFormat>(scale), static_cast<float>(least_scale), power_of_two != 0,
+       by_reciprocal != 0, ties_away != 0, swizzled != 0, std::llround(bfloat16_channels)},
+      std::llround(width),
+      scales_apart != 0};
+}
+
+std::vector<double> numbers_of(const EntryFormat& format) {
+  const auto all = [](auto... members) { return std::vector{static_cast<double>(members)...}; };
+  const GroupFormat& groups = format.groups;
+  return all(groups.element, groups.group_width, groups.scale, groups.least_scale,
+             groups.power_of_two, groups.by_reciprocal, groups.ties_away, groups.swizzled,
+             groups.bfloat16_channels, format.width, format.scales_apart);
 }
 
 Overlap Fields::overlap() {

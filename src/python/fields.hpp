@@ -35,6 +35,7 @@ class Fields {
   double number(const char* name);
   bool flag(const char* name);
   std::optional<AxisMap> axis_map();
+  std::optional<EntryFormat> format();
   Overlap overlap();
 
   [[nodiscard]] bool is_a_call() const { return parameters_ == nullptr; }
@@ -50,6 +51,9 @@ class Fields {
   ArrayReader arrays_;
   std::vector<Parameter>* parameters_ = nullptr;
 };
+
+/// A format as the package passes it: GroupFormat's members, and then EntryFormat's others.
+std::vector<double> numbers_of(const EntryFormat& format);
 
 /// As Python spells it.
 const char* name_of(Overlap overlap);

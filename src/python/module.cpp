@@ -34,6 +34,7 @@ void apply_rope(CallReader& call) {
   call.read_angles();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
+  call.options.position_scale = call.position_scale();
   call.run([&](const Instance& on) {
     detail::apply_rope(on, q, pointer_to(k), call.angles, call.options);
   });
@@ -76,6 +77,8 @@ void rope_and_cache(CallReader& call) {
   const auto slots = call.slots();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
+  call.options.v_norm = call.norm("v_norm");
+  call.options.position_scale = call.position_scale();
   call.options.store_k = call.flag("store_k");
   call.run([&](const Instance& on) {
     detail::rope_and_cache(on, q, k, v, call.angles, cache, slots, call.options);
@@ -103,6 +106,15 @@ void rope_and_cache_mla(CallReader& call) {
   call.run([&](const Instance& on) {
     detail::rope_and_cache_mla(on, q, k_rope, latent, call.angles, cache, slots, call.options);
   });
+}
+
+void shift_keys(CallReader& call) {
+  call.read_angles();
+  const auto cache =
+      call.cache(call.flag("float16_keys") ? detail::Type::float16 : detail::Type::bfloat16);
+  const auto slots = call.slots();
+  call.run(
+      [&](const Instance& on) { detail::shift_keys(on, call.angles, cache, slots, call.options); });
 }
 
 void copy_pages(CallReader& call) {
@@ -153,6 +165,7 @@ void bind_operations(nb::module_& module) {
   bind_operation(module, "concat_mla_k", concat<detail::concat_mla_k>);
   bind_operation(module, "concat_mla_q", concat<detail::concat_mla_q>);
   bind_operation(module, "rope_and_cache_mla", rope_and_cache_mla);
+  bind_operation(module, "shift_keys", shift_keys);
   bind_operation(module, "copy_pages", copy_pages);
   module.def("check_slots", check_slots);
   module.attr("default_overlap") = name_of(kDefaultOverlap);
@@ -239,6 +252,28 @@ void bind_models(nb::module_& module) {
   });
 }
 
+void bind_formats(nb::module_& module) {
+  const std::pair<const char*, EntryFormat> presets[] = {
+      {"vllm_fp8", {formats::vllm_fp8}},
+      {"vllm_int8", {formats::vllm_int8}},
+      {"flashinfer_e4m3", {formats::flashinfer_e4m3}},
+      {"flashinfer_e5m2", {formats::flashinfer_e5m2}},
+      {"nvfp4", {formats::nvfp4}},
+      {"nvfp4_swizzled", {formats::nvfp4_swizzled}},
+      {"mxfp4", {formats::mxfp4}},
+      {"mxfp8", {formats::mxfp8}},
+      {"deepseek_v32_no_rope", formats::deepseek_v32_no_rope},
+      {"deepseek_v4", formats::deepseek_v4},
+      {"deepseek_v41_fp8", formats::deepseek_v41_fp8},
+      {"deepseek_v41_fp4", formats::deepseek_v41_fp4},
+      {"deepseek_indexer", formats::deepseek_indexer},
+      {"deepseek_indexer_fp4", formats::deepseek_indexer_fp4}};
+  module.attr("formats") = nb::dict();
+  for (const auto& [name, format] : presets) {
+    module.attr("formats")[name] = nb::cast(numbers_of(format));
+  }
+}
+
 void bind_process(nb::module_& module) {
   module.def("before_fork", [] {
     begin_turn();
@@ -263,6 +298,7 @@ void bind(nb::module_& module) {
                                               nb::make_tuple(error, nb::handle(PyExc_IndexError)));
   bind_models(module);
   bind_operations(module);
+  bind_formats(module);
   bind_process(module);
   module.def("warm_up", [](int gpu) {
     const Turn turn;

@@ -16,16 +16,17 @@ class Calls {
       : p_(problem), s_(problem.scenario), status_(status) {}
 
   void run() {
-    const RopeOptions options{
-        .pairing = s_.interleaved ? Pairing::interleaved : Pairing::half_split,
-        .rotary_offset = s_.rotary_offset,
-        .inverse = s_.inverse,
-        .q_norm = norm(s_.q_norm, p_.q_weight),
-        .k_norm = norm(s_.k_norm, p_.k_weight),
-        .store_k = s_.store_k,
-        .status = status_};
+    RopeOptions options{.pairing = s_.interleaved ? Pairing::interleaved : Pairing::half_split,
+                        .rotary_offset = s_.rotary_offset,
+                        .inverse = s_.inverse,
+                        .q_norm = norm(s_.q_norm, p_.q_norm, s_.norm_variant),
+                        .k_norm = norm(s_.k_norm, p_.k_norm, s_.norm_variant),
+                        .store_k = s_.store_k,
+                        .status = status_,
+                        .v_norm = norm(s_.v_norm, p_.v_norm, {})};
+    if (s_.scales_by_position) options.position_scale = {kBeta, kInterval, kOffset};
     if (s_.operation == Operation::write) {
-      write(p_.k, status_);
+      write(p_.k, p_.v, status_);
     } else if (s_.operation == Operation::gather && s_.has_keys_alone()) {
       gather_kv_cache(exec_, rows(p_.k), cache(), slots(), {status_});
     } else if (s_.operation == Operation::gather) {
@@ -33,7 +34,14 @@ class Calls {
     } else if (s_.is_concat() && !s_.rotates()) {
       concat(p_.q);
     } else if constexpr (sizeof(T) > 1) {
-      s_.as_separate_calls ? separately(options) : fused(options);
+      if (s_.shifts()) {
+        options.k_norm.reset();
+        shift_keys(exec_, angles(), cache(), slots(), options);
+      } else if (s_.as_separate_calls) {
+        separately(options);
+      } else {
+        fused(options);
+      }
     }
     exec_.fence();
   }
@@ -101,15 +109,44 @@ class Calls {
     return with_output<Rank>(storage, visit);
   }
 
-  static std::optional<RmsNorm> norm(NormKind kind, const Tensor& weight) {
-    if (kind == NormKind::none) return std::nullopt;
-    RmsNorm norm{.epsilon = kEpsilon, .unit_offset = kind == NormKind::unit_offset};
-    if (weight && weight.kind == Kind::float32) norm.weight = view<const float*>(weight);
-    if (weight && weight.kind != Kind::float32) norm.weight = view<const T*>(weight);
-    return norm;
+  static NormWeight weights(const Tensor& tensor) {
+    const auto as = [&]<class E>(E) {
+      return tensor.shape.size() == 1 ? NormWeight(view<const E*>(tensor))
+                                      : NormWeight(view<const E**>(tensor));
+    };
+    if (!tensor) return {};
+    return tensor.kind == Kind::float32 ? as(float{}) : as(T{});
   }
 
-  static Pages<Space> pages(const Scaled& storage, Order order) {
+  static std::optional<RmsNorm> norm(NormKind kind, const NormTensors& tensors,
+                                     const NormVariant& variant) {
+    if (kind == NormKind::none) return std::nullopt;
+    return RmsNorm{weights(tensors.weight),       kEpsilon,
+                   kind == NormKind::unit_offset, variant.subtract_mean,
+                   weights(tensors.bias),         variant.across_heads,
+                   variant.after_rotation};
+  }
+
+  [[nodiscard]] Pages<Space> grouped_pages(const Scaled& storage, Order order) const {
+    const auto with_scales = [&](const auto& scales) {
+      if (order == Order::x_packed) {
+        return x_packed_pages(
+            quantised(view<std::uint8_t*****>(storage.tensor), scales, *s_.format));
+      }
+      const auto both = quantised(view<std::uint8_t****>(storage.tensor), scales, *s_.format);
+      if (order == Order::transposed) return transposed_pages(both);
+      return order == Order::nhd ? nhd_pages(both) : hnd_pages(both);
+    };
+    const Tensor& scales = storage.group_scales;
+    if (scales.kind == Kind::float32) return with_scales(view<float****>(scales));
+    if (!storage.scale) return with_scales(view<std::uint8_t****>(scales));
+    const auto fp8 = view<float8_e4m3****>(scales);
+    return storage.is_number ? with_scales(scaled(fp8, storage.scale.values().at(0)))
+                             : with_scales(scaled(fp8, view<const float*>(storage.scale)));
+  }
+
+  [[nodiscard]] Pages<Space> pages(const Scaled& storage, Order order) const {
+    if (s_.format) return grouped_pages(storage, order);
     if (order == Order::x_packed) {
       return with_storage<5>(storage, [](const auto& x) { return x_packed_pages(x); });
     }
@@ -193,8 +230,10 @@ class Calls {
   /// The stacked table and the phase steps are locals, which the result has to keep alive.
   [[nodiscard]] Angles<Space> angles() const {
     if (!s_.rotates()) {
-      return computed_angles(make_phase_steps(exec_, Frequencies{.radians = {}, .rotates = false}),
-                             Kokkos::View<int*, Space>("positions", s_.tokens));
+      const auto none = make_phase_steps(exec_, Frequencies{.radians = {}, .rotates = false});
+      if (p_.positions)
+        return with_positions([&](const auto& x) { return computed_angles(none, x); });
+      return computed_angles(none, Kokkos::View<int*, Space>("positions", s_.tokens));
     }
     if (p_.cos) return token_angles(view<const T**>(p_.cos), view<const T**>(p_.sin));
     if (s_.angles == AngleKind::table) return from_table<float>();
@@ -224,9 +263,9 @@ class Calls {
     });
   }
 
-  void write(const Tensor& k, Status* status) const {
+  void write(const Tensor& k, const Tensor& v, Status* status) const {
     if (s_.has_keys_alone()) return write_kv_cache(exec_, rows(k), cache(), slots(), {status});
-    write_kv_cache(exec_, rows(k), rows(p_.v), cache(), slots(), {status});
+    write_kv_cache(exec_, rows(k), rows(v), cache(), slots(), {status});
   }
 
   void rope(const Tensor& q, const Tensor& k, const Tensor& k_out, const RopeOptions& options) {
@@ -262,13 +301,14 @@ class Calls {
     if (s_.operation == Operation::norm) return fused(options);
     const auto normalised = [&](const Tensor& x, const Tensor& scratch,
                                 std::optional<RmsNorm>& step) {
-      if (!step) return x;
+      if (!step || step->after_rotation) return x;
       apply_rms_norm(exec_, into(rows(scratch), rows(x)), *step);
       step.reset();
       return scratch;
     };
     const Tensor q = normalised(p_.q, p_.q_scratch, options.q_norm);
     const Tensor k = normalised(p_.k, p_.k_scratch, options.k_norm);
+    const Tensor v = normalised(p_.v, p_.v_scratch, options.v_norm);
     const Tensor& k_out = s_.store_k ? p_.k_out : p_.k_scratch;
     options.store_k = true;
     if (s_.is_mla()) {
@@ -279,7 +319,7 @@ class Calls {
     } else {
       rope(q, k, k_out, options);
     }
-    if (s_.has_cache()) write(k_out, nullptr);
+    if (s_.has_cache()) write(k_out, v, nullptr);
   }
 
   Exec exec_;

@@ -54,8 +54,9 @@ Verdict check(const Backend& backend, const Scenario& scenario) {
   Verdict verdict;
   if (must_throw != !error.empty()) return {must_throw ? "the call was not refused" : error, {}};
   if (scenario.defect == Defect::garbage_indices) {
-    for (const Tensor& output : {problem.q_out.tensor, problem.k_out, problem.k, problem.v,
-                                 problem.keys.tensor, problem.values.tensor}) {
+    for (const Tensor& output :
+         {problem.q_out.tensor, problem.k_out, problem.k, problem.v, problem.keys.tensor,
+          problem.values.tensor, problem.keys.group_scales, problem.values.group_scales}) {
       if (output) output.allow_changes();
     }
   } else if (!must_throw) {

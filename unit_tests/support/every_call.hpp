@@ -18,6 +18,8 @@ struct EveryCall {
   Dense<bfloat16***, Exec> whole{"whole", 2, 1, 64};
   Dense<bfloat16***, Exec> entries{"entries", 2, 4, 64};
   Dense<float**, Exec> table = make_table(Exec(), make_frequencies(32, 100), 8);
+  PhaseSteps<typename Exec::memory_space> steps =
+      make_phase_steps(Exec(), make_frequencies(32, 100));
   Dense<std::int64_t*, Exec> ids = indices<Exec>({3, 6});
   Dense<std::int64_t*, Exec> page_0 = indices<Exec>({0});
   Dense<std::int64_t*, Exec> page_1 = indices<Exec>({1});
@@ -38,6 +40,8 @@ struct EveryCall {
                rope_and_cache(exec, q, k, v, angles, cache, slots, {.k_norm = RmsNorm{}});
              }},
             {"ropewalk::copy_pages", [=, this, &exec] { copy_pages(exec, cache, page_0, page_1); }},
+            {"ropewalk::shift_keys",
+             [=, this, &exec] { shift_keys(exec, computed_angles(steps, ids), cache, slots); }},
             {"ropewalk::concat_mla_k", [=, this, &exec] { concat_mla_k(exec, whole, nope, k); }},
             {"ropewalk::concat_mla_q",
              [=, this, &exec] { concat_mla_q(exec, whole, nope, q, angles); }},

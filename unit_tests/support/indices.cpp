@@ -36,12 +36,14 @@ bool Problem::spoils(Token& token) {
 void Problem::add_positions() {
   const Scenario& s = scenario;
   std::vector<double> entries;
+  if (!s.rotates()) scenario.adapters = AdapterKind::none;
   for (Token& token : tokens) {
     if (s.adapters != AdapterKind::none) token.adapter = random_.between(0, 2);
     const std::int64_t rows = s.angles == AngleKind::computed
                                   ? std::int64_t{1} << random_.between(4, 32)
                                   : rows_of_adapter(token.adapter);
     for (std::int64_t& position : token.position) position = random_.between(0, rows - 1);
+    if (s.shifts()) token.position[0] = token.position[0] / 2 * random_.pick({-1, 1});
     if (s.angles == AngleKind::by_token || s.adapters == AdapterKind::none) continue;
     const std::array<double, 3> offsets{0, kBaseRows, 3.5 * kBaseRows};
     const bool by_index = s.adapters == AdapterKind::by_index;
@@ -72,9 +74,10 @@ void Problem::add_positions() {
   const int axes = s.positions == PositionKind::ids ? 1 : 3;
   for (int axis = 0; axis < axes; ++axis) {
     for (Token& token : tokens) {
+      const bool has_table = s.rotates() && s.angles != AngleKind::computed;
       const double end =
-          s.angles == AngleKind::computed ? 0x1p32 : real(rows_of_adapter(token.adapter));
-      entries.push_back(spoils(token) ? random_.pick({-1.0, end, 0x1p40})
+          has_table ? real(rows_of_adapter(token.adapter)) : (s.shifts() ? 0x1p31 : 0x1p32);
+      entries.push_back(spoils(token) ? random_.pick({s.shifts() ? -end : -1.0, end, 0x1p40})
                                       : real(token.position.at(axis)));
     }
   }

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <string_view>
 
+#include "support/groups.hpp"
+
 namespace ropewalk::test {
 namespace {
 
@@ -28,21 +30,29 @@ Tensor in_logical_order(Tensor pages, Order order) {
   return pages;
 }
 
+Scaled in_logical_order(Scaled pages, Order order) {
+  pages.tensor = in_logical_order(pages.tensor, order);
+  if (pages.group_scales && order != Order::nhd) {
+    pages.group_scales = in_logical_order(pages.group_scales, Order::hnd);
+  }
+  return pages;
+}
+
 }  // namespace
 
-Tensor Problem::logical_keys() const { return in_logical_order(keys.tensor, scenario.key_order); }
+Scaled Problem::logical_keys() const { return in_logical_order(keys, scenario.key_order); }
 
-Tensor Problem::logical_values() const {
-  return in_logical_order(values.tensor, scenario.value_order);
-}
+Scaled Problem::logical_values() const { return in_logical_order(values, scenario.value_order); }
 
 Problem::Problem(const Scenario& chosen)
     : scenario(chosen), tokens(static_cast<std::size_t>(chosen.tokens)) {
-  add_operands();
-  if (scenario.rotates()) {
-    add_positions();
-    add_angles();
+  if (scenario.shifts()) {
+    // A shift has no activations, and works in the cache's type or in float32.
+    scenario.kind = scenario.format || scenario.fp8_cache ? Kind::float32 : scenario.cache_kind();
   }
+  add_operands();
+  if (scenario.rotates() || scenario.scales_by_position) add_positions();
+  if (scenario.rotates()) add_angles();
   if (scenario.has_cache()) {
     scenario.slots == SlotKind::mapping ? add_slot_mapping() : add_block_table();
     add_cache();
@@ -103,22 +113,87 @@ void Problem::add_operands() {
                      "q_scale", s.q_heads);
   k_out = s.in_place || !s.store_k ? k : arena.add("k_out", s.kind, k_shape);
 
-  const auto weight = [&](const char* name, NormKind norm) {
-    if (norm <= NormKind::unweighted) return Tensor{};
-    return random_tensor(name, norm == NormKind::float_weight ? Kind::float32 : s.kind,
-                         {s.head_size}, -0.5, 1.5);
-  };
-  q_weight = weight("q_weight", s.q_norm);
-  k_weight = weight("k_weight", s.k_norm);
+  q_norm = add_norm("q", s.q_norm, s.norm_variant, q_heads, s.head_size);
+  k_norm = add_norm("k", s.k_norm, s.norm_variant, kv_heads, s.head_size);
+  v_norm = add_norm("v", s.v_norm, {}, kv_heads, s.value_width);
   if (!s.as_separate_calls) return;
   q_scratch = arena.add_dense("q_scratch", s.kind, q_shape);
   k_scratch = arena.add_dense("k_scratch", s.kind, k_shape);
+  v_scratch = arena.add_dense("v_scratch", s.kind, v.shape);
+  v_scratch.allow_changes();
   q_scratch.allow_changes();
   k_scratch.allow_changes();
 }
 
+NormTensors Problem::add_norm(const std::string& name, NormKind kind, const NormVariant& variant,
+                              std::int64_t heads, std::int64_t width) {
+  if (kind == NormKind::none) return {};
+  Shape shape{variant.across_heads ? heads * width : width};
+  if (variant.for_each_head) shape = {heads, width};
+  const auto add = [&](const char* what) {
+    return random_tensor((name + what).c_str(),
+                         kind == NormKind::float_weight ? Kind::float32 : scenario.kind, shape,
+                         -0.5, 1.5);
+  };
+  return {kind == NormKind::unweighted ? Tensor{} : add("_weight"),
+          variant.has_bias ? add("_bias") : Tensor{}};
+}
+
+void Problem::fill_groups(const Scaled& pages, const char* name) const {
+  // These bytes are finite and small in every format, with either sign.
+  Random random(scenario.seed ^ std::hash<std::string_view>{}(name));
+  const GroupFormat& format = *scenario.format;
+  const bool is_any_byte = format.element >= ElementFormat::int8 && format.bfloat16_channels == 0;
+  std::vector<double> bytes(pages.tensor.places().size());
+  for (double& byte : bytes) {
+    byte = static_cast<double>(is_any_byte ? random.between(0, 255)
+                                           : random.between(0x28, 0x40) + random.pick({0, 0x80}));
+  }
+  pages.tensor.assign(bytes);
+  const bool are_exponents = format.scale == ScaleFormat::e8m0;
+  fill(pages.group_scales, name, are_exponents ? 2 : 0.1, 2.15);
+}
+
+void Problem::add_grouped_cache() {
+  Scenario& s = scenario;
+  const GroupFormat& format = *s.format;
+  const Kind scale_kind = kind_of_scales(format);
+  const auto groups_of = [&](std::int64_t width) { return width / group_width_of(format, width); };
+  const auto shape_of = [&](Order order, std::int64_t last) {
+    return shape_of_pages(order, {pages_, s.page_size, s.kv_heads, last}, Kind::byte);
+  };
+  const auto add = [&](const std::string& name, Order& order, std::int64_t width) {
+    if (format.swizzled || format.bfloat16_channels > 0) order = Order::hnd;
+    const std::int64_t bytes = bytes_of_head(format, width);
+    Scaled pages;
+    if (s.sharing == Sharing::side_by_side && !format.swizzled && bytes % 4 == 0 &&
+        order <= Order::hnd) {
+      const std::int64_t of_scales = groups_of(width) * size_of(scale_kind);
+      const Tensor records =
+          arena.add_dense(name, Kind::byte, shape_of(order, bytes + (of_scales + 3) / 4 * 4));
+      pages.tensor = records.slice(3, 0, bytes);
+      pages.group_scales = records.slice(3, bytes, of_scales).as(scale_kind);
+    } else {
+      const auto add_elements = format.bfloat16_channels > 0 ? &Arena::add_dense : &Arena::add;
+      pages.tensor = (arena.*add_elements)(name, Kind::byte, shape_of(order, bytes));
+      pages.group_scales = (arena.*(format.swizzled ? &Arena::add_dense : &Arena::add))(
+          name + "_scales", scale_kind, shape_of(std::min(order, Order::hnd), groups_of(width)));
+    }
+    const Scaled global = with_scale(pages.group_scales, (name + "_global").c_str(), s.kv_heads);
+    pages.scale = global.scale;
+    pages.is_number = global.is_number;
+    return pages;
+  };
+  keys = add("keys", s.key_order, s.head_size);
+  values = add("values", s.value_order, s.value_width);
+  if (!s.reads_cache()) return;
+  fill_groups(logical_keys(), "keys");
+  fill_groups(logical_values(), "values");
+}
+
 void Problem::add_cache() {
   Scenario& s = scenario;
+  if (s.format) return add_grouped_cache();
   const Kind kind = s.cache_kind();
   if (s.is_deepseek()) {
     values.tensor = arena.add_dense("cache", Kind::byte, {pages_, s.page_size, 656});
@@ -152,9 +227,9 @@ void Problem::add_cache() {
   }
   keys = with_scale(keys.tensor, "key_scale", s.kv_heads);
   values = with_scale(values.tensor, "value_scale", s.kv_heads);
-  if (s.operation != Operation::gather) return;
-  fill(logical_keys(), "keys", -2, 2);
-  fill(logical_values(), "values", -2, 2);
+  if (!s.reads_cache()) return;
+  fill(logical_keys().tensor, "keys", -2, 2);
+  fill(logical_values().tensor, "values", -2, 2);
 }
 
 void Problem::add_defect() {

@@ -12,6 +12,9 @@ inline constexpr std::int64_t kBaseRows = 12;
 inline constexpr std::array kAdapterFactors{1.0, 2.5, 4.0};
 inline constexpr double kMagnitude = 1.125;
 inline constexpr double kEpsilon = 0.01;
+inline constexpr double kBeta = 0.3;  ///< This and the next two are of a PositionScale.
+inline constexpr std::int64_t kInterval = 5;
+inline constexpr std::int64_t kOffset = 1;
 
 /// What the index tensors say about a token.
 struct Token {
@@ -26,6 +29,12 @@ struct Scaled {
   Tensor tensor;
   Tensor scale;
   bool is_number = false;  ///< The scale's one value is passed in place of its View.
+  Tensor group_scales{};   ///< Of a GroupFormat, whose global scale is `scale`.
+};
+
+struct NormTensors {
+  Tensor weight;
+  Tensor bias;
 };
 
 /// A scenario's tensors. For MLA, q and k are the rope parts and v is the latent.
@@ -34,8 +43,8 @@ class Problem {
   explicit Problem(const Scenario& chosen);
 
   /// [pages, page_size, heads, ...], whatever the order in memory.
-  [[nodiscard]] Tensor logical_keys() const;
-  [[nodiscard]] Tensor logical_values() const;
+  [[nodiscard]] Scaled logical_keys() const;
+  [[nodiscard]] Scaled logical_values() const;
 
   Scenario scenario;
   Arena arena{scenario};
@@ -47,8 +56,8 @@ class Problem {
   Tensor q, k, v, nope;
   Scaled q_out;  ///< For a concat, the whole.
   Tensor k_out;
-  Tensor q_weight, k_weight;
-  Tensor q_scratch, k_scratch;  ///< Between separate calls.
+  NormTensors q_norm, k_norm, v_norm;
+  Tensor q_scratch, k_scratch, v_scratch;  ///< Between separate calls.
 
   Tensor table, cos, sin, positions, position_bounds, starts, adapters;
   Tensor slots, block_table, lengths, slot_bounds, indptr;
@@ -60,6 +69,10 @@ class Problem {
   Scaled with_scale(const Tensor& tensor, const char* name, std::int64_t heads);
   void add_operands();
   void add_cache();
+  void add_grouped_cache();
+  void fill_groups(const Scaled& pages, const char* name) const;
+  NormTensors add_norm(const std::string& name, NormKind kind, const NormVariant& variant,
+                       std::int64_t heads, std::int64_t width);
   void add_defect();
 
   // In indices.cpp.

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <sstream>
 
+#include "support/groups.hpp"
+
 namespace ropewalk::test {
 namespace {
 
@@ -38,8 +40,10 @@ class Reference {
     for (t_ = 0; t_ < s_.tokens; ++t_) {
       if (token().is_bad) continue;
       if (s_.operation == Operation::gather) {
-        gather(p_.k, p_.logical_keys(), p_.keys.scale);
-        gather(p_.v, p_.logical_values(), p_.values.scale);
+        gather(p_.k, p_.logical_keys());
+        gather(p_.v, p_.logical_values());
+      } else if (s_.shifts()) {
+        shift();
       } else if (s_.is_mla()) {
         concat();
         if (s_.has_cache()) write_latent();
@@ -62,15 +66,63 @@ class Reference {
     return s_.kind == Kind::float64 ? DBL_EPSILON : FLT_EPSILON;
   }
 
-  [[nodiscard]] Row normalised(Row row, NormKind norm, const Tensor& weight) const {
-    if (norm == NormKind::none) return row;
-    double squares = 0;
-    for (const Value& x : row) squares += x.exact * x.exact;
-    const double rms = std::sqrt(squares / static_cast<double>(row.size()) + kEpsilon);
-    const std::vector<double> gains = weight ? weight.values() : std::vector(row.size(), 1.0);
-    for (std::size_t d = 0; d < row.size(); ++d) {
-      const double y = row[d].exact * (gains[d] + (norm == NormKind::unit_offset ? 1 : 0)) / rms;
-      row[d] = rounded(s_.kind, {y, 16 * arithmetic() * std::abs(y)});
+  /// Every head of a tensor, after all its steps.
+  [[nodiscard]] std::vector<Row> heads_of(const Tensor& tensor, NormKind norm,
+                                          const NormTensors& weights, const NormVariant& variant,
+                                          bool rotates) const {
+    std::vector<Row> heads;
+    const bool rotates_first = norm != NormKind::none && variant.after_rotation;
+    for (std::int64_t h = 0; h < tensor.shape[1]; ++h) {
+      heads.push_back(row_of(head(tensor, h)));
+      if (rotates && rotates_first) heads.back() = rotated(heads.back());
+    }
+    if (norm != NormKind::none) normalise(heads, norm, weights, variant);
+    for (Row& row : heads) {
+      if (rotates && !rotates_first) row = rotated(row);
+    }
+    return heads;
+  }
+
+  void normalise(std::vector<Row>& heads, NormKind norm, const NormTensors& tensors,
+                 const NormVariant& variant) const {
+    const auto gains = tensors.weight ? tensors.weight.values() : std::vector{1.0};
+    const auto biases = tensors.bias ? tensors.bias.values() : std::vector{0.0};
+    const std::size_t together = variant.across_heads ? heads.size() : 1;
+    for (std::size_t first = 0; first < heads.size(); first += together) {
+      std::vector<Value*> all;
+      for (std::size_t h = first; h < first + together; ++h) {
+        for (Value& x : heads[h]) all.push_back(&x);
+      }
+      const auto mean_of = [&](const auto& term) {
+        double sum = 0;
+        for (const Value* x : all) sum += term(*x);
+        return sum / static_cast<double>(all.size());
+      };
+      const double mean = variant.subtract_mean ? mean_of([](Value x) { return x.exact; }) : 0;
+      const double rms =
+          std::sqrt(mean_of([&](Value x) { return std::pow(x.exact - mean, 2); }) + kEpsilon);
+      // Neither the mean nor the root of the squares moves by more than the inputs' own root.
+      const double moved = std::sqrt(mean_of([](Value x) { return x.slack * x.slack; })) +
+                           (variant.subtract_mean ? 16 * arithmetic() : 0);
+      std::size_t channel = first * heads[first].size();
+      for (Value* x : all) {
+        const double gain = gains[channel % gains.size()] + (norm == NormKind::unit_offset ? 1 : 0);
+        const double unit = (x->exact - mean) / rms;
+        const double slack = (x->slack + moved * (1 + std::abs(unit))) / (rms - moved) +
+                             16 * arithmetic() * std::abs(unit);
+        *x = rounded(s_.kind,
+                     {unit * gain + biases[channel++ % biases.size()], slack * std::abs(gain)});
+      }
+    }
+  }
+
+  [[nodiscard]] Row scaled_by_position(Row row) const {
+    if (!s_.scales_by_position) return row;
+    const std::int64_t passed = (token().position[0] + kOffset) / kInterval;
+    const double factor = 1 + kBeta * std::log1p(static_cast<double>(passed));
+    for (Value& x : row) {
+      x = rounded(s_.kind,
+                  {x.exact * factor, (x.slack + 4 * arithmetic() * std::abs(x.exact)) * factor});
     }
     return row;
   }
@@ -91,11 +143,12 @@ class Reference {
 
   [[nodiscard]] Row rotated(Row row) const {
     const auto pairs = static_cast<int>(s_.rotates() ? s_.rotary_dim / 2 : 0);
+    const double magnitude = s_.shifts() ? 1 : kMagnitude;
     for (int i = 0; i < pairs; ++i) {
       const double radians = p_.radians[i] / kAdapterFactors.at(token().adapter);
       const long double angle = static_cast<long double>(token().position.at(axis_of(i))) * radians;
-      const auto cos = static_cast<double>(kMagnitude * std::cos(angle));
-      const auto sin = static_cast<double>(kMagnitude * std::sin(s_.inverse ? -angle : angle));
+      const auto cos = static_cast<double>(magnitude * std::cos(angle));
+      const auto sin = static_cast<double>(magnitude * std::sin(s_.inverse ? -angle : angle));
       Value& first = row[s_.rotary_offset + (s_.interleaved ? 2 * i : i)];
       Value& second = row[s_.rotary_offset + (s_.interleaved ? 2 * i + 1 : pairs + i)];
       const Value a = first;
@@ -108,10 +161,23 @@ class Reference {
     return row;
   }
 
-  void expect(const Tensor& target, const Row& row, double scale = 1) {
+  std::vector<std::uint64_t> results_of(const Tensor& target) {
     target.allow_changes();
-    const std::vector<std::uint64_t> results = target.results();
+    std::vector<std::uint64_t> results = target.results();
     verdict_.bits.insert(verdict_.bits.end(), results.begin(), results.end());
+    return results;
+  }
+
+  void compare(const Tensor& target, std::size_t channel, double found, Value wanted) {
+    if (std::abs(found - wanted.exact) <= wanted.slack || !verdict_.failure.empty()) return;
+    std::ostringstream message;
+    message << target.buffer->name << " has " << found << " at token " << t_ << ", channel "
+            << channel << "; expected " << wanted.exact << " within " << wanted.slack;
+    verdict_.failure = message.str();
+  }
+
+  void expect(const Tensor& target, const Row& row, double scale = 1) {
+    const std::vector<std::uint64_t> results = results_of(target);
     for (std::size_t d = 0; d < row.size() && verdict_.failure.empty(); ++d) {
       Value wanted = row[d];
       if (is_fp8(target.kind)) {
@@ -122,39 +188,97 @@ class Reference {
       } else if (s_.kind == Kind::float32 && size_of(target.kind) == 2) {
         wanted = rounded(target.kind, wanted);
       }
-      const double found = decode(target.kind, results.at(d));
-      if (std::abs(found - wanted.exact) <= wanted.slack) continue;
-      std::ostringstream message;
-      message << target.buffer->name << " has " << found << " at token " << t_ << ", channel " << d
-              << "; expected " << wanted.exact << " within " << wanted.slack;
-      verdict_.failure = message.str();
+      compare(target, d, decode(target.kind, results.at(d)), wanted);
     }
+  }
+
+  [[nodiscard]] Tensor group_scales(const Scaled& pages, std::int64_t h) const {
+    return scales_of_slot(*s_.format, pages.group_scales.at(0, token().page).at(1, h),
+                          token().offset);
+  }
+
+  /// Each scale must suit its group's values, and each element the scale that was stored.
+  void expect_groups(const Scaled& pages, std::int64_t h, const Row& row) {
+    const GroupFormat& format = *s_.format;
+    const Tensor bytes = entry(pages.tensor).at(0, h);
+    const auto elements = decode_head(format, results_of(bytes));
+    const auto stored = results_of(group_scales(pages, h));
+    const auto scales = decode_scales(format, stored);
+    const double global = scale_of(pages.scale, h);
+    const std::size_t width = row.size() / scales.size();
+    for (std::size_t group = 0, first = 0; group < scales.size(); ++group, first += width) {
+      const bool is_quantised = first < row.size() - format.bfloat16_channels;
+      double least = 0;
+      double most = 0;
+      for (std::size_t d = first; d < first + width; ++d) {
+        least = std::max(least, std::abs(row[d].exact) - row[d].slack);
+        most = std::max(most, std::abs(row[d].exact) + row[d].slack);
+        const double scale = scales[group] * global;
+        const double quotient = scale == 0 ? 0 : saturated(format, row[d].exact / scale);
+        const double slack =
+            scale == 0 ? 0 : row[d].slack / scale + 4 * FLT_EPSILON * std::abs(quotient);
+        compare(bytes, d, elements[d],
+                is_quantised
+                    ? Value{quotient, slack + element_error(format, std::abs(quotient) + slack)}
+                    : rounded(Kind::bfloat16, rounded(Kind::float32, row[d])));
+      }
+      const double wanted = std::clamp(scales[group], scale_for(format, least, global),
+                                       scale_for(format, most, global));
+      compare(pages.group_scales, group,
+              is_quantised ? scales[group] : static_cast<double>(stored[group]),
+              {is_quantised ? wanted : 0});
+    }
+  }
+
+  void expect_cached(const Scaled& pages, std::int64_t h, const Row& row) {
+    if (s_.format) return expect_groups(pages, h, row);
+    expect(entry(pages.tensor).at(0, h), row, scale_of(pages.scale, h));
+  }
+
+  [[nodiscard]] Row cached(const Scaled& pages, std::int64_t h) const {
+    const Tensor stored = entry(pages.tensor).at(0, h);
+    if (!s_.format && !s_.fp8_cache) return row_of(stored);
+    const auto elements = s_.format ? decode_head(*s_.format, stored.bits()) : stored.values();
+    const auto scales =
+        s_.format ? decode_scales(*s_.format, group_scales(pages, h).bits()) : std::vector{1.0};
+    const std::size_t quantised = elements.size() - (s_.format ? s_.format->bfloat16_channels : 0);
+    Row row;
+    for (std::size_t d = 0; d < elements.size(); ++d) {
+      const double scale = scales[d * scales.size() / elements.size()] * scale_of(pages.scale, h);
+      const double y = elements[d] * (d < quantised ? scale : 1);
+      row.push_back(rounded(s_.kind, {y, (s_.format ? FLT_EPSILON : arithmetic()) * std::abs(y)}));
+    }
+    return row;
   }
 
   void grouped_query() {
-    for (std::int64_t h = 0; h < (s_.has_q() ? s_.q_heads : 0); ++h) {
-      expect(head(p_.q_out.tensor, h),
-             rotated(normalised(row_of(head(p_.q, h)), s_.q_norm, p_.q_weight)),
-             scale_of(p_.q_out.scale, h));
+    if (s_.has_q()) {
+      const auto q = heads_of(p_.q, s_.q_norm, p_.q_norm, s_.norm_variant, true);
+      for (std::int64_t h = 0; h < s_.q_heads; ++h) {
+        expect(head(p_.q_out.tensor, h), scaled_by_position(q[h]), scale_of(p_.q_out.scale, h));
+      }
     }
+    const auto k =
+        heads_of(p_.k, s_.has_q() ? s_.k_norm : NormKind::none, p_.k_norm, s_.norm_variant, true);
+    const auto v = heads_of(p_.v, s_.v_norm, p_.v_norm, {}, false);
     for (std::int64_t h = 0; h < (s_.has_k ? s_.kv_heads : 0); ++h) {
-      const Row k = rotated(normalised(row_of(head(p_.k, h)), s_.k_norm, p_.k_weight));
-      if (s_.has_q() && s_.store_k) expect(head(p_.k_out, h), k);
+      if (s_.has_q() && s_.store_k) expect(head(p_.k_out, h), k[h]);
       if (!s_.has_cache() || token().page < 0) continue;
-      expect(entry(p_.logical_keys()).at(0, h), k, scale_of(p_.keys.scale, h));
-      expect(entry(p_.logical_values()).at(0, h), row_of(head(p_.v, h)),
-             scale_of(p_.values.scale, h));
+      expect_cached(p_.logical_keys(), h, k[h]);
+      expect_cached(p_.logical_values(), h, v[h]);
     }
   }
 
-  void gather(const Tensor& target, const Tensor& pages, const Tensor& scales) {
+  void gather(const Tensor& target, const Scaled& pages) {
     for (std::int64_t h = 0; h < (token().page < 0 ? 0 : s_.kv_heads); ++h) {
-      Row row = row_of(entry(pages).at(0, h));
-      for (Value& x : row) {
-        const double y = x.exact * scale_of(scales, h);
-        if (s_.fp8_cache) x = rounded(s_.kind, {y, arithmetic() * std::abs(y)});
-      }
-      expect(head(target, h), row);
+      expect(head(target, h), cached(pages, h));
+    }
+  }
+
+  void shift() {
+    const Scaled keys = p_.logical_keys();
+    for (std::int64_t h = 0; h < (token().page < 0 ? 0 : s_.kv_heads); ++h) {
+      expect_cached(keys, h, rotated(cached(keys, h)));
     }
   }
 

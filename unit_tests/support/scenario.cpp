@@ -49,6 +49,48 @@ void draw_norms(Random& random, Scenario& s) {
   const auto draw = [&] { return static_cast<NormKind>(random.between(is_needed ? 1 : 0, 4)); };
   s.q_norm = draw();
   if (s.has_k) s.k_norm = draw();
+  if (!random.one_in(2)) return;
+  if (s.has_cache() && s.value_width > 0) s.v_norm = draw();
+  s.norm_variant = {random.one_in(3), random.one_in(3), random.one_in(3), random.one_in(4),
+                    random.one_in(3)};
+  if (s.norm_variant.across_heads) s.norm_variant.subtract_mean = false;
+}
+
+void draw_position_scale(Random& random, Scenario& s) {
+  const bool has_positions = s.angles != AngleKind::by_token &&
+                             (s.adapters == AdapterKind::none || s.angles == AngleKind::computed);
+  const bool rotates = s.operation == Operation::rope || s.operation == Operation::rope_and_cache;
+  s.scales_by_position = rotates && has_positions && random.one_in(8);
+  if (s.scales_by_position && !s.rotates()) s.positions = PositionKind::ids;
+}
+
+void draw_shift(Scenario& s) {
+  s.angles = AngleKind::computed;
+  s.positions = PositionKind::ids;
+  if (s.adapters != AdapterKind::none) s.adapters = AdapterKind::by_index;
+  if (s.defect > Defect::garbage_indices) s.defect = Defect::none;
+}
+
+void draw_format(Random& random, Scenario& s) {
+  GroupFormat format{.element = any_up_to(random, ElementFormat::e2m1),
+                     .group_width = random.pick({0, 0, 2, 6, 8, 16, 16, 32}),
+                     .scale = any_up_to(random, ScaleFormat::e8m0),
+                     .least_scale = random.pick({0.0F, 1e-6F, 0.125F}),
+                     .power_of_two = random.one_in(3),
+                     .by_reciprocal = random.one_in(2)};
+  if (random.one_in(3)) format.element = ElementFormat::e2m1;
+  format.ties_away = format.element >= ElementFormat::int8 && random.one_in(2);
+  format.swizzled = s.page_size % 4 == 0 && random.one_in(2);
+  if (format.group_width % 4 == 0 && random.one_in(4))
+    format.bfloat16_channels = format.group_width;
+  const std::int64_t granule =
+      format.group_width > 0 ? format.group_width : (format.element == ElementFormat::e2m1 ? 2 : 1);
+  for (std::int64_t* width : {&s.head_size, &s.value_width}) {
+    *width =
+        std::max((*width + granule - 1) / granule * granule, granule + format.bfloat16_channels);
+  }
+  s.format = format;
+  s.fp8_cache = s.half_cache = false;
 }
 
 void draw_storage(Random& random, Scenario& s) {
@@ -66,6 +108,8 @@ void draw_storage(Random& random, Scenario& s) {
     s.head_size = s.rotary_dim = 64;
     s.rotary_offset = 0;
   }
+  if (s.has_cache() && !s.is_mla() && random.one_in(3)) draw_format(random, s);
+  if (s.format || s.shifts()) return;
   const bool only_copies = !s.has_q() || (s.is_concat() && !s.rotates());
   if (only_copies && !s.fp8_cache && !s.fp8_output && !s.half_cache && random.one_in(3))
     s.kind = Kind::byte;
@@ -96,9 +140,11 @@ Scenario random_scenario(std::uint64_t seed) {
   draw_shape(random, s);
   draw_rotation(random, s);
   draw_norms(random, s);
+  draw_position_scale(random, s);
   draw_storage(random, s);
   draw_arrangement(random, s);
   if (random.one_in(4)) s.defect = any_up_to(random, Defect::no_memory);
+  if (s.shifts()) draw_shift(s);
   return s;
 }
 
@@ -111,15 +157,23 @@ Scenario rearranged(Scenario scenario) {
 
 std::ostream& operator<<(std::ostream& out, const Scenario& s) {
 #define SHOW(member) " " #member "=" << static_cast<std::int64_t>(s.member)
+  if (s.format) {
+    out << "grouped:" << SHOW(format->element) << SHOW(format->group_width) << SHOW(format->scale)
+        << SHOW(format->swizzled) << SHOW(format->bfloat16_channels) << " ";
+  }
   return out << name_of(s.kind) << SHOW(operation) << SHOW(tokens) << SHOW(q_heads)
              << SHOW(kv_heads) << SHOW(head_size) << SHOW(value_width) << SHOW(has_k)
              << SHOW(in_place) << SHOW(store_k) << SHOW(angles) << SHOW(rotary_dim)
              << SHOW(rotary_offset) << SHOW(interleaved) << SHOW(inverse) << SHOW(positions)
-             << SHOW(adapters) << SHOW(q_norm) << SHOW(k_norm) << SHOW(slots) << SHOW(page_size)
-             << SHOW(has_padding) << SHOW(fp8) << SHOW(fp8_cache) << SHOW(half_cache)
-             << SHOW(fp8_output) << SHOW(scales) << SHOW(defect) << SHOW(seed) << SHOW(layout)
-             << SHOW(odd_one_out) << SHOW(packed_qkv) << SHOW(key_order) << SHOW(value_order)
-             << SHOW(sharing) << SHOW(as_page_lists) << SHOW(as_separate_calls);
+             << SHOW(adapters) << SHOW(q_norm) << SHOW(k_norm) << SHOW(v_norm)
+             << SHOW(norm_variant.subtract_mean) << SHOW(norm_variant.has_bias)
+             << SHOW(norm_variant.for_each_head) << SHOW(norm_variant.across_heads)
+             << SHOW(norm_variant.after_rotation) << SHOW(scales_by_position) << SHOW(slots)
+             << SHOW(page_size) << SHOW(has_padding) << SHOW(fp8) << SHOW(fp8_cache)
+             << SHOW(half_cache) << SHOW(fp8_output) << SHOW(scales) << SHOW(defect) << SHOW(seed)
+             << SHOW(layout) << SHOW(odd_one_out) << SHOW(packed_qkv) << SHOW(key_order)
+             << SHOW(value_order) << SHOW(sharing) << SHOW(as_page_lists)
+             << SHOW(as_separate_calls);
 #undef SHOW
 }
 

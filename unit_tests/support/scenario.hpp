@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <ostream>
 
+#include "ropewalk/formats.hpp"
 #include "support/numbers.hpp"
 
 namespace ropewalk::test {
 
-enum class Operation { rope, norm, write, gather, rope_and_cache, concat_k, concat_q, mla };
+enum class Operation { rope, norm, write, gather, shift, rope_and_cache, concat_k, concat_q, mla };
 enum class AngleKind { none, table, native_table, half_table, by_token, computed };
 enum class PositionKind { ids, ragged, sectioned_axes, interleaved_axes };
 enum class AdapterKind { none, by_index, by_row_offset };
@@ -28,6 +30,15 @@ enum class Defect {
   wrong_tokens,
   overlap,
   no_memory,
+};
+
+/// Of the norms of q and k.
+struct NormVariant {
+  bool subtract_mean = false;
+  bool has_bias = false;
+  bool for_each_head = false;
+  bool across_heads = false;
+  bool after_rotation = false;
 };
 
 /// One call. The values depend on `seed`, and never on the members that follow it.
@@ -52,6 +63,9 @@ struct Scenario {
   AdapterKind adapters = AdapterKind::none;
   NormKind q_norm = NormKind::none;
   NormKind k_norm = NormKind::none;
+  NormKind v_norm = NormKind::none;
+  NormVariant norm_variant{};
+  bool scales_by_position = false;
 
   SlotKind slots = SlotKind::mapping;
   std::int64_t page_size = 16;
@@ -61,6 +75,7 @@ struct Scenario {
   bool half_cache = false;  ///< For float32, unless the cache is fp8.
   bool fp8_output = false;
   ScaleKind scales = ScaleKind::per_tensor;
+  std::optional<GroupFormat> format{};  ///< Of the cache, in place of the members above.
   Defect defect = Defect::none;
   std::uint64_t seed = 1;
 
@@ -75,14 +90,14 @@ struct Scenario {
 
   [[nodiscard]] bool is_mla() const { return operation >= Operation::concat_k; }
   [[nodiscard]] bool is_concat() const { return is_mla() && operation != Operation::mla; }
-  [[nodiscard]] bool has_q() const {
-    return operation != Operation::write && operation != Operation::gather;
-  }
+  [[nodiscard]] bool shifts() const { return operation == Operation::shift; }
+  [[nodiscard]] bool reads_cache() const { return operation == Operation::gather || shifts(); }
+  [[nodiscard]] bool has_q() const { return operation != Operation::write && !reads_cache(); }
   [[nodiscard]] bool has_cache() const {
     return !has_q() || operation == Operation::rope_and_cache || operation == Operation::mla;
   }
   [[nodiscard]] bool rotates() const {
-    return has_q() && operation != Operation::norm && angles != AngleKind::none;
+    return (has_q() || shifts()) && operation != Operation::norm && angles != AngleKind::none;
   }
   [[nodiscard]] bool has_keys_alone() const {
     return value_width == 0 && !is_mla() && defect == Defect::none && seed % 2 == 1;
@@ -99,6 +114,7 @@ struct Scenario {
     return angles == AngleKind::table ? Kind::float32 : kind;
   }
   [[nodiscard]] Kind cache_kind() const {
+    if (format) return Kind::byte;
     if (fp8_cache) return fp8;
     return half_cache && kind == Kind::float32 ? half() : kind;
   }

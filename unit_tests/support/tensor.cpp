@@ -60,6 +60,8 @@ std::vector<double> Tensor::values() const {
   return values;
 }
 
+std::vector<std::uint64_t> Tensor::bits() const { return bits_in(*this, buffer->before); }
+
 std::vector<std::uint64_t> Tensor::results() const { return bits_in(*this, buffer->after); }
 
 void Tensor::assign(const std::vector<double>& values) const {

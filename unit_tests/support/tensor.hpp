@@ -42,6 +42,7 @@ struct Tensor {
   [[nodiscard]] std::vector<std::size_t> places() const;
 
   [[nodiscard]] std::vector<double> values() const;
+  [[nodiscard]] std::vector<std::uint64_t> bits() const;
   [[nodiscard]] std::vector<std::uint64_t> results() const;
   void assign(const std::vector<double>& values) const;
   void allow_changes() const;

@@ -5,9 +5,13 @@
 
 #include "ropewalk/axis_map.hpp"
 #include "ropewalk/detail/array.hpp"
+#include "ropewalk/formats.hpp"
 
 // What the public types say about their Views, with the template parameters erased.
 namespace ropewalk::detail {
+
+/// The most channels in a head, if a call has a GroupFormat, a shift, or steps beyond a plain norm.
+inline constexpr std::uint32_t kWidestExtendedHead = 4096;
 
 enum class Backend { serial, openmp, threads, device, other };
 
@@ -69,12 +73,19 @@ struct SlotSource {
   Array indptr{};
 };
 
-/// The keys or the values of a cache, in any layout.
+/// What quantised() is given. The scale of the scales is the global one.
+struct Quantised {
+  Array elements;
+  Output scales;
+  GroupFormat format;
+};
+
+/// The keys or the values of a cache, in any layout. With `group_scales`, the array is bytes.
 struct PageLayout {
   Array array;  ///< [pages, page_size, heads, width / x, x]
   Scale scale;
-  Array group_scales;  ///< [pages, page_size, groups], chosen by the write. Strided like `array`.
-  bool power_of_two_scales = false;
+  Array group_scales;  ///< [pages, page_size / y, y, heads, groups], chosen by the write.
+  GroupFormat format{};
 };
 
 struct CacheLayout {

@@ -43,6 +43,9 @@ void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
                         const Array& latent, const AngleSource& angles, const CacheLayout& cache,
                         const SlotSource& slots, const RopeOptions& options);
 
+void shift_keys(const Instance& on, const AngleSource& angles, const CacheLayout& cache,
+                const SlotSource& slots, const RopeOptions& options);
+
 void copy_pages(const Instance& on, const CacheLayout& cache, const Array& sources,
                 const Array& targets, const CacheOptions& options);
 
@@ -54,6 +57,8 @@ void warm_up(const Instance& on);
 enum class PageOrder { nhd, hnd, x_packed, transposed };
 
 PageLayout page_layout(PageOrder order, const Output& pages);
+PageLayout page_layout(PageOrder order, const Quantised& pages);
+CacheLayout entry_cache_layout(const Array& entries, const EntryFormat& format);
 CacheLayout mla_cache_layout(const Output& entries, std::int64_t latent_width);
 CacheLayout deepseek_fp8_cache_layout(const Array& entries, Type key_type,
                                       bool power_of_two_scales);

@@ -38,6 +38,19 @@ struct ComputedTurn {
   }
 };
 
+struct ShiftTurn {
+  ComputedTurn of_position_0;
+  std::int32_t distance;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t pairs() const { return of_position_0.pairs(); }
+
+  template <class T>
+  [[nodiscard]] KOKKOS_FUNCTION Turn<T, 1> of_pair(std::uint32_t pair) const {
+    return turn_of_phases<T, 1>(
+        [&](int) { return phase_of_distance(of_position_0.steps[pair], distance); }, 1);
+  }
+};
+
 }  // namespace detail
 
 namespace device {
@@ -79,6 +92,15 @@ KOKKOS_FUNCTION auto angles_at(const PhaseSteps<Space>& steps, std::int64_t posi
   return detail::ComputedTurn{&rows(adapter, 0),
                               static_cast<std::uint32_t>(rows.extent(1) - detail::kMagnitudeWords),
                               static_cast<std::uint32_t>(position)};
+}
+
+/// For a key that is rotated already, and moves by a signed distance. The magnitude is 1.
+template <class Space>
+KOKKOS_FUNCTION auto angles_of_shift(const PhaseSteps<Space>& steps, std::int64_t distance,
+                                     std::int64_t adapter = 0) {
+  detail::require(distance >= -INT32_MAX && distance <= INT32_MAX,
+                  "ropewalk::device::angles_of_shift: the distance is 2^31 or more");
+  return detail::ShiftTurn{angles_at(steps, 0, adapter), static_cast<std::int32_t>(distance)};
 }
 
 }  // namespace device

@@ -27,7 +27,7 @@ class CacheRows {
 };
 
 /// These two are called on the host, for kernels that will run on `exec`. They throw Error unless
-/// the cache holds T or fp8, or a 16-bit type if T is float.
+/// the cache holds T, is quantised, or holds a 16-bit type if T is float.
 template <class T, class Exec, class Space>
 CacheRows<T> keys_of(const Exec& exec, const PagedCache<Space>& cache) {
   return detail::make_reference<CacheRows<T>>(
@@ -48,11 +48,11 @@ CacheRows<T> values_of(const Exec& exec, const PagedCache<Space>& cache) {
 
 namespace detail {
 
-/// Calls visit(group, its first channel in the row) for each group of a head, between barriers.
+/// Calls visit(the scale that the caller gave for the head) between barriers, unless for padding.
 template <class Member, class T, class Row, class Visit>
-KOKKOS_FUNCTION void for_each_group(const Member& member, const device::CacheRows<T>& rows,
-                                    const device::Slot& slot, std::int64_t head, const Row& row,
-                                    const Visit& visit) {
+KOKKOS_FUNCTION void visit_head(const Member& member, const device::CacheRows<T>& rows,
+                                const device::Slot& slot, std::int64_t head, const Row& row,
+                                const Visit& visit) {
   static_assert(
       kIsHead<Row> && std::is_same_v<typename Row::non_const_value_type, T>,
       "ropewalk: a row must be a floating-point View of rank 1, with the type of its CacheRows");
@@ -63,43 +63,44 @@ KOKKOS_FUNCTION void for_each_group(const Member& member, const device::CacheRow
   require(slot.page < side.pages && slot.offset >= 0 && slot.offset < side.page_size,
           "ropewalk::device: the slot is outside the cache");
   member.team_barrier();
-  auto group = static_cast<std::uint32_t>(head);
-  for (std::uint32_t first = 0; first < side.width && !slot.is_padding();
-       first += side.group_width) {
-    visit(group++, first);
-  }
+  const auto& scales = side.encoding.scales;
+  if (!slot.is_padding())
+    visit(scales.data == nullptr ? side.encoding.scale : *scales.from(head).data);
   member.team_barrier();
 }
 
-KOKKOS_INLINE_FUNCTION float* scale_of(const CacheSide& side, const device::Slot& slot,
-                                       std::uint32_t group) {
-  const auto& scales = side.encoding.scales;
-  return scales.data == nullptr ? nullptr : scales[slot.page][slot.offset].from(group).data;
+KOKKOS_INLINE_FUNCTION GroupedHead<std::int64_t, false> grouped_head(const CacheSide& side,
+                                                                     const device::Slot& slot,
+                                                                     std::int64_t head,
+                                                                     float global_scale) {
+  return {side.groups, side.elements.as<std::uint8_t>(), slot, static_cast<std::uint32_t>(head),
+          global_scale};
 }
 
 }  // namespace detail
 
 namespace device {
 
-/// Fills `row` with one head of a slot, dequantising fp8. For padding it is left as it is.
+/// Fills `row` with one head of a slot, dequantised. For padding it is left as it is.
 template <class Member, class T, detail::IsView Row>
 KOKKOS_FUNCTION void read_row(const Member& member, const CacheRows<T>& rows, const Slot& slot,
                               std::int64_t head, const Row& row) {
   using namespace detail;
   using E = ElementOf<Row>;
   const CacheSide& side = Access::description(rows);
-  for_each_group(member, rows, slot, head, row, [&](std::uint32_t group, std::uint32_t first) {
-    const float* stored_scale = scale_of(side, slot, group);
-    const float scale = stored_scale == nullptr ? side.encoding.scale : *stored_scale;
-    share_out(member, side.group_width, [&](std::uint32_t channel) {
-      const auto place = side.groups.from(slot, group, channel);
+  visit_head(member, rows, slot, head, row, [&](float scale) {
+    share_out(member, side.width, [&](std::uint32_t channel) {
+      if (side.groups) {
+        return set_bits(row, channel, grouped_head(side, slot, head, scale).load<E, 1>(channel));
+      }
+      const auto place = side.elements.from(slot, head, channel);
       const Type format = side.encoding.format;
       if (format == Type::none) {
-        return set_bits(row, first + channel, load_elements<1>(place.as<const E>()));
+        return set_bits(row, channel, load_elements<1>(place.as<const E>()));
       }
       visit_stored<E>(format, [&]<class Stored>(Stored stored) {
         const auto bits = load_elements<1>(place.template as<const Stored>());
-        set_bits(row, first + channel, decode<E, 1>(stored, {bits, bits}, format, scale).first);
+        set_bits(row, channel, decode<E, 1>(stored, {bits, bits}, format, scale).first);
       });
     });
   });
@@ -111,35 +112,30 @@ KOKKOS_FUNCTION void read_row(const CacheRows<T>& rows, const Slot& slot, std::i
   read_row(detail::Alone{}, rows, slot, head, row);
 }
 
-/// Stores `row` as one head of a slot, quantising it for fp8. For padding nothing is stored.
+/// Stores `row` as one head of a slot, quantised if the cache is. For padding nothing is stored.
 template <class Member, class T, detail::IsView Row>
 KOKKOS_FUNCTION void write_row(const Member& member, const CacheRows<T>& rows, const Slot& slot,
                                std::int64_t head, const Row& row) {
   using namespace detail;
   using E = ElementOf<Row>;
   const CacheSide& side = Access::description(rows);
-  for_each_group(member, rows, slot, head, row, [&](std::uint32_t group, std::uint32_t first) {
-    float* stored_scale = scale_of(side, slot, group);
-    float scale = side.encoding.scale;
-    if (side.encoding.scale_per_slot) {
-      float largest = 0;
-      for (std::uint32_t channel = first; channel < first + side.group_width; ++channel) {
-        largest = larger_magnitude(largest, largest_magnitude(widen<E>(bits_at(row, channel))));
-      }
-      scale = fitting_scale(largest, side.encoding.power_of_two_scales);
-    } else if (stored_scale != nullptr) {
-      scale = *stored_scale;
+  visit_head(member, rows, slot, head, row, [&](float scale) {
+    if (side.groups) {
+      return share_out(member, side.width / side.groups.width.value(), [&](std::uint32_t group) {
+        grouped_head(side, slot, head, scale).store_group<1>(group, [&](std::uint32_t channel) {
+          return convert<float>(widen<E>(bits_at(row, channel)));
+        });
+      });
     }
-    share_out(member, side.group_width, [&](std::uint32_t channel) {
-      const auto place = side.groups.from(slot, group, channel);
-      const auto bits = bits_at(row, first + channel);
+    share_out(member, side.width, [&](std::uint32_t channel) {
+      const auto place = side.elements.from(slot, head, channel);
+      const auto bits = bits_at(row, channel);
       const Type format = side.encoding.format;
       if (format == Type::none) return store_elements<1>(place.as<E>(), bits);
       visit_stored<E>(format, [&]<class Stored>(Stored stored) {
         store_elements<1>(place.template as<Stored>(),
                           encode<E, 1>(stored, {bits, bits}, format, scale).first);
       });
-      if (side.encoding.scale_per_slot && channel == 0) *stored_scale = scale;
     });
   });
 }

@@ -37,4 +37,23 @@ KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, const BlockTable& table,
   return {static_cast<std::int64_t>(page), logical.offset};
 }
 
+/// The same from FlashInfer's page lists.
+template <class T, detail::IsView Indptr, detail::IsView Indices>
+KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, const Indptr& indptr, const Indices& indices,
+                             std::int64_t sequence, std::int64_t place) {
+  const detail::CacheSide& side = detail::Access::description(rows);
+  detail::require(sequence >= 0 && sequence + 1 < indptr.extent_int(0) && place >= 0,
+                  "ropewalk::device::slot_at: the sequence or the place is outside the page lists");
+  const Slot logical = side.paging.slot_of(place);
+  const auto begin = static_cast<std::int64_t>(indptr(sequence));
+  const auto end = static_cast<std::int64_t>(indptr(sequence + 1));
+  detail::require(
+      begin >= 0 && begin <= end && end <= indices.extent_int(0) && logical.page < end - begin,
+      "ropewalk::device::slot_at: the sequence or the place is outside the page lists");
+  const auto page = indices(begin + logical.page);
+  detail::require(detail::is_less(page, side.pages),
+                  "ropewalk::device::slot_at: the page is outside the cache");
+  return {static_cast<std::int64_t>(page), logical.offset};
+}
+
 }  // namespace ropewalk::device

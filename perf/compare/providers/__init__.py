@@ -77,6 +77,8 @@ class Unsupported(Exception):
 def forms_of(provider: str, inputs: Inputs) -> Forms:
     if inputs.table.is_cpu and provider not in ON_CPU:
         raise Unsupported("it has no CPU kernel")
+    if provider not in ("ropewalk", "flashinfer", "vllm"):
+        require(inputs.case, format=("none",))
     module = _imported(provider)
     if isinstance(module, ModuleNotFoundError):
         raise Unsupported(f"{module.name} is not installed")

@@ -128,6 +128,12 @@ def _outputs(case: Case, t: Tokens) -> dict[str, Any]:
 
 def _cache(inputs: Inputs) -> rw.PagedCache:
     cache = inputs.cache
+    if inputs.case.format != "none":
+        format = getattr(rw.formats, inputs.case.format)
+        sides = ((x.storage, x.group_scales) for x in (cache.keys, cache.values))
+        return rw.paged_cache(
+            *(rw.nhd_pages(rw.quantised(x, s, format)) for x, s in sides if s is not None)
+        )
     if cache.entries is None:
         keys, values = (_PAGES[x.layout](x.storage, x.scale) for x in (cache.keys, cache.values))
         return rw.paged_cache(keys, values)

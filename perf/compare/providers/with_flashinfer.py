@@ -7,6 +7,7 @@ from flashinfer import concat_ops, norm, page, rope
 
 from ..cache import FP8_SCALE
 from ..cases import BASE, EPSILON
+from ..formats import whole_records
 from ..inputs import Inputs, Tokens
 from ..overlap import SWITCH, Overlap, named
 from . import (
@@ -43,6 +44,7 @@ def forms(inputs: Inputs) -> Forms:
         cache=("none", "nhd", "hnd", "mla"),
         head_size=(64, 128, 256, 512),
     )
+    require(case, format=("none", "flashinfer_e4m3", "nvfp4"))
     if case.is_mla:
         return _mla_forms(inputs)
     can_overlap = case.norm or case.cache_dtype == "e4m3"
@@ -94,7 +96,21 @@ def _computed_rope(inputs: Inputs, t: Tokens) -> Call:
     )
 
 
+def quantising_write(inputs: Inputs, t: Tokens) -> Call:
+    sides = inputs.cache.keys, inputs.cache.values
+    scales = tuple(side.group_scales for side in sides if side.group_scales is not None)
+    if inputs.case.format == "nvfp4":
+        write = page.nvfp4_quantize_append_paged_kv_cache_with_slot_mapping
+        one = torch.ones(1, device=t.k.device)
+        return partial(write, t.k, t.v, t.slots, tuple(x.storage for x in sides), scales, one, one)
+    records = tuple(whole_records(side.storage) for side in sides)
+    write = page.fp8_token_head_quantize_append_paged_kv_cache_with_slot_mapping
+    return partial(write, t.k, t.v, t.slots, records, tuple(x[..., 0] for x in scales))
+
+
 def _write(inputs: Inputs, pages: _PageList, t: Tokens) -> Call:
+    if inputs.case.format != "none":
+        return quantising_write(inputs, t)
     return partial(
         page.append_paged_kv_cache,
         append_key=t.k,

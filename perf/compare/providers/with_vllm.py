@@ -34,6 +34,7 @@ def forms(inputs: Inputs) -> Forms:
         case,
         cache=("none", "nhd", "hnd", "x_packed_transposed", "mla"),
     )
+    require(case, format=("none", "vllm_fp8", "vllm_int8", "flashinfer_e4m3", "nvfp4"))
     if case.is_mla:
         return _mla_forms(inputs)
     write = partial(_write, inputs)
@@ -48,6 +49,8 @@ def forms(inputs: Inputs) -> Forms:
     if case.has_cache:
         ways = {named(f"{name}, then write", overlap): chain(partial(rotate, inputs), write)}
     if case.norm and case.is_half_split and case.cache != "x_packed_transposed":
+        if case.format != "none":
+            return ways
         if case.has_cache:
             ways["fused, also copying v"] = partial(_norm_rope_and_write, inputs)
         if case.head_size == 128:
@@ -82,7 +85,29 @@ def _norm_and_rope(inputs: Inputs, t: Tokens) -> Call:
     )
 
 
+def _quantising_write(inputs: Inputs, t: Tokens) -> Call:
+    """Its Triton writer. For FlashInfer's formats it calls FlashInfer's, as the engine does."""
+    if not inputs.case.format.startswith("vllm"):
+        from .with_flashinfer import quantising_write
+
+        return quantising_write(inputs, t)
+    from vllm.v1.attention.ops import triton_reshape_and_cache_flash as writers
+    from vllm.v1.kv_cache_interface import KVQuantMode
+
+    is_fp8 = inputs.case.format == "vllm_fp8"
+    sides = inputs.cache.keys, inputs.cache.values
+    return partial(
+        writers.triton_reshape_and_cache_flash_per_token_head_quant,
+        *(t.k, t.v, *(side.storage for side in sides)),
+        *(side.group_scales[..., 0] for side in sides if side.group_scales is not None),
+        t.slots,
+        KVQuantMode.FP8_PER_TOKEN_HEAD if is_fp8 else KVQuantMode.INT8_PER_TOKEN_HEAD,
+    )
+
+
 def _write(inputs: Inputs, t: Tokens) -> Call:
+    if inputs.case.format != "none":
+        return _quantising_write(inputs, t)
     case, keys, values = inputs.case, inputs.cache.keys, inputs.cache.values
     if case.cache == "x_packed_transposed":
         write, pages = cache_ops.reshape_and_cache, (keys.storage, values.storage)

@@ -51,7 +51,10 @@ CpuTensor CpuTensor::heads(std::int64_t first, std::int64_t end) const {
   skip(part.tensor.source, 1);
   skip(part.tensor.target, 1);
   skip(part.tensor.cache.first_chunk, 2);
-  skip(part.tensor.encoding.scales, 2);
+  skip(part.tensor.encoding.scales, 0);
+  skip(part.tensor.groups.scales, 3);
+  skip(part.tensor.norm.weight, 0);
+  skip(part.tensor.norm.bias, 0);
   return part;
 }
 
@@ -76,7 +79,7 @@ CpuJob prepare_cpu_job(Plan& plan) {
 }
 
 void throw_at_bad_index(const std::string& label, const Plan& plan) {
-  if (!plan.rotation.enabled && !plan.addressing.enabled) return;
+  if (!plan.rotation.enabled && !plan.rotation.has_positions && !plan.addressing.enabled) return;
   const Lookups<std::int64_t> lookups(plan);
   for (std::int64_t token = 0; token < plan.tokens; ++token) {
     if (const Fault fault = lookups.fault_of(token)) {

@@ -1,4 +1,4 @@
-// Compiled once for each ROPEWALK_INSTRUCTION_SET. What it includes is always inlined, so the
+// Compiled once for each ROPEWALK_INSTRUCTION_SET. What it includes is inlined or private, so the
 // linker never sees two versions of a function.
 #include "kernels/cpu/kernel.hpp"
 
@@ -6,22 +6,18 @@
 #include <type_traits>
 
 #include "kernels/angles.hpp"
+#include "kernels/cpu/own_variant.hpp"
 #include "kernels/cpu/plain_unit.hpp"
+#include "kernels/cpu/rows.hpp"
 #include "kernels/tensor_steps.hpp"
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
-#include "ropewalk/detail/arch/neon.hpp"
-#include "ropewalk/detail/arch/x86.hpp"
 
 namespace ropewalk::detail {
 namespace {
 
 using cpu::InstructionSet;
 using Found = Lookups<std::int64_t>::Found;
-
-constexpr InstructionSet kSet = InstructionSet::ROPEWALK_INSTRUCTION_SET;
-constexpr int kVectorBytes =
-    kSet == InstructionSet::avx512 ? 64 : (kSet == InstructionSet::avx2 ? 32 : 16);
 
 // The angles and the gains of a head of this many channels fit on the stack.
 constexpr std::uint32_t kKeptChannels = 4096;
@@ -111,13 +107,6 @@ ROPEWALK_FUNCTION auto factors_of(const TensorSteps<V>& steps, const Row<std::in
       factors.norm =
           steps.norm().factor(sum_of_squares<Real<T>, V::kPack>(steps.units().width(), peek));
     }
-    if (steps.chooses_scales()) {
-      float largest = 0;
-      for (std::uint32_t channel = 0; channel < steps.units().width(); channel += V::kPack) {
-        largest = larger_magnitude(largest, largest_magnitude(peek(channel)));
-      }
-      factors.scale = steps.scale_for(largest);
-    }
   }
   return factors;
 }
@@ -152,8 +141,8 @@ ROPEWALK_FUNCTION void for_each_row(const Plan& plan, const Tensor& tensor, cons
 template <class T, int N, StepAxis S>
 __attribute__((noinline, flatten)) void run_any_tensor(const Plan& plan, const Tensor& planned,
                                                        const Token<T, N>& token) {
-  using V = Variant<T, N, S == StepAxis::any ? AngleAxis::any : AngleAxis::none, CacheAxis::any, S,
-                    std::int64_t, true>;
+  using V =
+      OwnVariant<T, N, S == StepAxis::any ? AngleAxis::any : AngleAxis::none, CacheAxis::any, S>;
   // Locals cannot be changed by a store, so they stay in registers.
   const Tensor tensor = planned;
   const TensorSteps<V> steps(tensor);
@@ -173,9 +162,8 @@ __attribute__((noinline, flatten)) void run_plain_tensor(const Plan& plan, const
                                                          const Token<T, N>& token) {
   using Registers = PlainUnit<T, N>;
   // A token's angles are kept as a table of floats would give them, whatever their source.
-  using Narrow = Variant<T, N, AngleAxis::float_table, CacheAxis::none, S, std::int64_t, true>;
-  using V =
-      Variant<T, Registers::kPack, AngleAxis::float_table, C, StepAxis::plain, std::int64_t, true>;
+  using Narrow = OwnVariant<T, N, AngleAxis::float_table, CacheAxis::none, S>;
+  using V = OwnVariant<T, Registers::kPack, AngleAxis::float_table, C, StepAxis::plain>;
   const Tensor tensor = planned;
   const TensorSteps<Narrow> narrow(tensor);
   const TensorSteps<V> steps(tensor);
@@ -234,6 +222,10 @@ ROPEWALK_FUNCTION void run_tensor(const Plan& plan, const CpuTensor& work,
                                   const Token<T, N>& token) {
   const auto& [tensor, cache, steps, plain_pack] = work;
   if (steps == StepAxis::gather) return run_any_tensor<T, N, StepAxis::gather>(plan, tensor, token);
+  if (steps >= StepAxis::grouped) {
+    constexpr auto set = kSet == InstructionSet::avx512 ? InstructionSet::avx2 : kSet;
+    return run_rows<set>(plan, work, N, token.number, token.found);
+  }
   // Only wide packs of the common types have variants for plain heads.
   constexpr int narrowest = kVectorBytes > 16 && !std::is_same_v<T, bfloat16> ? 8 : 4;
   if constexpr (sizeof(T) > 1 && sizeof(T) < 8 && N >= narrowest) {
@@ -256,7 +248,7 @@ __attribute__((flatten)) void run_token(const CpuJob& job, const CpuTensors& ten
   if (job.lookups.find(number, token.found)) return;
   if (number + 1 == plan.tokens || job.lookups.find(number + 1, token.next)) token.next = {};
   if constexpr (sizeof(T) > 1) {
-    if (plan.rotation.enabled) {
+    if (plan.rotation.enabled && !plan.rotation.shifts) {
       token.keep_angles(plan.rotation);
       if (N > 1) prefetch_angles(plan.rotation, token.next);
     }

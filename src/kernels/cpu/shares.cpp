@@ -1,7 +1,6 @@
 #include "kernels/cpu/shares.hpp"
 
 #include <algorithm>
-#include <cfenv>
 #include <cstdint>
 #include <span>
 
@@ -10,21 +9,6 @@
 
 namespace ropewalk::detail {
 namespace {
-
-/// A program linked with fast math flushes subnormals to zero in all its threads.
-class DefaultFloatingPoint {
- public:
-  DefaultFloatingPoint() {
-    std::fegetenv(&callers_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  DefaultFloatingPoint(const DefaultFloatingPoint&) = delete;
-  DefaultFloatingPoint& operator=(const DefaultFloatingPoint&) = delete;
-  ~DefaultFloatingPoint() { std::fesetenv(&callers_); }
-
- private:
-  std::fenv_t callers_{};
-};
 
 /// Here heads are counted through all the tensors.
 CpuTensors heads_of(const CpuTensors& all, std::int64_t first, std::int64_t end) {
@@ -49,12 +33,15 @@ void run_tokens(const CpuJob& job, const CpuTensors& tensors, std::int64_t first
 void run_share(const CpuJob& job, int share, int shares) {
   std::int64_t heads = 0;
   for (const Tensor& tensor : tensors_of(job.plan)) heads += tensor.heads;
-  const std::int64_t rows = job.plan.tokens * heads;
+  // A norm across heads needs a whole token.
+  const bool by_token = std::ranges::any_of(
+      tensors_of(job.plan), [](const Tensor& tensor) { return tensor.norm.across_heads; });
+  const std::int64_t items = job.plan.tokens * (by_token ? 1 : heads);
   const auto start_of = [&](std::int64_t i) {
-    return rows / shares * i + std::min(i, rows % shares);
+    return (items / shares * i + std::min(i, items % shares)) * (by_token ? heads : 1);
   };
 
-  const DefaultFloatingPoint ieee;
+  const cpu::DefaultFloatingPoint ieee;
   for (std::int64_t row = start_of(share), end = start_of(share + 1); row < end;) {
     const std::int64_t token = row / heads;
     const std::int64_t head = row % heads;

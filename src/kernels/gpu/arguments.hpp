@@ -12,7 +12,7 @@ namespace ropewalk::detail {
 template <class V, class Layout>
 struct Arguments {
   /// Only a call that both rotates and writes a cache has more than two.
-  static constexpr int kTensors = V::kHasCache && V::kRotates ? kMaxTensors : 2;
+  static constexpr int kTensors = V::kHasCache && V::kRotates && !V::kShifts ? kMaxTensors : 2;
 
   struct Part {
     TensorSteps<V> steps;

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "kernels/gpu/arguments.hpp"
-#include "kernels/gpu/reductions.hpp"
+#include "kernels/gpu/lane_steps.hpp"
 #include "kernels/gpu/thread_order.hpp"
 
 namespace ropewalk::detail {
@@ -25,6 +25,8 @@ class ChannelKernel {
     bool is_good;
     if constexpr (V::kGathers) {
       is_good = gather(work);
+    } else if constexpr (V::kShifts) {
+      is_good = shift(work, warp);
     } else {
       is_good = write(work, warp);
     }
@@ -40,7 +42,7 @@ class ChannelKernel {
   using Steps = TensorSteps<V>;
   using Angles = AnglesFor<V>;
   static constexpr int N = V::kPack;
-  static constexpr bool kReduces = V::kNormalises && N > 1;
+  static constexpr bool kReduces = (V::kNormalises || V::kWritesGroups) && N > 1;
   static constexpr bool kHasIdleThreads = kReduces || Heads > 1;
 
   /// A thread waits least if it starts all its loads at once. But one that takes several heads
@@ -115,7 +117,7 @@ class ChannelKernel {
       load(steps, batch);
     }
     [[maybe_unused]] RawReals<T, N> weights;
-    if constexpr (kReduces && kLoadsAtOnce) {
+    if constexpr (kReduces && kLoadsAtOnce && !V::kExtends) {
       if (steps.is_normalised()) weights = steps.norm().load_weights(unit);
     }
 
@@ -140,10 +142,14 @@ class ChannelKernel {
       load(steps, batch);
     }
 
-    if constexpr (kReduces) {
+    [[maybe_unused]] const LaneSteps<V, Heads, Warp> lanes{steps, warp, share, unit};
+    if constexpr (V::kExtends) {
+      if (steps.is_normalised() && !steps.norm().follows_rotation())
+        lanes.normalise_in_any_way(batch);
+    } else if constexpr (kReduces) {
       if (steps.is_normalised()) {
         if constexpr (!kLoadsAtOnce) weights = steps.norm().load_weights(unit);
-        normalise(steps, share, weights, warp, batch);
+        lanes.normalise(weights, batch);
       }
     }
     if constexpr (V::kRotates) {
@@ -152,44 +158,51 @@ class ChannelKernel {
         rotate<T, N>(batch.packs, angles.turn(fetched_angles), angles.interleaved);
       }
     }
-    if constexpr (kReduces && V::kChoosesScales) {
-      if (ROPEWALK_RARELY(steps.chooses_scales())) choose_scales(steps, share, unit, warp, batch);
+    if constexpr (V::kExtends) {
+      if (steps.norm().follows_rotation()) lanes.normalise_in_any_way(batch);
+      repeat<Heads>([&](int i) {
+        batch.packs.at[i] = steps.scaled_at(position.on_axis[0], batch.packs.at[i]);
+      });
     }
     if constexpr (Heads == 1) {
       steps.store(outputs, to, unit, batch.packs.at[0], batch.scales.at[0]);
     } else {
       store(steps, unit, batch);
     }
+    if constexpr (V::kWritesGroups) {
+      if (steps.groups()) lanes.store_groups(batch);
+    }
     return is_good;
   }
 
   template <class Warp>
-  ROPEWALK_FUNCTION static void normalise(const Steps& steps, const Share& share,
-                                          const RawReals<T, N>& weights, const Warp& warp,
-                                          Batch& batch) {
-    Elements<Two<Real<T>>, Heads> squares;
-    repeat<Heads>([&](int i) { squares.at[i] = NormStep<V>::squares_of(batch.packs.at[i]); });
-    auto factors = sum_over_packs(warp, share.lanes.value(), steps.units(), squares);
-    repeat<Heads>([&](int i) { factors.at[i] = steps.norm().factor(factors.at[i]); });
-    const auto gains = steps.norm().gains(weights);
-    repeat<Heads>([&](int i) {
-      batch.packs.at[i] = normalised<T, N>(batch.packs.at[i], factors.at[i], gains);
-    });
-  }
-
-  template <class Warp>
-  ROPEWALK_FUNCTION static void choose_scales(const Steps& steps, const Share& share,
-                                              const Unit& unit, const Warp& warp, Batch& batch) {
-    auto& scales = batch.scales;
-    repeat<Heads>([&](int i) {
-      const auto x = widen<T>(batch.packs.at[i]);
-      scales.at[i] = larger_magnitude(largest_magnitude(x.first), largest_magnitude(x.second));
-    });
-    largest_over_lanes(warp, share.lanes.value(), scales);
-    repeat<Heads>([&](int i) {
-      scales.at[i] = steps.scale_for(scales.at[i]);
-      if (i < batch.live && unit.first == 0) steps.store_scale(batch.row(i), scales.at[i]);
-    });
+  ROPEWALK_FUNCTION bool shift(const Work<Int>& work, const Warp& warp) const {
+    const Angles& angles = arguments_.angles;
+    const Steps& steps = arguments_.parts[0].steps;
+    const Share& share = arguments_.parts[0].division;
+    const bool has_unit = work.lane < steps.units().count();
+    const Unit unit = steps.units().at(has_unit ? work.lane : 0, angles.interleaved);
+    Batch batch = batch_of(work, share);
+    arguments_.wait_if_overlapped();
+    typename LookupsFor<V>::Found found;
+    const bool is_good = !arguments_.lookups.find(work.token, found);
+    batch.slot = found.slot;
+    // The others stay for the shuffles.
+    if (!is_good || !has_unit || found.slot.is_padding()) batch.live = 0;
+    batch.packs = {};
+    if (batch.live > 0) {
+      repeat<Heads>([&](int i) { batch.packs.at[i] = steps.read(batch.row(i), unit); });
+      repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
+      if (unit.rotates) {
+        rotate<T, N>(batch.packs, angles.fetch(found.position, unit), angles.interleaved);
+      }
+      store(steps, unit, batch);
+    }
+    if constexpr (V::kWritesGroups) {
+      const LaneSteps<V, Heads, Warp> lanes{steps, warp, share, unit};
+      if (steps.groups()) lanes.store_groups(batch);
+    }
+    return is_good;
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool gather(const Work<Int>& work) const {
@@ -202,10 +215,15 @@ class ChannelKernel {
     if (arguments_.lookups.find(work.token, found)) return false;
     if (found.slot.is_padding()) return true;
     batch.slot = found.slot;
-    repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.row(i), unit); });
-    repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
-    repeat<Heads>(
-        [&](int i) { batch.packs.at[i] = steps.decode(batch.packs.at[i], batch.scales.at[i]); });
+    if constexpr (V::kHasGroups) {
+      repeat<Heads>([&](int i) { batch.packs.at[i] = steps.read(batch.row(i), unit); });
+      batch.scales = {};
+    } else {
+      repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.row(i), unit); });
+      repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
+      repeat<Heads>(
+          [&](int i) { batch.packs.at[i] = steps.decode(batch.packs.at[i], batch.scales.at[i]); });
+    }
     store(steps, unit, batch);
     return true;
   }

@@ -1,6 +1,7 @@
 #include "kernels/gpu/choice.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "kernels/gpu/tile_order.hpp"
@@ -36,7 +37,6 @@ double waves_of(const Plan& plan, int pack, const GpuSize& gpu) {
 }
 
 bool wants_tiles(const Plan& plan, int pack, const GpuSize& gpu) {
-  if (any_tensor(plan, [](const Tensor& t) { return t.encoding.scale_per_slot; })) return false;
   const double waves = waves_of(plan, pack, gpu);
   if (has_transposed_rows(plan)) return waves > 0.07 || any_reduces(plan);
   // Only a prefill's tokens are neighbours in a page.
@@ -53,10 +53,30 @@ bool heads_fit(const Plan& plan, int pack, std::uint32_t lanes) {
   });
 }
 
+/// Whether lanes can take the steps from `grouped` on. A group that is less than a head needs a
+/// power of two of them.
+bool suits_lanes(const Plan& plan, std::uint32_t pack) {
+  return !any_tensor(plan, [&](const Tensor& tensor) {
+    const std::uint32_t group = tensor.groups.width.value();
+    const bool fits = group == tensor.head.width || (std::has_single_bit(group) && group > pack);
+    return tensor.norm.across_heads || (tensor.groups && !plan.gathers && !fits);
+  });
+}
+
+StepAxis steps_needed(const Plan& plan) {
+  StepAxis steps = StepAxis::plain;
+  for (const Tensor& tensor : tensors_of(plan)) steps = std::max(steps, steps_needed(plan, tensor));
+  const bool has_both = steps == StepAxis::grouped &&
+                        any_tensor(plan, [](const Tensor& tensor) { return tensor.is_encoded(); });
+  return has_both ? StepAxis::extended : steps;
+}
+
 AngleAxis angles_needed(const Plan& plan, int pack) {
   const Rotation& rotation = plan.rotation;
   // A fused call for a layer without RoPE has more tensors than a variant without angles holds.
-  if (!rotation.enabled) return plan.tensor_count > 2 ? AngleAxis::any : AngleAxis::none;
+  if (!rotation.enabled) {
+    return plan.tensor_count > 2 || rotation.has_positions ? AngleAxis::any : AngleAxis::none;
+  }
   const bool has_plain_positions = rotation.axes == 1 && rotation.adapters.data == nullptr &&
                                    rotation.ragged.cu_seqlens.data == nullptr;
   const bool has_plain_table =
@@ -143,6 +163,7 @@ KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
   const int size = static_cast<int>(size_of(plan.type));
   const int widest = std::min(widest_pack(plan, Alignment::required), kWidestPackBytes / size);
   KernelChoice choice{};
+  choice.steps = steps_needed(plan);
   const auto pack_for = [&](Mapping mapping, int pack) {
     choice.mapping = mapping;
     choice.pack_bytes = compiled_pack_bytes(size, mapping, pack * size);
@@ -157,15 +178,19 @@ KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
     const int pack = pack_for(Mapping::channels, has_contiguous_rows(plan) ? widest : 1);
     return heads_fit(plan, pack, gpu.warp);
   };
-  if (!is_small || !(use_tiles() || use_channels())) pack_for(Mapping::loops, widest);
+  if (choice.steps >= StepAxis::grouped) {
+    const bool has_lanes = is_small && use_channels() &&
+                           has_extended_channels(size, choice.pack_bytes) &&
+                           suits_lanes(plan, widest);
+    if (!has_lanes) pack_for(Mapping::rows, widest);
+  } else if (!is_small || !(use_tiles() || use_channels())) {
+    pack_for(Mapping::loops, widest);
+  }
 
   const int pack = choice.pack_bytes / size;
   plan.rotation.table_is_packable = table_is_packable(plan, pack, Alignment::required);
   choice.angles = angles_needed(plan, pack);
   choice.cache = cache_needed(plan);
-  for (const Tensor& tensor : tensors_of(plan)) {
-    choice.steps = std::max(choice.steps, steps_needed(plan, tensor));
-  }
   const double waves = waves_of(plan, pack, gpu);
   choice.grain = choose_grain(plan, compiled_for(size, choice), waves);
   choose_evictions(plan, choice, waves);

@@ -18,6 +18,7 @@ enum class Mapping {
   channels,  ///< channel_kernel.hpp
   tiles,     ///< tile_kernel.hpp
   loops,     ///< loop_kernel.hpp
+  rows,      ///< row_kernel.hpp
 };
 
 /// How the channel mapping hands out heads.
@@ -43,8 +44,8 @@ struct GpuSize {
 
 inline constexpr int kWidestPackBytes = 16;
 
-/// How many values each member of a KernelChoice has.
-inline constexpr std::array<std::size_t, 6> kAxisLengths{3, 5, 5, 3, 4, 3};
+/// How many values each member of a KernelChoice can ask for.
+inline constexpr std::array<std::size_t, 6> kAxisLengths{4, 5, 5, 3, 8, 3};
 inline constexpr std::size_t kChoices =
     std::accumulate(kAxisLengths.begin(), kAxisLengths.end(), std::size_t{1}, std::multiplies{});
 
@@ -70,7 +71,8 @@ constexpr KernelChoice choice_numbered(std::size_t number) {
 
 /// The packs that a mapping is compiled for: a narrower one gives way to single elements.
 constexpr int compiled_pack_bytes(int element_size, Mapping mapping, int pack_bytes) {
-  const bool has_one = mapping == Mapping::loops || element_size == 1;
+  if (mapping == Mapping::rows && element_size == 8) return element_size;
+  const bool has_one = mapping >= Mapping::loops || element_size == 1;
   const int narrowest = has_one ? kWidestPackBytes : (mapping == Mapping::tiles ? 8 : 4);
   return pack_bytes < narrowest || pack_bytes < element_size ? element_size : pack_bytes;
 }
@@ -91,10 +93,44 @@ constexpr bool is_light(const KernelChoice& choice) {
          choice.steps == StepAxis::plain && choice.pack_bytes == kWidestPackBytes;
 }
 
+/// Whether the channel mapping has the steps from `grouped` on.
+constexpr bool has_extended_channels(int element_size, int pack_bytes) {
+  return pack_bytes == kWidestPackBytes && (element_size == 2 || element_size == 4);
+}
+
+/// compiled_for, with the steps from `grouped` on. A shift's angles are left to its Variant.
+constexpr KernelChoice compiled_with_extensions(int element_size, KernelChoice choice) {
+  auto& [mapping, pack_bytes, angles, cache, steps, grain] = choice;
+  if (mapping != Mapping::channels || !has_extended_channels(element_size, pack_bytes)) {
+    mapping = Mapping::rows;
+    pack_bytes = compiled_pack_bytes(element_size, mapping, pack_bytes);
+  }
+  if (grain == Grain::small_blocks || mapping == Mapping::rows) grain = Grain::one_head;
+  if (cache == CacheAxis::none) cache = CacheAxis::simple;
+  const bool may_specialise = mapping == Mapping::channels && element_size == 2;
+  if (steps < StepAxis::grouped || (steps == StepAxis::grouped && !may_specialise)) {
+    steps = StepAxis::extended;
+  }
+  const bool has_own_angles = steps == StepAxis::grouped
+                                  ? angles != AngleAxis::any
+                                  : angles != AngleAxis::any && angles != AngleAxis::none;
+  if (!may_specialise || !has_own_angles || cache == CacheAxis::any || steps > StepAxis::extended) {
+    angles = steps == StepAxis::gather_groups ? AngleAxis::none : AngleAxis::any;
+    cache = CacheAxis::any;
+  }
+  return choice;
+}
+
 /// The variant that is compiled for a choice. Where a variant of its own would gain little, an axis
 /// moves to `any`.
 constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   auto& [mapping, pack_bytes, angles, cache, steps, grain] = choice;
+  if (steps >= StepAxis::grouped || mapping == Mapping::rows) {
+    if (element_size > 1) return compiled_with_extensions(element_size, choice);
+    // Bytes are only ever copied.
+    mapping = Mapping::loops;
+    steps = StepAxis::plain;
+  }
   pack_bytes = compiled_pack_bytes(element_size, mapping, pack_bytes);
   if (!is_specialised(element_size, choice)) {
     angles = AngleAxis::any;
@@ -135,7 +171,8 @@ constexpr int heads_for_each_thread(const KernelChoice& choice) {
 /// to itself the compiler may take a few more, which costs a block and a tenth of the speed.
 constexpr LaunchBounds launch_bounds(int element_size, const KernelChoice& choice) {
   if (choice.grain == Grain::small_blocks) return {.block_threads = 32};
-  const bool may_normalise = choice.steps == StepAxis::norm || choice.steps == StepAxis::any;
+  const bool may_normalise = choice.steps == StepAxis::norm || choice.steps == StepAxis::any ||
+                             choice.steps == StepAxis::grouped;
   if (element_size != 2 || heads_for_each_thread(choice) != 2 || !may_normalise) return {};
   const bool is_general = choice.angles == AngleAxis::any && choice.cache == CacheAxis::any;
   return {.resident_blocks = is_general ? 7U : 8U};
@@ -148,7 +185,7 @@ constexpr bool always_evicts_first(const KernelChoice& choice) {
 
 /// Whether a tensor's lanes exchange values: for a norm, or to choose a scale.
 inline bool reduces(const Plan& plan, const Tensor& tensor) {
-  return tensor.norm.enabled || (tensor.encoding.scale_per_slot && !plan.gathers);
+  return tensor.norm.enabled || (tensor.groups && !plan.gathers);
 }
 
 /// Whether neighbouring tokens lie closer together than neighbouring channels. The View ends with

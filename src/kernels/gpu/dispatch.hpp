@@ -8,6 +8,7 @@
 
 #include "kernels/gpu/channel_kernel.hpp"
 #include "kernels/gpu/loop_kernel.hpp"
+#include "kernels/gpu/row_kernel.hpp"
 #include "kernels/gpu/tile_kernel.hpp"
 
 // From a plan to a running kernel. A `Gpu` has size(), for_each_thread() and for_each_team(); the
@@ -50,17 +51,30 @@ void launch_tiles(const Gpu& gpu, const Plan& plan) {
   });
 }
 
+template <class V, class Gpu>
+void launch_rows(const Gpu& gpu, const Plan& plan) {
+  std::uint32_t heads[kMaxTensors];
+  for (int i = 0; i < plan.tensor_count; ++i) heads[i] = plan.tensors[i].heads;
+  in_launches(plan.tokens, INT32_MAX / kTileThreads / plan.tensor_count,
+              [&](std::int64_t first, std::uint32_t tokens) {
+                gpu.for_each_team(tokens * plan.tensor_count, RowKernel<V>(plan, heads, first));
+              });
+}
+
 template <class Gpu, class T, KernelChoice Choice>
 void launch_variant(const Gpu& gpu, const Plan& plan) {
   constexpr int pack = Choice.pack_bytes / sizeof(T);
-  using Int = std::conditional_t<Choice.mapping == Mapping::loops, std::int64_t, std::uint32_t>;
-  using V = Variant<T, pack, Choice.angles, Choice.cache, Choice.steps, Int,
+  using Int = std::conditional_t<Choice.mapping >= Mapping::loops, std::int64_t, std::uint32_t>;
+  constexpr auto angles = Choice.steps == StepAxis::shift ? AngleAxis::distances : Choice.angles;
+  using V = Variant<T, pack, angles, Choice.cache, Choice.steps, Int,
                     (Choice.mapping == Mapping::channels && pack > 1), always_evicts_first(Choice)>;
   if constexpr (Choice.mapping == Mapping::channels) {
     launch_threads<ChannelKernel<V, heads_for_each_thread(Choice)>,
                    launch_bounds(sizeof(T), Choice)>(gpu, plan, Choice);
   } else if constexpr (Choice.mapping == Mapping::tiles) {
     launch_tiles<V>(gpu, plan);
+  } else if constexpr (Choice.mapping == Mapping::rows) {
+    launch_rows<V>(gpu, plan);
   } else {
     launch_threads<LoopKernel<V>, LaunchBounds{}>(gpu, plan, Choice);
   }

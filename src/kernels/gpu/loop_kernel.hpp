@@ -74,14 +74,6 @@ class LoopKernel {
       }
       factors.norm = steps.norm().factor(static_cast<Real<T>>(total));
     }
-    if (steps.chooses_scales()) {
-      Elements<float, 1> largest{};
-      for (std::uint32_t channel = lane * N; channel < width; channel += lanes * N) {
-        largest.at[0] = larger_magnitude(largest.at[0], largest_magnitude(peek(channel)));
-      }
-      largest_over_lanes(warp, lanes, largest);
-      factors.scale = steps.scale_for(largest.at[0]);
-    }
   }
 
   Arguments<V, Share> arguments_;

@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "kernels/unit.hpp"
-#include "ropewalk/detail/steps/encode.hpp"
 
 // Among the lanes that share a head: a power of two of them, aligned within their warp. Every lane
 // of the warp must make the same calls, and each gets the result.
@@ -27,30 +26,33 @@ ROPEWALK_FUNCTION void sum_over_lanes(const Warp& warp, std::uint32_t lanes,
   reduce_over_lanes(warp, lanes, values, [](E a, E b) { return a + b; });
 }
 
-template <class Warp, int Count>
-ROPEWALK_FUNCTION void largest_over_lanes(const Warp& warp, std::uint32_t lanes,
-                                          Elements<float, Count>& values) {
-  reduce_over_lanes(warp, lanes, values, [](float a, float b) { return larger_magnitude(a, b); });
-}
-
-/// Each lane has a sum for both packs of its unit. Which packs those are depends on the rotation,
-/// so lane l first collects the sums of packs 2l and 2l + 1, and the order of additions does not.
-template <int N, bool IsPlain, class Warp, class E, int Count>
-ROPEWALK_FUNCTION Elements<E, Count> sum_over_packs(const Warp& warp, std::uint32_t lanes,
-                                                    const Units<N, IsPlain>& units,
-                                                    const Elements<Two<E>, Count>& of_packs) {
+/// Each lane has a value for both packs of its unit. Which packs those are depends on the rotation.
+/// This gives lane l the combined values of packs 2l and 2l + 1, which does not.
+template <int N, bool IsPlain, class Warp, class E, int Count, class Combine>
+ROPEWALK_FUNCTION Elements<E, Count> combine_neighbours(const Warp& warp, std::uint32_t lanes,
+                                                        const Units<N, IsPlain>& units,
+                                                        const Elements<Two<E>, Count>& of_packs,
+                                                        const Combine& combine) {
   const std::uint32_t lane = warp.lane() & (lanes - 1);
-  Elements<E, Count> sums{};
+  Elements<E, Count> combined{};
   repeat<2>([&](int neighbour) {
     const std::uint32_t channel = (2 * lane + neighbour) * N;
     const PackPlace place = units.place_of(channel);
     repeat<Count>([&](int i) {
       const E first = warp.shuffle(of_packs.at[i].first, warp.lane() - lane + place.unit);
       const E second = warp.shuffle(of_packs.at[i].second, warp.lane() - lane + place.unit);
-      const E sum = channel >= units.width() ? 0 : (place.is_second ? second : first);
-      sums.at[i] = neighbour == 0 ? sum : sums.at[i] + sum;
+      const E value = channel >= units.width() ? 0 : (place.is_second ? second : first);
+      combined.at[i] = neighbour == 0 ? value : combine(combined.at[i], value);
     });
   });
+  return combined;
+}
+
+template <int N, bool IsPlain, class Warp, class E, int Count>
+ROPEWALK_FUNCTION Elements<E, Count> sum_over_packs(const Warp& warp, std::uint32_t lanes,
+                                                    const Units<N, IsPlain>& units,
+                                                    const Elements<Two<E>, Count>& of_packs) {
+  auto sums = combine_neighbours(warp, lanes, units, of_packs, [](E a, E b) { return a + b; });
   sum_over_lanes(warp, lanes, sums);
   return sums;
 }

@@ -1,18 +1,20 @@
 """RoPE, paged KV-cache writes and MLA concats at memory speed, for PyTorch and NumPy."""
 
-from . import _native, _process, compat
+from . import _native, _process, compat, formats
 from ._angles import Angles, RaggedPositions, table_angles, token_angles
-from ._arguments import RmsNorm
+from ._arguments import PositionScale, RmsNorm
 from ._cache import (
     BlockTable,
     PagedCache,
     PageLists,
     Pages,
     deepseek_fp8_cache,
+    entry_cache,
     hnd_pages,
     mla_cache,
     nhd_pages,
     paged_cache,
+    quantised,
     transposed_pages,
     x_packed_pages,
 )
@@ -28,10 +30,12 @@ from ._operations import (
     gather_kv_cache,
     rope_and_cache,
     rope_and_cache_mla,
+    shift_keys,
     warm_up,
     write_kv_cache,
 )
 from ._rope import Rope, make_frequencies
+from .formats import EntryFormat, GroupFormat
 
 __version__: str = _native.version
 
@@ -41,10 +45,13 @@ kokkos_configuration: str = _native.kokkos
 __all__ = [
     "Angles",
     "BlockTable",
+    "EntryFormat",
     "Error",
+    "GroupFormat",
     "PageLists",
     "PagedCache",
     "Pages",
+    "PositionScale",
     "RaggedPositions",
     "RmsNorm",
     "Rope",
@@ -57,6 +64,8 @@ __all__ = [
     "concat_mla_q",
     "copy_pages",
     "deepseek_fp8_cache",
+    "entry_cache",
+    "formats",
     "gather_kv_cache",
     "hnd_pages",
     "kokkos_configuration",
@@ -64,8 +73,10 @@ __all__ = [
     "mla_cache",
     "nhd_pages",
     "paged_cache",
+    "quantised",
     "rope_and_cache",
     "rope_and_cache_mla",
+    "shift_keys",
     "table_angles",
     "token_angles",
     "transposed_pages",

@@ -30,19 +30,47 @@ DEFAULT_OVERLAP: Overlap = _native.default_overlap
 
 @dataclass(frozen=True, eq=False)
 class RmsNorm:
-    """x * weight / sqrt(mean(x^2) + epsilon) over each head; with unit_offset, 1 + weight."""
+    """x * weight / sqrt(mean(x^2) + epsilon) + bias over each head; with unit_offset, 1 + weight.
+
+    weight and bias are [head_size] or [heads, head_size]. subtract_mean makes it a LayerNorm.
+    across_heads takes one mean over all heads, whose weight may then be [heads * head_size].
+    """
 
     weight: Array | None = None
     epsilon: float = 1e-6
     unit_offset: bool = False
+    subtract_mean: bool = False
+    bias: Array | None = None
+    across_heads: bool = False
+    after_rotation: bool = False
+
+
+@dataclass(frozen=True)
+class PositionScale:
+    """Multiplies q by 1 + beta * ln(1 + floor((position + offset) / interval)), last of all."""
+
+    beta: float = 0.1
+    interval: int = 8192
+    offset: int = 0
 
 
 def flat_norm(norm: RmsNorm | None) -> Flat:
     if norm is None:
-        return False, None, 0.0, False
+        return 0, None, 0.0, None
     if not isinstance(norm, RmsNorm):
         raise wrong_kind("a norm", norm, "a ropewalk.RmsNorm")
-    return True, norm.weight, norm.epsilon, norm.unit_offset
+    # The flags share one integer, since a custom operator takes at most 64 arguments.
+    flags = 1 + (2 if norm.unit_offset else 0) + (4 if norm.subtract_mean else 0)
+    flags += (8 if norm.across_heads else 0) + (16 if norm.after_rotation else 0)
+    return flags, norm.weight, norm.epsilon, norm.bias
+
+
+def flat_position_scale(scale: PositionScale | None) -> Flat:
+    if scale is None:
+        return False, 0.0, 0, 0
+    if not isinstance(scale, PositionScale):
+        raise wrong_kind("position_scale", scale, "a ropewalk.PositionScale")
+    return True, scale.beta, scale.interval, scale.offset
 
 
 def flat_flow(

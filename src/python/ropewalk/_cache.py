@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from ._arguments import Array, Flat, Scale, wrong_kind
 from ._native import Error
+from .formats import EntryFormat, GroupFormat
 
-_NHD, _HND, _X_PACKED, _TRANSPOSED, _MLA, _DEEPSEEK, _DEEPSEEK_POWER_OF_TWO, _NO_VALUES = range(8)
+_NHD, _HND, _X_PACKED, _TRANSPOSED = range(4)
+_MLA, _DEEPSEEK, _DEEPSEEK_POWER_OF_TWO, _NO_VALUES, _ENTRIES = range(4, 9)
+_NO_PAGES: Flat = (None, None, _NO_VALUES, None, None)
 
 
 class Pages:
@@ -18,7 +21,7 @@ class Pages:
 
 
 class PagedCache:
-    """Made by paged_cache, mla_cache or deepseek_fp8_cache."""
+    """Made by paged_cache, mla_cache, deepseek_fp8_cache or entry_cache."""
 
     __slots__ = ("_flat",)
 
@@ -55,30 +58,59 @@ class PageLists:
 Slots = Array | BlockTable | PageLists
 
 
-def nhd_pages(storage: Array, scale: Scale | None = None) -> Pages:
+@dataclass(frozen=True, eq=False)
+class Quantised:
+    """Made by quantised."""
+
+    elements: Array
+    scales: Array
+    format: GroupFormat
+
+
+def quantised(elements: Array, scales: Array, format: GroupFormat) -> Quantised:
+    """The storage of a GroupFormat. `elements` has bytes where plain storage has channels.
+
+    `scales` is [pages, page_size, heads, groups] in nhd_pages, and [pages, heads, page_size,
+    groups] in the others. Their `scale` is then NVFP4's global scale.
+    """
+    if not isinstance(format, GroupFormat):
+        raise wrong_kind("the format", format, "a ropewalk.GroupFormat")
+    if scales is None:
+        raise wrong_kind("scales", scales, "an array")
+    return Quantised(elements, scales, format)
+
+
+def _pages(storage: Array | Quantised, scale: Scale | None, layout: int) -> Pages:
+    if not isinstance(storage, Quantised):
+        return Pages((storage, scale, layout, None, None))
+    numbers = EntryFormat(storage.format, 0)._numbers()
+    return Pages((storage.elements, scale, layout, storage.scales, numbers))
+
+
+def nhd_pages(storage: Array | Quantised, scale: Scale | None = None) -> Pages:
     """[pages, page_size, heads, width]"""
-    return Pages((storage, scale, _NHD))
+    return _pages(storage, scale, _NHD)
 
 
-def hnd_pages(storage: Array, scale: Scale | None = None) -> Pages:
+def hnd_pages(storage: Array | Quantised, scale: Scale | None = None) -> Pages:
     """[pages, heads, page_size, width]"""
-    return Pages((storage, scale, _HND))
+    return _pages(storage, scale, _HND)
 
 
-def x_packed_pages(storage: Array, scale: Scale | None = None) -> Pages:
+def x_packed_pages(storage: Array | Quantised, scale: Scale | None = None) -> Pages:
     """[pages, heads, width / x, page_size, x]"""
-    return Pages((storage, scale, _X_PACKED))
+    return _pages(storage, scale, _X_PACKED)
 
 
-def transposed_pages(storage: Array, scale: Scale | None = None) -> Pages:
+def transposed_pages(storage: Array | Quantised, scale: Scale | None = None) -> Pages:
     """[pages, heads, width, page_size]"""
-    return Pages((storage, scale, _TRANSPOSED))
+    return _pages(storage, scale, _TRANSPOSED)
 
 
 def paged_cache(keys: Pages, values: Pages | None = None) -> PagedCache:
     """Without values, the cache holds keys alone, and calls on it take None for v."""
     if values is None:
-        values = Pages((None, None, _NO_VALUES))
+        values = Pages(_NO_PAGES)
     if not isinstance(keys, Pages) or not isinstance(values, Pages):
         wrong = values if isinstance(keys, Pages) else keys
         raise wrong_kind("a part of the cache", wrong, "from nhd_pages or its siblings")
@@ -87,7 +119,7 @@ def paged_cache(keys: Pages, values: Pages | None = None) -> PagedCache:
 
 def mla_cache(entries: Array, latent_width: int, scale: Scale | None = None) -> PagedCache:
     """[pages, page_size, latent_width + rope]. Its values are the latents, its keys k_rope."""
-    return PagedCache((entries, scale, _MLA, None, None, 0, latent_width))
+    return PagedCache((entries, scale, _MLA, None, None, *_NO_PAGES, latent_width))
 
 
 def deepseek_fp8_cache(entries: Array, *, power_of_two_scales: bool = False) -> PagedCache:
@@ -103,7 +135,14 @@ def deepseek_fp8_cache(entries: Array, *, power_of_two_scales: bool = False) -> 
             "e4m3; it needs uint8 or float8_e4m3fn"
         )
     layout = _DEEPSEEK_POWER_OF_TWO if power_of_two_scales else _DEEPSEEK
-    return PagedCache((entries, None, layout, None, None, 0, 0))
+    return PagedCache((entries, None, layout, None, None, *_NO_PAGES, 0))
+
+
+def entry_cache(entries: Array, format: EntryFormat) -> PagedCache:
+    """[pages, page_size, entry] bytes that hold one head of keys alone, with its scales."""
+    if not isinstance(format, EntryFormat):
+        raise wrong_kind("the format", format, "a ropewalk.EntryFormat")
+    return PagedCache((entries, None, _ENTRIES, None, format._numbers(), *_NO_PAGES, 0))
 
 
 def flat_cache(cache: PagedCache) -> Flat:

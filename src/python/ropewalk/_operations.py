@@ -11,7 +11,17 @@ scales. The results are the same.
 
 from . import _native
 from ._angles import NO_ANGLES, Angles, flat_angles
-from ._arguments import DEFAULT_OVERLAP, Array, Overlap, RmsNorm, Scale, flat_flow, flat_norm
+from ._arguments import (
+    DEFAULT_OVERLAP,
+    Array,
+    Overlap,
+    PositionScale,
+    RmsNorm,
+    Scale,
+    flat_flow,
+    flat_norm,
+    flat_position_scale,
+)
 from ._cache import PagedCache, Slots, flat_cache, flat_slots
 from ._dispatch import kernel
 
@@ -23,19 +33,21 @@ def apply_rope(
     *,
     q_norm: RmsNorm | None = None,
     k_norm: RmsNorm | None = None,
+    position_scale: PositionScale | None = None,
     q_out: Array | None = None,
     k_out: Array | None = None,
     q_scale: Scale | None = None,
     k_scale: Scale | None = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
-    """Rotates q and k, after their norms if there are any."""
+    """Rotates q and k, with their norms if there are any."""
     kernel("apply_rope")(
         flat_flow(q, q_out, q_scale),
         flat_flow(k, k_out, k_scale),
         flat_angles(angles),
         flat_norm(q_norm),
         flat_norm(k_norm),
+        flat_position_scale(position_scale),
         (overlap,),
     )
 
@@ -70,7 +82,7 @@ def write_kv_cache(
     *,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
-    """Copies k and v to their slots. An fp8 cache quantises them."""
+    """Copies k and v to their slots. The cache may quantise them."""
     kernel("write_kv_cache")((k, v), flat_cache(cache), flat_slots(slots), (overlap,))
 
 
@@ -82,7 +94,7 @@ def gather_kv_cache(
     *,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
-    """Fills k and v from their slots, dequantising an fp8 cache."""
+    """Fills k and v from their slots, dequantising if need be."""
     kernel("gather_kv_cache")((k, v), flat_cache(cache), flat_slots(slots), (overlap,))
 
 
@@ -96,6 +108,8 @@ def rope_and_cache(
     *,
     q_norm: RmsNorm | None = None,
     k_norm: RmsNorm | None = None,
+    v_norm: RmsNorm | None = None,
+    position_scale: PositionScale | None = None,
     store_k: bool = True,
     q_out: Array | None = None,
     k_out: Array | None = None,
@@ -112,6 +126,8 @@ def rope_and_cache(
         flat_slots(slots),
         flat_norm(q_norm),
         flat_norm(k_norm),
+        flat_norm(v_norm),
+        flat_position_scale(position_scale),
         (store_k, overlap),
     )
 
@@ -174,6 +190,24 @@ def rope_and_cache_mla(
         flat_cache(cache),
         flat_slots(slots),
         (store_k, overlap),
+    )
+
+
+def shift_keys(
+    angles: Angles,
+    cache: PagedCache,
+    slots: Slots,
+    *,
+    float16_keys: bool = False,
+    overlap: Overlap = DEFAULT_OVERLAP,
+) -> None:
+    """Moves cached keys to other positions, in place. `angles` is rope.angles(distances).
+
+    The distances are signed, and the magnitude is not applied again. Set float16_keys for a
+    deepseek_fp8_cache that was written from float16, since its bytes do not say so.
+    """
+    kernel("shift_keys")(
+        flat_angles(angles), (float16_keys,), flat_cache(cache), flat_slots(slots), (overlap,)
     )
 
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cfenv>
 #include <cstdint>
 
 #include "ropewalk/detail/arch/compiler.hpp"
@@ -43,5 +44,31 @@ inline void finish_non_temporal_stores() {
   _mm_sfence();
 #endif
 }
+
+/// A program linked with fast math flushes subnormals to zero in all its threads.
+class DefaultFloatingPoint {
+ public:
+  DefaultFloatingPoint(const DefaultFloatingPoint&) = delete;
+  DefaultFloatingPoint& operator=(const DefaultFloatingPoint&) = delete;
+
+#ifdef __x86_64__
+  // The fesetenv of Intel's compiler leaves that mode on.
+  DefaultFloatingPoint() { __builtin_ia32_ldmxcsr(kAllExceptionsMasked); }
+  ~DefaultFloatingPoint() { __builtin_ia32_ldmxcsr(callers_); }
+
+ private:
+  static constexpr unsigned kAllExceptionsMasked = 0x1f80;
+  unsigned callers_ = __builtin_ia32_stmxcsr();
+#else
+  DefaultFloatingPoint() {
+    std::fegetenv(&callers_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatingPoint() { std::fesetenv(&callers_); }
+
+ private:
+  std::fenv_t callers_{};
+#endif
+};
 
 }  // namespace ropewalk::detail::cpu

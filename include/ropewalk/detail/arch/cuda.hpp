@@ -97,6 +97,11 @@ ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) {
   return value;
 }
 
+ROPEWALK_FUNCTION std::uint8_t* kept(std::uint8_t* address) {
+  asm("" : "+l"(address));
+  return address;
+}
+
 ROPEWALK_FUNCTION void wait_for_kernel_before() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");

@@ -36,4 +36,9 @@ ROPEWALK_FUNCTION Turn<T, N> turn_of_phases(const PhaseOf& phase_of, Real<T> mag
   return {turn.first * broadcast<N>(magnitude), turn.second * broadcast<N>(magnitude)};
 }
 
+/// A shift's phase. The product wraps, so a negative distance needs no more than its sign.
+ROPEWALK_FUNCTION std::uint64_t phase_of_distance(std::uint64_t step, std::int32_t distance) {
+  return step * static_cast<std::uint64_t>(std::int64_t{distance});
+}
+
 }  // namespace ropewalk::detail

@@ -18,10 +18,8 @@ using Half = float16;
 
 struct Encoding {
   Type format = Type::none;
-  bool scale_per_slot = false;  ///< The write chooses the scale and stores it in the cache entry.
-  bool power_of_two_scales = false;
   float scale = 1;               ///< Applies if there are no `scales`.
-  StridedView<float, 3> scales;  ///< [pages, page_size, heads]; given ones vary by head at most.
+  StridedView<float, 1> scales;  ///< [heads]
 };
 
 ROPEWALK_FUNCTION bool is_fp8_format(Type format) { return format < Type::float16; }
@@ -38,9 +36,10 @@ ROPEWALK_FUNCTION auto visit_stored([[maybe_unused]] Type format, const Visit& v
 /// visit(a value of the fp8 type that `format` names).
 template <class Visit>
 ROPEWALK_FUNCTION auto visit_fp8(Type format, const Visit& visit) {
-  if (format == Type::float8_e4m3) return visit(float8_e4m3{});
-  if (format == Type::float8_e5m2) return visit(float8_e5m2{});
-  return format == Type::float8_e4m3fnuz ? visit(float8_e4m3fnuz{}) : visit(float8_e5m2fnuz{});
+  if (ROPEWALK_RARELY(format >= Type::float8_e4m3fnuz)) {
+    return format == Type::float8_e4m3fnuz ? visit(float8_e4m3fnuz{}) : visit(float8_e5m2fnuz{});
+  }
+  return format == Type::float8_e4m3 ? visit(float8_e4m3{}) : visit(float8_e5m2{});
 }
 
 template <class T, int N>
@@ -97,13 +96,6 @@ ROPEWALK_FUNCTION float largest_magnitude(const Pack<E, N>& x) {
                               static_cast<float>(halves.second.at[i]));
     }));
   }
-}
-
-/// The scale that takes a largest magnitude to e4m3's largest value, or the next power of two.
-ROPEWALK_FUNCTION float fitting_scale(float largest, bool is_power_of_two) {
-  const float scale = larger_magnitude(is_power_of_two ? 1e-4F : FLT_MIN, largest / 448);
-  const std::uint32_t fraction = is_power_of_two ? 0x7fffff : 0;
-  return bit_cast<float>((bit_cast<std::uint32_t>(scale) + fraction) & ~fraction);
 }
 
 }  // namespace ropewalk::detail

@@ -113,13 +113,15 @@ ROPEWALK_FUNCTION Pack<E, N> columnwise_squares(std::uint32_t first, std::uint32
 }
 
 /// A whole head by one thread, in the order of the processor that it runs on. load(c) gives the N
-/// channels from c on. N divides the width, and is 1 on a GPU.
-template <class E, int N, class Load>
+/// channels from c on, and N divides the width.
+template <class E, int N, bool IsPairwise = ROPEWALK_ON_GPU, class Load>
 ROPEWALK_FUNCTION E sum_of_squares(std::uint32_t width, const Load& load) {
   double sum = 0;
   for (std::uint32_t first = 0; first < width; first += kNormBlock) {
     const std::uint32_t end = width - first < kNormBlock ? width : first + kNormBlock;
-    if constexpr (ROPEWALK_ON_GPU) {
+    if constexpr (IsPairwise && N > 1) {
+      sum += pairwise_squares<N>(first, end, load);
+    } else if constexpr (IsPairwise) {
       // A pack at a time, so that several loads are under way. Zeros beyond the head change no sum.
       constexpr std::uint32_t pack = 16;
       sum += pairwise_squares<pack>(first, end + pack - 1, [&](std::uint32_t from) {
@@ -130,6 +132,47 @@ ROPEWALK_FUNCTION E sum_of_squares(std::uint32_t width, const Load& load) {
     }
   }
   return static_cast<E>(sum);
+}
+
+// A LayerNorm's mean is added pairwise on every processor.
+template <class E, int N>
+ROPEWALK_FUNCTION E pairwise_total(const Pack<E, N>& x) {
+  if constexpr (N == 1) {
+    return x.at[0];
+  } else {
+    const auto [low, high] = Permute<E, N / 2>::split(x);
+    return pairwise_total(low) + pairwise_total(high);
+  }
+}
+
+/// Adding 0 drops the sign of a zero, which depends on the order of the sum.
+template <class E>
+ROPEWALK_FUNCTION E mean_of(E total, std::uint32_t width) {
+  return total / static_cast<E>(width) + 0;
+}
+
+template <class E, int N>
+ROPEWALK_FUNCTION Pack<E, N> centred(const Pack<E, N>& x, E mean) {
+  return generate<E, N>([&](int i) { return x.at[i] - mean; });
+}
+
+template <class E>
+struct Moments {
+  E mean;     ///< 0 for an RMS norm.
+  E squares;  ///< Their sum, about the mean.
+};
+
+template <class E, int N, bool IsPairwise = ROPEWALK_ON_GPU, class Load>
+ROPEWALK_FUNCTION Moments<E> moments_of(std::uint32_t width, bool has_mean, const Load& load) {
+  double total = 0;
+  for (std::uint32_t first = 0; has_mean && first < width; first += kNormBlock) {
+    const std::uint32_t end = width - first < kNormBlock ? width : first + kNormBlock;
+    total += pairwise_sum<kNormBlock / N>(
+        first / N, end / N, [&](std::uint32_t i) { return pairwise_total(load(i * N)); });
+  }
+  const E mean = mean_of(static_cast<E>(total), width);
+  return {mean, sum_of_squares<E, N, IsPairwise>(
+                    width, [&](std::uint32_t channel) { return centred(load(channel), mean); })};
 }
 
 template <class E>
@@ -147,6 +190,13 @@ template <class E, int N>
 ROPEWALK_FUNCTION Pack<E, N> normalise(const Pack<E, N>& x, E inverse_rms,
                                        const Pack<E, N>& gains) {
   return x * broadcast<N>(inverse_rms) * gains;
+}
+
+/// With a mean of 0 and a bias of -0, this has the bits of the form above.
+template <class E, int N>
+ROPEWALK_FUNCTION Pack<E, N> normalise(const Pack<E, N>& x, E mean, E inverse_rms,
+                                       const Pack<E, N>& gains, const Pack<E, N>& biases) {
+  return multiply_add(centred(x, mean) * broadcast<N>(inverse_rms), gains, biases);
 }
 
 template <class T, int N>

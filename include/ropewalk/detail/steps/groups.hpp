@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "ropewalk/detail/steps/encode.hpp"
+#include "ropewalk/formats.hpp"
+
+// The arithmetic of a GroupFormat: from a group's values to its scale, and on to their codes.
+// Magnitudes are compared as bits, which puts a NaN above infinity and survives fast math.
+namespace ropewalk::detail {
+
+inline constexpr std::uint32_t kMagnitudeBits = 0x7fffffff;
+inline constexpr std::uint32_t kInfinityBits = 0x7f800000;
+inline constexpr std::uint32_t kNanBits = 0x7fc00000;
+
+using E2m1 = opaque::FloatFormat<2, 1, 7, 7>;
+
+struct GroupRule {
+  float largest_element = 0;
+  float least_scale = 0;
+  ElementFormat element = ElementFormat::e4m3;
+  ScaleFormat scale = ScaleFormat::float32;
+  bool power_of_two = false;
+  bool by_reciprocal = false;
+  bool ties_away = false;
+
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_fp8() const { return element < ElementFormat::int8; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_fp4() const { return element == ElementFormat::e2m1; }
+  [[nodiscard]] ROPEWALK_FUNCTION Type fp8_type() const {
+    return static_cast<Type>(static_cast<int>(Type::float8_e4m3) + static_cast<int>(element));
+  }
+};
+
+ROPEWALK_FUNCTION std::uint32_t larger(std::uint32_t a, std::uint32_t b) { return a > b ? a : b; }
+ROPEWALK_FUNCTION std::uint32_t smaller(std::uint32_t a, std::uint32_t b) { return a < b ? a : b; }
+
+/// fp8 has a code for NaN, so its scale passes one over. In the others, the scale must carry it.
+template <int N>
+ROPEWALK_FUNCTION std::uint32_t largest_magnitude(const GroupRule& rule, const Pack<float, N>& x) {
+  if (rule.is_fp8()) return bit_cast<std::uint32_t>(largest_magnitude(x));
+  const auto bits = bit_cast<Elements<std::uint32_t, N>>(x);
+  std::uint32_t largest = 0;
+  repeat<N>([&](int i) { largest = larger(largest, bits.at[i] & kMagnitudeBits); });
+  return largest;
+}
+
+/// The bits to store for a group. `global` multiplies every scale of its cache.
+ROPEWALK_FUNCTION std::uint32_t choose_scale(const GroupRule& rule, std::uint32_t largest,
+                                             float global) {
+  const float fitting = bit_cast<float>(largest) / (rule.largest_element * global);
+  const std::uint32_t bits = larger(bit_cast<std::uint32_t>(fitting) & kMagnitudeBits,
+                                    bit_cast<std::uint32_t>(rule.least_scale));
+  const bool is_finite = bits < kInfinityBits;
+  const std::uint32_t fraction = rule.power_of_two ? 0x7fffff : 0;
+  const std::uint32_t scale = (bits + fraction) & ~fraction;
+  if (rule.scale == ScaleFormat::e8m0) return is_finite ? scale >> 23 : 0xff;
+  if (rule.scale == ScaleFormat::float32) return is_finite || rule.is_fp8() ? scale : kNanBits;
+  return is_finite ? narrow<float8_e4m3>(bit_cast<Pack<float, 1>>(scale)).at[0] : 0x7f;
+}
+
+/// What the elements are multiplied by.
+ROPEWALK_FUNCTION float scale_from(const GroupRule& rule, std::uint32_t stored, float global) {
+  if (rule.scale == ScaleFormat::float32) return bit_cast<float>(stored);
+  if (rule.scale == ScaleFormat::e8m0) {
+    // The two ends are 2^-127 and NaN.
+    return bit_cast<float>(stored << 23 | (stored == 0 || stored == 0xff ? 1U << 22 : 0));
+  }
+  return widen<float8_e4m3>(Bits<Fp8, 1>{{static_cast<std::uint8_t>(stored)}}).at[0] * global;
+}
+
+/// x / scale, or 0 where the scale is 0 or NaN.
+template <int N>
+ROPEWALK_FUNCTION Pack<float, N> quotients(const GroupRule& rule, const Pack<float, N>& x,
+                                           float scale) {
+  const std::uint32_t magnitude = bit_cast<std::uint32_t>(scale) & kMagnitudeBits;
+  if (ROPEWALK_RARELY(magnitude > kInfinityBits)) return broadcast<N>(0.0F);
+  if (rule.by_reciprocal || magnitude == 0) return x * broadcast<N>(magnitude == 0 ? 0 : 1 / scale);
+  const arch::Divider divide(scale);
+  return generate<float, N>([&](int i) { return divide(x.at[i]); });
+}
+
+ROPEWALK_FUNCTION std::uint8_t int8_code(float x, bool ties_away) {
+  const float clamped = x < 127 ? (x > -128 ? x : -128) : 127;
+  return static_cast<std::int8_t>(ties_away ? clamped + copysignf(0.5F, clamped) : rintf(clamped));
+}
+
+/// The code of a magnitude follows three lines, and then stays at 7. Adding 2^23 rounds each line's
+/// value once, and leaves it in the sum's last bits.
+ROPEWALK_FUNCTION std::uint32_t e2m1_code(float x) {
+  const auto on_line = [&](float slope, float start) {
+    return bit_cast<std::uint32_t>(std::fma(std::fabs(x), slope, 0x1p23F + start));
+  };
+  const auto zero = bit_cast<std::uint32_t>(0x1p23F);
+  return smaller(smaller(on_line(2, 0), on_line(1, 2)), smaller(on_line(0.5F, 4), zero + 7)) - zero;
+}
+
+/// For elements of one byte.
+template <int N>
+ROPEWALK_FUNCTION Bits<Fp8, N> byte_codes(const GroupRule& rule, const Pack<float, N>& x) {
+  if (rule.is_fp8()) return visit_fp8(rule.fp8_type(), [&]<class E>(E) { return narrow<E>(x); });
+  return bit_cast<Bits<Fp8, N>>(
+      generate<std::uint8_t, N>([&](int i) { return int8_code(x.at[i], rule.ties_away); }));
+}
+
+template <int N>
+ROPEWALK_FUNCTION Pack<float, N> from_byte_codes(const GroupRule& rule, const Bits<Fp8, N>& bits) {
+  if (rule.is_fp8()) return visit_fp8(rule.fp8_type(), [&]<class E>(E) { return widen<E>(bits); });
+  const auto codes = bit_cast<Elements<std::int8_t, N>>(bits);
+  return generate<float, N>([&](int i) { return static_cast<float>(codes.at[i]); });
+}
+
+/// For up to eight elements of e2m1.
+template <int N>
+ROPEWALK_FUNCTION Bits<Fp8, N / 2> nibble_codes(const GroupRule& rule, const Pack<float, N>& x) {
+  auto bits = bit_cast<Elements<std::uint32_t, N>>(x);
+  // Setting the last bit moves a tie outwards, and takes no other value past one.
+  if (ROPEWALK_RARELY(rule.ties_away)) repeat<N>([&](int i) { bits.at[i] |= 1; });
+  std::uint32_t codes = 0;
+  std::uint32_t signs = 0;
+  repeat<N>([&](int from_last) {
+    const std::uint32_t element = bits.at[N - 1 - from_last];
+    codes = 16 * codes + e2m1_code(bit_cast<float>(element));
+    signs = signs << 4 | element >> 28;
+  });
+  Bits<Fp8, N / 2> packed;
+  packed.at[0] = codes | (signs & 0x88888888);
+  return packed;
+}
+
+template <int N>
+ROPEWALK_FUNCTION Pack<float, N> from_nibble_codes(std::uint32_t codes) {
+  return generate<float, N>([&](int i) { return E2m1::decode(codes >> 4 * i & 0xf); });
+}
+
+}  // namespace ropewalk::detail

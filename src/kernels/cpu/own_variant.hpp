@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/variant.hpp"
+#include "ropewalk/detail/arch/cpu.hpp"
+#include "ropewalk/detail/arch/neon.hpp"
+#include "ropewalk/detail/arch/x86.hpp"
+
+// For the files that are compiled once for each ROPEWALK_INSTRUCTION_SET.
+namespace ropewalk::detail {
+namespace {
+
+constexpr auto kSet = cpu::InstructionSet::ROPEWALK_INSTRUCTION_SET;
+constexpr int kVectorBytes =
+    kSet == cpu::InstructionSet::avx512 ? 64 : (kSet == cpu::InstructionSet::avx2 ? 32 : 16);
+
+/// What is instantiated with this stays private to its file, even if a compiler does not inline it.
+/// So the linker cannot pick one set's copy for a CPU that lacks the set.
+template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, bool HasContiguousRows = true>
+struct OwnVariant : Variant<T, N, A, C, S, std::int64_t, HasContiguousRows> {};
+
+}  // namespace
+}  // namespace ropewalk::detail

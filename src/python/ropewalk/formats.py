@@ -1,0 +1,109 @@
+"""Quantised caches in which each write chooses its own scales. docs/formats.md has their bytes."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from . import _native
+from ._native import Error
+
+ElementFormat = Literal["e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "int8", "e2m1"]
+ScaleFormat = Literal["float32", "e4m3", "e8m0"]
+
+_ELEMENTS: tuple[ElementFormat, ...] = get_args(ElementFormat)
+_SCALES: tuple[ScaleFormat, ...] = get_args(ScaleFormat)
+
+
+@dataclass(frozen=True)
+class GroupFormat:
+    """Each group of neighbouring channels has a scale, and a value is its element times that scale.
+
+    A group_width of 0 makes each head one group.
+    """
+
+    element: ElementFormat = "e4m3"
+    group_width: int = 0
+    scale: ScaleFormat = "float32"
+    least_scale: float = 0.0
+    power_of_two: bool = False
+    by_reciprocal: bool = False
+    ties_away: bool = False
+    swizzled: bool = False
+    bfloat16_channels: int = 0
+
+    def __post_init__(self) -> None:
+        for name, choices in (("element", _ELEMENTS), ("scale", _SCALES)):
+            if (given := getattr(self, name)) not in choices:
+                raise Error(f"ropewalk: {name} is {given!r}; it needs to be one of {choices}")
+        _require_count("group_width", self.group_width)
+        _require_count("bfloat16_channels", self.bfloat16_channels)
+
+
+@dataclass(frozen=True)
+class EntryFormat:
+    """An entry of a cache that has one head of keys and no values: its elements, and its scales.
+
+    With scales_apart, a page has all its entries' elements, and then all their scales.
+    """
+
+    groups: GroupFormat
+    width: int
+    scales_apart: bool = False
+
+    def __post_init__(self) -> None:
+        _require_count("width", self.width)
+
+    def _numbers(self) -> tuple[float, ...]:
+        groups = self.groups
+        members = (
+            _ELEMENTS.index(groups.element),
+            groups.group_width,
+            _SCALES.index(groups.scale),
+            groups.least_scale,
+            groups.power_of_two,
+            groups.by_reciprocal,
+            groups.ties_away,
+            groups.swizzled,
+            groups.bfloat16_channels,
+            self.width,
+            self.scales_apart,
+        )
+        return tuple([float(member) for member in members])
+
+
+def _require_count(name: str, channels: int) -> None:
+    if channels % 1 != 0:
+        raise Error(f"ropewalk: {name} is {channels!r}; it needs to be a whole number")
+
+
+def _preset(name: str) -> EntryFormat:
+    element, group_width, scale, least_scale, *flags, halves, width, apart = _native.formats[name]
+    power_of_two, by_reciprocal, ties_away, swizzled = map(bool, flags)
+    groups = GroupFormat(
+        _ELEMENTS[int(element)],
+        int(group_width),
+        _SCALES[int(scale)],
+        least_scale,
+        power_of_two,
+        by_reciprocal,
+        ties_away,
+        swizzled,
+        int(halves),
+    )
+    return EntryFormat(groups, int(width), bool(apart))
+
+
+vllm_fp8 = _preset("vllm_fp8").groups
+vllm_int8 = _preset("vllm_int8").groups
+flashinfer_e4m3 = _preset("flashinfer_e4m3").groups
+flashinfer_e5m2 = _preset("flashinfer_e5m2").groups
+nvfp4 = _preset("nvfp4").groups
+nvfp4_swizzled = _preset("nvfp4_swizzled").groups
+mxfp4 = _preset("mxfp4").groups
+mxfp8 = _preset("mxfp8").groups
+
+deepseek_v32_no_rope = _preset("deepseek_v32_no_rope")
+deepseek_v4 = _preset("deepseek_v4")
+deepseek_v41_fp8 = _preset("deepseek_v41_fp8")
+deepseek_v41_fp4 = _preset("deepseek_v41_fp4")
+deepseek_indexer = _preset("deepseek_indexer")
+deepseek_indexer_fp4 = _preset("deepseek_indexer_fp4")

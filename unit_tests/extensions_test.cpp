@@ -1,0 +1,120 @@
+// Group formats, the norm's variants, the scale by position and the key shift.
+#include "support/check.hpp"
+
+namespace ropewalk::test {
+namespace {
+
+ROPEWALK_SCENARIO_SUITE(Extensions);
+
+TEST_P(Extensions, EachFormatIsWrittenGatheredAndShifted) {
+  for (const GroupFormat& format :
+       {formats::vllm_int8, formats::flashinfer_e5m2, formats::nvfp4_swizzled, formats::mxfp8}) {
+    for (const Operation operation :
+         {Operation::rope_and_cache, Operation::gather, Operation::shift}) {
+      const Scenario plain{.operation = operation,
+                           .tokens = 3,
+                           .q_heads = 1,
+                           .kv_heads = 3,
+                           .angles = AngleKind::computed,
+                           .rotary_dim = 48,
+                           .page_size = 4,
+                           .has_padding = true,
+                           .format = format};
+      Scenario other = plain;
+      other.layout = Layout::misaligned;
+      other.as_separate_calls = true;
+      expect_same(other, plain);
+    }
+  }
+}
+
+TEST_P(Extensions, RecordsHoldElementsBesideTheirScales) {
+  const Scenario plain{.operation = Operation::rope_and_cache,
+                       .tokens = 3,
+                       .q_heads = 2,
+                       .k_norm = NormKind::native_weight,
+                       .format = formats::vllm_fp8};
+  Scenario records = plain;
+  records.sharing = Sharing::side_by_side;
+  expect_same(records, plain);
+}
+
+TEST_P(Extensions, OneGroupIsSharedByLanesThatAreNotAllBusy) {
+  for (const auto& [width, rotary_dim] : {std::pair{16, 8}, {96, 64}}) {
+    const Scenario plain{.operation = Operation::rope_and_cache,
+                         .q_heads = 1,
+                         .head_size = width,
+                         .rotary_dim = rotary_dim,
+                         .interleaved = true,
+                         .format = formats::vllm_fp8};
+    expect_same(rearranged(plain), plain);
+  }
+}
+
+TEST_P(Extensions, AHeadMayEndInBfloat16) {
+  for (const Operation operation :
+       {Operation::rope_and_cache, Operation::gather, Operation::shift}) {
+    const Scenario plain{.operation = operation,
+                         .tokens = 2,
+                         .q_heads = 1,
+                         .kv_heads = 1,
+                         .head_size = 512,
+                         .value_width = 128,
+                         .angles = AngleKind::computed,
+                         .rotary_offset = 448,
+                         .interleaved = true,
+                         .k_norm = NormKind::float_weight,
+                         .page_size = 2,
+                         .format = formats::deepseek_v4.groups};
+    expect_same(rearranged(plain), plain);
+  }
+}
+
+TEST_P(Extensions, EachVariantOfTheNorm) {
+  for (const NormVariant& variant :
+       {NormVariant{.after_rotation = true}, NormVariant{.across_heads = true},
+        NormVariant{.subtract_mean = true, .has_bias = true},
+        NormVariant{.subtract_mean = true, .for_each_head = true}}) {
+    const Scenario plain{.operation = Operation::rope_and_cache,
+                         .tokens = 2,
+                         .q_heads = 3,
+                         .rotary_dim = 32,
+                         .q_norm = NormKind::native_weight,
+                         .k_norm = NormKind::float_weight,
+                         .v_norm = NormKind::unweighted,
+                         .norm_variant = variant,
+                         .scales_by_position = variant.after_rotation};
+    Scenario other = plain;
+    other.layout = Layout::left;
+    other.as_separate_calls = true;
+    expect_same(other, plain);
+  }
+}
+
+TEST_P(Extensions, ANormSpansMoreHeadsThanFitInScratchMemory) {
+  const Scenario plain{.operation = Operation::norm,
+                       .tokens = 1,
+                       .q_heads = 67,
+                       .head_size = 136,
+                       .q_norm = NormKind::native_weight,
+                       .k_norm = NormKind::unweighted,
+                       .norm_variant = {.across_heads = true}};
+  Scenario other = plain;
+  other.layout = Layout::misaligned;
+  expect_same(other, plain);
+}
+
+TEST_P(Extensions, QIsScaledInALayerWithoutRope) {
+  const Scenario plain{.tokens = 5, .angles = AngleKind::none, .scales_by_position = true};
+  expect_same(rearranged(plain), plain);
+}
+
+TEST_P(Extensions, AShiftSkipsBadDistances) {
+  expect_right({.operation = Operation::shift,
+                .angles = AngleKind::computed,
+                .adapters = AdapterKind::by_index,
+                .defect = Defect::bad_indices});
+}
+
+}  // namespace
+}  // namespace ropewalk::test
