@@ -71,8 +71,11 @@ if(NOT ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL" AND CMAKE_SYSTEM_NAME STREQUAL Li
   add_subdirectory(emulated_gpu)
 endif()
 
-add_library(ropewalk_misuse OBJECT EXCLUDE_FROM_ALL misuse.cpp)
-target_link_libraries(ropewalk_misuse PRIVATE ropewalk::ropewalk)
+foreach(target ropewalk_misuse ropewalk_misuse_types)
+  add_library(${target} OBJECT EXCLUDE_FROM_ALL misuse.cpp)
+  target_link_libraries(${target} PRIVATE ropewalk::ropewalk)
+endforeach()
+target_compile_definitions(ropewalk_misuse_types PRIVATE ROPEWALK_MISUSE_TYPES)
 add_test(NAME misuse_does_not_compile
          COMMAND ${CMAKE_COMMAND} -DBUILD_DIR=${CMAKE_BINARY_DIR} "-DKOKKOS=${ROPEWALK_KOKKOS}"
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/ExpectErrors.cmake)

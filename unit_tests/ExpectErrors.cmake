@@ -1,5 +1,8 @@
-execute_process(COMMAND ${CMAKE_COMMAND} --build ${BUILD_DIR} --target ropewalk_misuse
-                OUTPUT_VARIABLE output ERROR_VARIABLE output)
+foreach(target ropewalk_misuse ropewalk_misuse_types)
+  execute_process(COMMAND ${CMAKE_COMMAND} --build ${BUILD_DIR} --target ${target}
+                  OUTPUT_VARIABLE part ERROR_VARIABLE part)
+  string(APPEND output "${part}")
+endforeach()
 set(marker "// error: ")
 if(KOKKOS MATCHES CUDA)
   set(marker "// (CUDA )?error: ")

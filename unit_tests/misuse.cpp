@@ -19,10 +19,6 @@ void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
   slot_mapping(View<float*>());
   // error: a table must have rank 2
   table_angles(q, ids);
-  // error: only fp8 Views take a scale
-  scaled(q, View<float*>());
-  // error: pages must have rank 4
-  nhd_pages(q);
   // error: the first argument must be an execution space instance
   warm_up(q);
 #ifdef KOKKOS_ENABLE_CUDA
@@ -30,3 +26,13 @@ void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
   apply_rope(Kokkos::DefaultHostExecutionSpace(), q, angles);
 #endif
 }
+
+// After one of these errors, nvcc no longer looks into the calls above.
+#ifdef ROPEWALK_MISUSE_TYPES
+void misuse_types(const View<float***>& q) {
+  // error: only fp8 Views take a scale
+  scaled(q, View<float*>());
+  // error: pages must have rank 4
+  nhd_pages(q);
+}
+#endif

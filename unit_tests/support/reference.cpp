@@ -110,8 +110,9 @@ class Reference {
         const double unit = (x->exact - mean) / rms;
         const double slack = (x->slack + moved * (1 + std::abs(unit))) / (rms - moved) +
                              16 * arithmetic() * std::abs(unit);
+        const double bias = biases[channel++ % biases.size()];
         *x = rounded(s_.kind,
-                     {unit * gain + biases[channel++ % biases.size()], slack * std::abs(gain)});
+                     {unit * gain + bias, slack * std::abs(gain) + DBL_EPSILON * std::abs(bias)});
       }
     }
   }
