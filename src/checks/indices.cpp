@@ -237,6 +237,7 @@ void plan_addressing(Checker& check, Argument first, const CacheLayout& cache,
   if (slots.indptr.is_given()) {
     addressing.indptr = use_bounds(check, {"indptr", slots.indptr}, lengths);
     addressing.block_table = use_indices(check, {"indices", slots.block_table}, 1, "[pages]");
+    addressing.block_table_row_stride = addressing.block_table.byte_stride;
     addressing.longest_sequence = slots.block_table.extent[0] * keys.extent[1];
     return;
   }

@@ -57,7 +57,8 @@ class AnySlots : SlotMapping<Int> {
         pages_(static_cast<Int>(addressing.pages)),
         longest_sequence_(static_cast<Int>(addressing.longest_sequence)),
         by_block_table_(addressing.by_block_table),
-        shares_sequences_(addressing.shares_sequences) {}
+        shares_sequences_(addressing.shares_sequences),
+        is_ragged_or_listed_(ragged_.cu_seqlens.data != nullptr || indptr_.data != nullptr) {}
 
   using SlotMapping<Int>::fetch;
 
@@ -67,17 +68,21 @@ class AnySlots : SlotMapping<Int> {
     if (!by_block_table_) return SlotMapping<Int>::resolve(token, fetched, position, slot);
     // At decode a token is a sequence.
     Sequence<Int> sequence{token < this->entry_count_, token, token, std::int64_t{token} + 1};
-    if (ROPEWALK_RARELY(ragged_.cu_seqlens.data != nullptr)) {
-      if (const Fault fault = find_ragged(token, position, sequence)) return fault;
-      if (sequence.exists) fetched = detail::fetch(this->entries_, sequence.number);
+    PageList list;
+    // One test for both, since a short call pays for each jump over code.
+    if (ROPEWALK_RARELY(is_ragged_or_listed_)) {
+      if (ragged_.cu_seqlens.data != nullptr) {
+        if (const Fault fault = find_ragged(token, position, sequence)) return fault;
+        if (sequence.exists) fetched = detail::fetch(this->entries_, sequence.number);
+      }
+      if (indptr_.data != nullptr && sequence.exists) {
+        const std::int64_t last_page_len = value_of(this->entries_, fetched);
+        if (const Fault fault = find_page_list(sequence, last_page_len, list)) return fault;
+      }
     }
     if (!sequence.exists) return {};
-    std::int64_t length = value_of(this->entries_, fetched);
-    Indices<Int> own_pages = row_of(table_, sequence.number, row_stride_);
-    if (ROPEWALK_RARELY(indptr_.data != nullptr)) {
-      const Fault fault = find_page_list(sequence.number, own_pages, length);
-      if (fault || length == 0) return fault;
-    }
+    const std::int64_t length = list.before_last_page + value_of(this->entries_, fetched);
+    const Indices<Int> own_pages = row_of(table_, sequence.number + list.displacement, row_stride_);
     const std::int64_t new_tokens = sequence.end - sequence.begin;
     if (length < new_tokens || length > std::int64_t{longest_sequence_}) {
       if (length == 0 && is_padding(own_pages)) return {};
@@ -92,6 +97,12 @@ class AnySlots : SlotMapping<Int> {
   }
 
  private:
+  /// Page lists count as a block table whose rows are one entry apart.
+  struct PageList {
+    Int displacement = 0;  ///< From the sequence's own row to that of its first page.
+    Int before_last_page = 0;
+  };
+
   /// For a sequence of length 0. In a prefill that has given it a page, the length more likely
   /// leaves out the new tokens by mistake.
   [[nodiscard]] ROPEWALK_FUNCTION bool is_padding(const Indices<Int>& own_pages) const {
@@ -99,11 +110,11 @@ class AnySlots : SlotMapping<Int> {
            index_at<Int>(own_pages, 0) < 0;
   }
 
-  /// Moves `pages` to a sequence's list, and turns the length of its last page into its own.
-  ROPEWALK_FUNCTION Fault find_page_list(Int sequence, Indices<Int>& pages,
-                                         std::int64_t& length) const {
-    const std::int64_t begin = index_at(indptr_, sequence);
-    const std::int64_t end = index_at<Int>(indptr_, sequence + 1);
+  /// An empty list makes its sequence padding.
+  ROPEWALK_FUNCTION Fault find_page_list(Sequence<Int>& sequence, std::int64_t length,
+                                         PageList& list) const {
+    const std::int64_t begin = index_at(indptr_, sequence.number);
+    const std::int64_t end = index_at<Int>(indptr_, sequence.number + 1);
     const std::int64_t listed = this->page_size_.slot_of(longest_sequence_).page;
     const std::int64_t page_size = this->page_size_.slots();
     if (!is_below(begin, listed + 1)) return {IndexKind::indptr, begin, 0, listed};
@@ -111,8 +122,9 @@ class AnySlots : SlotMapping<Int> {
     if (end > begin && (length < 1 || length > page_size)) {
       return {IndexKind::last_page_len, length, 1, page_size};
     }
-    pages = row_of(pages, static_cast<Int>(begin), pages.byte_stride);
-    length = end > begin ? (end - begin - 1) * page_size + length : 0;
+    sequence.exists = end > begin;
+    list = {static_cast<Int>(begin - sequence.number),
+            static_cast<Int>((end - begin - 1) * page_size)};
     return {};
   }
 
@@ -134,6 +146,7 @@ class AnySlots : SlotMapping<Int> {
   Int longest_sequence_;
   bool by_block_table_;
   bool shares_sequences_;
+  bool is_ragged_or_listed_;
 };
 
 }  // namespace ropewalk::detail

@@ -171,6 +171,8 @@ constexpr int heads_for_each_thread(const KernelChoice& choice) {
 /// to itself the compiler may take a few more, which costs a block and a tenth of the speed.
 constexpr LaunchBounds launch_bounds(int element_size, const KernelChoice& choice) {
   if (choice.grain == Grain::small_blocks) return {.block_threads = 32};
+  if (choice.steps == StepAxis::extended && heads_for_each_thread(choice) == 2)
+    return {.resident_blocks = 5};
   const bool may_normalise = choice.steps == StepAxis::norm || choice.steps == StepAxis::any ||
                              choice.steps == StepAxis::grouped;
   if (element_size != 2 || heads_for_each_thread(choice) != 2 || !may_normalise) return {};

@@ -20,6 +20,14 @@ ROPEWALK_FUNCTION Byte* advance(Byte* start, std::uint32_t index, std::uint32_t 
   return start;
 }
 
+template <class Value, class Void>
+ROPEWALK_FUNCTION Value* in_global_memory(Void* address) {
+  // nvcc 13.0 can crash on the assumption if it sees which typed pointer this came from.
+  asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return static_cast<Value*>(address);
+}
+
 // One of two instructions by a predicate, since a branch would cost more than it skips.
 #define ROPEWALK_EITHER(condition, yes, no, operands) \
   "{ .reg .pred p; setp.ne.u32 p, " condition ", 0; @p " yes operands "; @!p " no operands "; }"
@@ -39,8 +47,7 @@ ROPEWALK_FUNCTION Value load(const void* address, bool evict_first) {
                  : "l"(address), "r"(unsigned{evict_first}));
     return bit_cast<Value>(v);
   } else {
-    __builtin_assume(__isGlobal(address));
-    return *static_cast<const Value*>(address);
+    return *in_global_memory<const Value>(address);
   }
 }
 
@@ -59,8 +66,7 @@ ROPEWALK_FUNCTION void store(void* address, const Value& value, bool evict_first
                  : "r"(v.x), "r"(v.y), "l"(address), "r"(unsigned{evict_first})
                  : "memory");
   } else {
-    __builtin_assume(__isGlobal(address));
-    *static_cast<Value*>(address) = value;
+    *in_global_memory<Value>(address) = value;
   }
 }
 
@@ -95,11 +101,6 @@ ROPEWALK_FUNCTION Value load_read_only(const void* address) {
 ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) {
   asm volatile("" : "+r"(value));
   return value;
-}
-
-ROPEWALK_FUNCTION std::uint8_t* kept(std::uint8_t* address) {
-  asm("" : "+l"(address));
-  return address;
 }
 
 ROPEWALK_FUNCTION void wait_for_kernel_before() {

@@ -50,10 +50,7 @@ ROPEWALK_FUNCTION void store(void* address, const Value& value, bool evict_first
 }
 
 /// A value that the compiler is to keep in a register, and not work out again in a loop.
-template <class Value>
-ROPEWALK_FUNCTION Value kept(Value value) {
-  return value;
-}
+ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) { return value; }
 
 /// In an overlapped launch, returns once the kernel before has ended and its writes can be seen.
 /// The kernel after may then start in its turn.

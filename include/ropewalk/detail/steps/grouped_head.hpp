@@ -37,8 +37,6 @@ class GroupedHead {
   ROPEWALK_FUNCTION GroupedHead(const Groups<Int>& groups, const Bytes& pages,
                                 const BasicSlot<Int>& slot, std::uint32_t head, float global_scale)
       : groups_(groups), pages_(pages), bytes_(pages.head_at(slot, head)), global_(global_scale) {
-    // nvcc 13.0 can crash if it sees that these are the bytes of a View of fp8.
-    bytes_.data = arch::kept(bytes_.data);
     const auto [outer, inner] = groups.y.divide(static_cast<std::uint32_t>(slot.offset));
     scales_ = groups.scales.template as<std::uint8_t>()[slot.page][outer][inner][head];
   }
