@@ -39,6 +39,17 @@ int main(int argc, char** argv) {
   rope_and_cache(exec, q, k, v, computed_angles(steps, positions), cache, slot_mapping(slots),
                  {.pairing = config.pairing, .q_norm = norm, .k_norm = norm});
 
+  const View<int*> distances("distances", 1);
+  Kokkos::deep_copy(exec, distances, -3);
+  shift_keys(exec, computed_angles(steps, distances), cache, slot_mapping(slots),
+             {.pairing = config.pairing});
+
+  const View<std::uint8_t****> k_fp4("k_fp4", 4, 16, 8, 16), v_fp4("v_fp4", 4, 16, 8, 16);
+  const View<float8_e4m3****> k_scales("k_scales", 4, 16, 8, 2), v_scales("v_scales", 4, 16, 8, 2);
+  const auto fp4_cache = paged_cache(nhd_pages(quantised(k_fp4, k_scales, formats::nvfp4)),
+                                     nhd_pages(quantised(v_fp4, v_scales, formats::nvfp4)));
+  write_kv_cache(exec, k, v, fp4_cache, slot_mapping(slots));
+
   Kokkos::deep_copy(exec, slots, 64);
   Status status;
   write_kv_cache(exec, k, v, cache, slot_mapping(slots), {.status = &status});

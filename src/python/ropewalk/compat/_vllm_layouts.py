@@ -1,35 +1,29 @@
-"""Writes to the caches that only vLLM has. Each is made of several writes to ropewalk's layouts."""
+"""Writes to the caches that only vLLM has, made of writes to ropewalk's layouts."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._cache import deepseek_fp8_cache, mla_cache, paged_cache, transposed_pages, x_packed_pages
+from .._cache import deepseek_fp8_cache, entry_cache, paged_cache, transposed_pages, x_packed_pages
 from .._native import Error
 from .._operations import write_kv_cache
+from ..formats import deepseek_v32_no_rope
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_ROPE_WIDTH, _ENTRY_BYTES, _SHORT_ENTRY_BYTES = 64, 656, 528
+_ROPE_WIDTH, _SHORT_ENTRY_BYTES = 64, 528
 
 
 def write_deepseek_without_rope(latent: Tensor, entries: Tensor, slots: Tensor) -> None:
     """A whole entry gets a key of zeros. A short one ends where that key would start."""
-    import torch
-
-    tokens, is_short = latent.shape[0], entries.shape[-1:] == (_SHORT_ENTRY_BYTES,)
-    whole = entries.new_empty(tokens, 1, _ENTRY_BYTES) if is_short else entries
-    write_kv_cache(
-        latent.new_zeros(tokens, 1, _ROPE_WIDTH),
-        latent,
-        deepseek_fp8_cache(whole, power_of_two_scales=True),
-        torch.arange(tokens, device=latent.device) if is_short else slots,
-        overlap="off",
-    )
-    if is_short:
-        no_key, short = whole[..., :0], whole[..., :_SHORT_ENTRY_BYTES]
-        write_kv_cache(no_key, short, mla_cache(entries, _SHORT_ENTRY_BYTES), slots, overlap="off")
+    if entries.shape[-1:] == (_SHORT_ENTRY_BYTES,):
+        cache = entry_cache(entries, deepseek_v32_no_rope)
+        write_kv_cache(latent, None, cache, slots, overlap="off")
+    else:
+        zeros = latent.new_zeros(latent.shape[0], 1, _ROPE_WIDTH)
+        cache = deepseek_fp8_cache(entries, power_of_two_scales=True)
+        write_kv_cache(zeros, latent, cache, slots, overlap="off")
 
 
 def write_with_interleaved_values(
