@@ -44,8 +44,7 @@ class NormStep {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(const RawReals<T, N>& weights) const {
-    const auto [first, second] = widened(weights);
-    return {gains_of(first, unit_offset_), gains_of(second, unit_offset_)};
+    return widened(weights, unit_offset_);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(const Unit& unit) const {
@@ -66,7 +65,7 @@ class NormStep {
                                               std::uint32_t head, const Unit& unit) const {
     const auto x = widen<T>(packs);
     const auto gain = gains(load(weight_.displaced(head, extension_.weight_stride), unit, 1));
-    const auto bias = widened(load(extension_.bias[head], unit, -Real<T>{0}));
+    const auto bias = widened(load(extension_.bias[head], unit, -Real<T>{0}), false);
     return narrow<T>(Two<Reals<T, N>>{normalise(x.first, mean, factor, gain.first, bias.first),
                                       normalise(x.second, mean, factor, gain.second, bias.second)});
   }
@@ -106,9 +105,11 @@ class NormStep {
     return {load_read_only<N>(view.from(unit.first)), load_read_only<N>(view.from(unit.second))};
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> widened(const RawReals<T, N>& weights) const {
-    // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
-    return weight_is_float32() ? weights.template as<float>() : weights.template as<T>();
+  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> widened(const RawReals<T, N>& weights,
+                                                           bool unit_offset) const {
+    const auto [first, second] =  // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
+        weight_is_float32() ? weights.template as<float>() : weights.template as<T>();
+    return {gains_of(first, unit_offset), gains_of(second, unit_offset)};
   }
 
   Weights weight_;

@@ -80,9 +80,11 @@ class TensorSteps {
   [[nodiscard]] ROPEWALK_FUNCTION const auto& groups() const { return groups_; }
   [[nodiscard]] ROPEWALK_FUNCTION bool has_target() const { return target_.data != nullptr; }
 
-  [[nodiscard]] ROPEWALK_FUNCTION auto grouped_head(const Row<Int>& row) const {
-    return GroupedHead<Int, kHasContiguousCache>(groups_, pages_of<std::uint8_t>(), row.slot,
-                                                 row.head, load_scale(row));
+  /// `rule` is that of groups(), or a copy.
+  [[nodiscard]] ROPEWALK_FUNCTION auto grouped_head(const Row<Int>& row,
+                                                    const GroupRule& rule) const {
+    return GroupedHead<Int, kHasContiguousCache, !V::kHasAlignedGroups>(
+        groups_, rule, pages_of<std::uint8_t>(), row.slot, row.head, load_scale(row));
   }
 
   /// One pack, for a pass over a head before its units take their steps.
@@ -125,7 +127,7 @@ class TensorSteps {
   [[nodiscard]] ROPEWALK_FUNCTION Packs read(const Row<Int>& row, const Unit& unit) const {
     if constexpr (V::kReadsCache && V::kHasGroups) {
       if (groups_) {
-        const auto head = grouped_head(row);
+        const auto head = grouped_head(row, groups_.rule);
         return {head.template load<T, N>(unit.first), head.template load<T, N>(unit.second)};
       }
     }

@@ -33,7 +33,7 @@ enum class StepAxis {
   norm,
   any,            ///< Also encodings with given scales.
   gather,         ///< The way back from those.
-  grouped,        ///< A plain norm, and encodings that choose their scales.
+  grouped,        ///< A plain norm, and groups that has_aligned_groups() accepts.
   extended,       ///< Every step of a write.
   gather_groups,  ///< The way back from any encoding.
   shift,          ///< From a cache back into it.
@@ -79,14 +79,24 @@ struct Variant {
   static constexpr bool kMayQuantise = kShifts ? sizeof(T) == 4 : sizeof(T) > 1;
   static constexpr bool kEncodes = S >= StepAxis::any && S != StepAxis::grouped && kMayQuantise;
   static constexpr bool kHasGroups = S >= StepAxis::grouped && kMayQuantise;
+  static constexpr bool kHasAlignedGroups = S == StepAxis::grouped;
   static constexpr bool kWritesGroups = kHasGroups && !kGathers;
 };
+
+/// Whether a head is one group, or each half of its rotated part and of its rest is whole groups.
+inline bool has_aligned_groups(const Tensor& tensor) {
+  const auto& [width, rotary_dim, rotary_offset] = tensor.head;
+  const std::uint32_t group = tensor.groups.width.value();
+  const bool is_aligned =
+      width % (2 * group) == 0 && rotary_dim % (2 * group) == 0 && rotary_offset % group == 0;
+  return tensor.groups.quantised_channels == width && (group == width || is_aligned);
+}
 
 inline StepAxis steps_needed(const Plan& plan, const Tensor& tensor) {
   if (plan.rotation.shifts) return StepAxis::shift;
   if (plan.gathers) return tensor.groups ? StepAxis::gather_groups : StepAxis::gather;
   if (tensor.position_factor || !tensor.norm.is_plain()) return StepAxis::extended;
-  if (tensor.groups) return StepAxis::grouped;
+  if (tensor.groups) return has_aligned_groups(tensor) ? StepAxis::grouped : StepAxis::extended;
   if (tensor.is_encoded()) return StepAxis::any;
   return tensor.norm.enabled ? StepAxis::norm : StepAxis::plain;
 }

@@ -195,11 +195,11 @@ def test_a_compiled_write_has_the_same_bytes(device):
     elements, scales = storage_for(formats.nvfp4, 32, 3, 2)
 
     @torch.compile(fullgraph=True, backend="aot_eager")
-    def write(k, elements, scales):
+    def write(k, elements, scales, slots):
         cache = rw.paged_cache(rw.nhd_pages(rw.quantised(elements, scales, formats.nvfp4), 0.5))
-        rw.write_kv_cache(k, None, cache, torch.arange(3))
+        rw.write_kv_cache(k, None, cache, slots)
 
-    write(k, elements, scales)
+    write(k, elements, scales, torch.arange(3))
     assert all(map(torch.equal, (elements[0], scales[0]), written(k, formats.nvfp4, 0.5)))
 
 

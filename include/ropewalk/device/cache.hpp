@@ -73,7 +73,11 @@ KOKKOS_INLINE_FUNCTION GroupedHead<std::int64_t, false> grouped_head(const Cache
                                                                      const device::Slot& slot,
                                                                      std::int64_t head,
                                                                      float global_scale) {
-  return {side.groups, side.elements.as<std::uint8_t>(), slot, static_cast<std::uint32_t>(head),
+  return {side.groups,
+          side.groups.rule,
+          side.elements.as<std::uint8_t>(),
+          slot,
+          static_cast<std::uint32_t>(head),
           global_scale};
 }
 

@@ -3,7 +3,8 @@
 #include <cstdint>
 
 #include "kernels/gpu/arguments.hpp"
-#include "kernels/gpu/lane_steps.hpp"
+#include "kernels/gpu/lane_groups.hpp"
+#include "kernels/gpu/lane_norm.hpp"
 #include "kernels/gpu/thread_order.hpp"
 
 namespace ropewalk::detail {
@@ -142,14 +143,14 @@ class ChannelKernel {
       load(steps, batch);
     }
 
-    [[maybe_unused]] const LaneSteps<V, Heads, Warp> lanes{steps, warp, share, unit};
+    [[maybe_unused]] const LaneNorm<V, Heads, Warp> norm{steps, warp, share, unit};
     if constexpr (V::kExtends) {
       if (steps.is_normalised() && !steps.norm().follows_rotation())
-        lanes.normalise_in_any_way(batch);
+        norm.normalise_in_any_way(batch);
     } else if constexpr (kReduces) {
       if (steps.is_normalised()) {
         if constexpr (!kLoadsAtOnce) weights = steps.norm().load_weights(unit);
-        lanes.normalise(weights, batch);
+        norm.normalise(weights, batch);
       }
     }
     if constexpr (V::kRotates) {
@@ -159,7 +160,7 @@ class ChannelKernel {
       }
     }
     if constexpr (V::kExtends) {
-      if (steps.norm().follows_rotation()) lanes.normalise_in_any_way(batch);
+      if (steps.norm().follows_rotation()) norm.normalise_in_any_way(batch);
       repeat<Heads>([&](int i) {
         batch.packs.at[i] = steps.scaled_at(position.on_axis[0], batch.packs.at[i]);
       });
@@ -170,7 +171,7 @@ class ChannelKernel {
       store(steps, unit, batch);
     }
     if constexpr (V::kWritesGroups) {
-      if (steps.groups()) lanes.store_groups(batch);
+      if (steps.groups()) LaneGroups<V, Heads, Warp>{steps, warp, share, unit}.store(batch);
     }
     return is_good;
   }
@@ -199,8 +200,7 @@ class ChannelKernel {
       store(steps, unit, batch);
     }
     if constexpr (V::kWritesGroups) {
-      const LaneSteps<V, Heads, Warp> lanes{steps, warp, share, unit};
-      if (steps.groups()) lanes.store_groups(batch);
+      if (steps.groups()) LaneGroups<V, Heads, Warp>{steps, warp, share, unit}.store(batch);
     }
     return is_good;
   }
@@ -215,17 +215,35 @@ class ChannelKernel {
     if (arguments_.lookups.find(work.token, found)) return false;
     if (found.slot.is_padding()) return true;
     batch.slot = found.slot;
+    batch.scales = {};
     if constexpr (V::kHasGroups) {
-      repeat<Heads>([&](int i) { batch.packs.at[i] = steps.read(batch.row(i), unit); });
-      batch.scales = {};
-    } else {
-      repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.row(i), unit); });
-      repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
-      repeat<Heads>(
-          [&](int i) { batch.packs.at[i] = steps.decode(batch.packs.at[i], batch.scales.at[i]); });
+      if (steps.groups()) {
+        gather_groups(steps, unit, batch);
+        store(steps, unit, batch);
+        return true;
+      }
     }
+    repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.row(i), unit); });
+    repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
+    repeat<Heads>(
+        [&](int i) { batch.packs.at[i] = steps.decode(batch.packs.at[i], batch.scales.at[i]); });
     store(steps, unit, batch);
     return true;
+  }
+
+  /// Starts all the loads before it decodes any.
+  ROPEWALK_FUNCTION static void gather_groups(const Steps& steps, const Unit& unit, Batch& batch) {
+    specialise(steps.groups().rule, [&](const GroupRule& rule) {
+      Elements<Two<StoredPack<N>>, Heads> stored;
+      repeat<Heads>([&](int i) {
+        const auto head = steps.grouped_head(batch.row(i), rule);
+        stored.at[i] = {head.template fetch<N>(unit.first), head.template fetch<N>(unit.second)};
+      });
+      repeat<Heads>([&](int i) {
+        batch.packs.at[i] = {stored.at[i].first.template decode<T>(rule),
+                             stored.at[i].second.template decode<T>(rule)};
+      });
+    });
   }
 
   ThreadFinder<Int, Arguments<V, Share>::kTensors, (Heads > 1), (N == 1 && Heads == 1)> threads_;

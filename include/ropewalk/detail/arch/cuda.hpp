@@ -131,6 +131,15 @@ ROPEWALK_FUNCTION Bits<T, 2> narrow_two(float low, float high) {
   }
 }
 
+template <class T>
+ROPEWALK_FUNCTION std::uint32_t larger_magnitudes(std::uint32_t so_far, std::uint32_t values,
+                                                  bool passes_over_nan) {
+  using Pair = std::conditional_t<std::is_same_v<T, float16>, __half2, __nv_bfloat162>;
+  const Pair a = bit_cast<Pair>(so_far);
+  const Pair b = __habs2(bit_cast<Pair>(values));
+  return bit_cast<std::uint32_t>(passes_over_nan ? __hmax2(a, b) : __hmax2_nan(a, b));
+}
+
 template <class E>
 ROPEWALK_FUNCTION E inverse_square_root(E x) {
   return rsqrt(x);

@@ -66,6 +66,20 @@ ROPEWALK_FUNCTION Bits<T, 2> narrow_two(Real<T> low, Real<T> high) {
   return bit_cast<Bits<T, 2>>(Elements<T, 2>{{T(low), T(high)}});
 }
 
+/// The larger magnitude in each half of two words of 16-bit T. A NaN is the largest, unless it is
+/// to be passed over; then `so_far` must have none.
+template <class T>
+ROPEWALK_FUNCTION std::uint32_t larger_magnitudes(std::uint32_t so_far, std::uint32_t values,
+                                                  bool passes_over_nan) {
+  const std::uint32_t infinity = bit_cast<std::uint16_t>(T(bit_cast<float>(0x7f800000U)));
+  const auto in_half = [&](int shift) {
+    const std::uint32_t old = so_far >> shift & 0x7fff;
+    const std::uint32_t next = values >> shift & 0x7fff;
+    return (next > old && !(passes_over_nan && next > infinity) ? next : old) << shift;
+  };
+  return in_half(0) | in_half(16);
+}
+
 template <class E>
 ROPEWALK_FUNCTION E inverse_square_root(E x) {
   return 1 / std::sqrt(x);

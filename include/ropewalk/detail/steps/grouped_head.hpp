@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include "ropewalk/detail/steps/groups.hpp"
 #include "ropewalk/detail/steps/pages.hpp"
@@ -28,68 +29,102 @@ struct Groups {
   }
 };
 
+/// N channels as they were loaded, since a GPU thread that decodes them waits for the loads.
+template <int N>
+struct StoredPack {
+  Bits<bfloat16, N> bits;  ///< Elements fill only the start.
+  std::uint32_t scale;
+  float global_scale;
+  bool is_quantised;
+
+  template <class T>
+  [[nodiscard]] ROPEWALK_FUNCTION Bits<T, N> decode(const GroupRule& rule) const {
+    if (ROPEWALK_RARELY(!is_quantised)) return narrow<T>(convert<Real<T>>(widen<bfloat16>(bits)));
+    Bits<Fp8, N> bytes;
+    memcpy(static_cast<void*>(&bytes), &bits, sizeof(bytes));
+    const auto elements =
+        rule.is_fp4() ? from_nibble_codes<N>(bytes.at[0]) : from_byte_codes<N>(rule, bytes);
+    return narrow<T>(convert<Real<T>>(elements) *
+                     broadcast<N>(static_cast<Real<T>>(scale_from(rule, scale, global_scale))));
+  }
+};
+
 /// One head of one slot. With more than one element in a pack, its bytes must be contiguous.
-template <class Int, bool IsContiguous>
+template <class Int, bool IsContiguous, bool MayHaveHalves = true>
 class GroupedHead {
  public:
   using Bytes = PagedView<std::uint8_t, Int, IsContiguous>;
 
-  ROPEWALK_FUNCTION GroupedHead(const Groups<Int>& groups, const Bytes& pages,
-                                const BasicSlot<Int>& slot, std::uint32_t head, float global_scale)
-      : groups_(groups), pages_(pages), bytes_(pages.head_at(slot, head)), global_(global_scale) {
+  ROPEWALK_FUNCTION GroupedHead(const Groups<Int>& groups, const GroupRule& rule,
+                                const Bytes& pages, const BasicSlot<Int>& slot, std::uint32_t head,
+                                float global_scale)
+      : groups_(groups),
+        rule_(rule),
+        pages_(pages),
+        bytes_(pages.head_at(slot, head)),
+        global_(global_scale) {
     const auto [outer, inner] = groups.y.divide(static_cast<std::uint32_t>(slot.offset));
     scales_ = groups.scales.template as<std::uint8_t>()[slot.page][outer][inner][head];
   }
 
-  /// The N values from `channel` on.
+  /// The N channels from `channel` on.
+  template <int N>
+  [[nodiscard]] ROPEWALK_FUNCTION StoredPack<N> fetch(std::uint32_t channel) const {
+    StoredPack<N> stored{{}, 0, global_, is_quantised(channel)};
+    const auto keep = [&](const auto& bytes) {
+      memcpy(static_cast<void*>(&stored.bits), &bytes, sizeof(bytes));
+    };
+    if (ROPEWALK_RARELY(!stored.is_quantised)) {
+      keep(load_bytes<2 * N, N>(place_of_half(channel)));
+      return stored;
+    }
+    const void* place = scales_.from(groups_.width.divide(channel).quotient).data;
+    stored.scale = rule_.scale == ScaleFormat::float32 ? arch::load<std::uint32_t>(place, false)
+                                                       : arch::load<std::uint8_t>(place, false);
+    if (rule_.is_fp4()) {
+      auto nibbles = load_bytes<(N + 1) / 2, N>(channel / 2);
+      if constexpr (N == 1) nibbles.at[0] >>= channel % 2 * 4;
+      keep(nibbles);
+    } else {
+      keep(load_bytes<N, N>(channel));
+    }
+    return stored;
+  }
+
   template <class T, int N>
   [[nodiscard]] ROPEWALK_FUNCTION Bits<T, N> load(std::uint32_t channel) const {
-    if (ROPEWALK_RARELY(channel >= groups_.quantised_channels)) {
-      const auto halves = load_bytes<2 * N, N>(place_of_half(channel));
-      return narrow<T>(convert<Real<T>>(widen<bfloat16>(halves)));
-    }
-    const GroupRule& rule = groups_.rule;
-    const void* place = scales_.from(groups_.width.divide(channel).quotient).data;
-    const std::uint32_t stored = rule.scale == ScaleFormat::float32
-                                     ? arch::load<std::uint32_t>(place, false)
-                                     : arch::load<std::uint8_t>(place, false);
-    const auto elements =
-        rule.is_fp4()
-            ? from_nibble_codes<N>(load_bytes<(N + 1) / 2, N>(channel / 2).at[0] >> channel % 2 * 4)
-            : from_byte_codes<N>(rule, load_bytes<N, N>(channel));
-    return narrow<T>(convert<Real<T>>(elements) *
-                     broadcast<N>(static_cast<Real<T>>(scale_from(rule, stored, global_))));
+    return fetch<N>(channel).template decode<T>(rule_);
   }
 
   /// Chooses a group's scale from its largest magnitude, and writes it if `stores` is set.
+  /// Returns the factor that store() takes.
   [[nodiscard]] ROPEWALK_FUNCTION float set_scale(std::uint32_t group, std::uint32_t largest,
                                                   bool stores) const {
-    const GroupRule& rule = groups_.rule;
-    const bool is_quantised = group * groups_.width.value() < groups_.quantised_channels;
-    const std::uint32_t bits = is_quantised ? choose_scale(rule, largest, global_) : 0;
+    const std::uint32_t bits =
+        is_quantised(group * groups_.width.value()) ? choose_scale(rule_, largest, global_) : 0;
     if (stores) {
       void* place = scales_.from(group).data;
-      if (rule.scale == ScaleFormat::float32) {
+      if (rule_.scale == ScaleFormat::float32) {
         arch::store(place, bits, false);
       } else {
         arch::store(place, static_cast<std::uint8_t>(bits), false);
       }
     }
-    return scale_from(rule, bits, global_);
+    return factor_for(rule_, scale_from(rule_, bits, global_));
   }
 
   /// Two e2m1 share a byte, so they need N > 1.
   template <int N, int Contiguous = N>
-  ROPEWALK_FUNCTION void store(std::uint32_t channel, const Pack<float, N>& x, float scale) const {
-    if (ROPEWALK_RARELY(channel >= groups_.quantised_channels)) {
+  ROPEWALK_FUNCTION void store(std::uint32_t channel, const Pack<float, N>& x, float factor) const {
+    if (ROPEWALK_RARELY(!is_quantised(channel))) {
       return store_bytes<Contiguous>(place_of_half(channel), narrow<bfloat16>(with_plain_nans(x)));
     }
-    const GroupRule& rule = groups_.rule;
-    const auto elements = quotients(rule, x, scale);
+    const auto elements = quotients(rule_, x, factor);
     if constexpr (N > 1) {
-      if (rule.is_fp4()) return store_bytes<Contiguous>(channel / 2, nibble_codes(rule, elements));
+      if (rule_.is_fp4())
+        return store_bytes<Contiguous>(channel / 2, nibble_codes(rule_, elements));
     }
-    store_bytes<Contiguous>(channel, byte_codes(rule, elements));
+    store_bytes<Contiguous>(channel, byte_codes(rule_, elements));
   }
 
   /// A whole group by one thread. values_at(c) gives the N floats from channel c on.
@@ -99,25 +134,29 @@ class GroupedHead {
     const std::uint32_t end = first + groups_.width.value();
     std::uint32_t largest = 0;
     for (std::uint32_t channel = first; channel < end; channel += N) {
-      largest = larger(largest, largest_magnitude(groups_.rule, values_at(channel)));
+      largest = larger(largest, largest_magnitude(rule_, values_at(channel)));
     }
-    const float scale = set_scale(group, largest, true);
-    if (N == 1 && groups_.rule.is_fp4() && first < groups_.quantised_channels) {
+    const float factor = set_scale(group, largest, true);
+    if (N == 1 && rule_.is_fp4() && is_quantised(first)) {
       for (std::uint32_t channel = first; channel < end; channel += 2) {
         const auto two = generate<float, 2>([&](int i) { return values_at(channel + i).at[0]; });
-        store<2, 1>(channel, two, scale);
+        store<2, 1>(channel, two, factor);
       }
       return;
     }
     for (std::uint32_t channel = first; channel < end; channel += N) {
-      store<N>(channel, values_at(channel), scale);
+      store<N>(channel, values_at(channel), factor);
     }
   }
 
  private:
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_quantised(std::uint32_t channel) const {
+    return !MayHaveHalves || channel < groups_.quantised_channels;
+  }
+
   [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t place_of_half(std::uint32_t channel) const {
     const std::uint32_t quantised = groups_.quantised_channels;
-    return (groups_.rule.is_fp4() ? quantised / 2 : quantised) + 2 * (channel - quantised);
+    return (rule_.is_fp4() ? quantised / 2 : quantised) + 2 * (channel - quantised);
   }
 
   template <int Contiguous>
@@ -151,6 +190,7 @@ class GroupedHead {
   }
 
   const Groups<Int>& groups_;
+  const GroupRule& rule_;
   Bytes pages_;
   typename Bytes::Head bytes_;
   StridedView<std::uint8_t, 1, Int> scales_;

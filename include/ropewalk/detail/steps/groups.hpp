@@ -32,6 +32,26 @@ struct GroupRule {
   }
 };
 
+/// Calls visit(rule). For the usual rules it is compiled apart, and so has no tests of them inside.
+template <class Visit>
+ROPEWALK_FUNCTION void specialise(const GroupRule& rule, const Visit& visit) {
+  const auto visit_if = [&](ElementFormat element, ScaleFormat scale, bool by_reciprocal) {
+    if (rule.element != element || rule.scale != scale || rule.by_reciprocal != by_reciprocal)
+      return false;
+    GroupRule known = rule;
+    known.element = element;
+    known.scale = scale;
+    known.by_reciprocal = by_reciprocal;
+    visit(known);
+    return true;
+  };
+  const bool is_usual = visit_if(ElementFormat::e4m3, ScaleFormat::float32, false) ||
+                        visit_if(ElementFormat::e4m3, ScaleFormat::float32, true) ||
+                        visit_if(ElementFormat::e2m1, ScaleFormat::e4m3, true) ||
+                        visit_if(ElementFormat::int8, ScaleFormat::float32, true);
+  if (!is_usual) visit(rule);
+}
+
 ROPEWALK_FUNCTION std::uint32_t larger(std::uint32_t a, std::uint32_t b) { return a > b ? a : b; }
 ROPEWALK_FUNCTION std::uint32_t smaller(std::uint32_t a, std::uint32_t b) { return a < b ? a : b; }
 
@@ -69,14 +89,19 @@ ROPEWALK_FUNCTION float scale_from(const GroupRule& rule, std::uint32_t stored, 
   return widen<float8_e4m3>(Bits<Fp8, 1>{{static_cast<std::uint8_t>(stored)}}).at[0] * global;
 }
 
+/// What quotients() needs: the scale, or its reciprocal if the rule multiplies.
+ROPEWALK_FUNCTION float factor_for(const GroupRule& rule, float scale) {
+  return rule.by_reciprocal && scale != 0 ? 1 / scale : scale;
+}
+
 /// x / scale, or 0 where the scale is 0 or NaN.
 template <int N>
 ROPEWALK_FUNCTION Pack<float, N> quotients(const GroupRule& rule, const Pack<float, N>& x,
-                                           float scale) {
-  const std::uint32_t magnitude = bit_cast<std::uint32_t>(scale) & kMagnitudeBits;
+                                           float factor) {
+  const std::uint32_t magnitude = bit_cast<std::uint32_t>(factor) & kMagnitudeBits;
   if (ROPEWALK_RARELY(magnitude > kInfinityBits)) return broadcast<N>(0.0F);
-  if (rule.by_reciprocal || magnitude == 0) return x * broadcast<N>(magnitude == 0 ? 0 : 1 / scale);
-  const arch::Divider divide(scale);
+  if (rule.by_reciprocal || magnitude == 0) return x * broadcast<N>(factor);
+  const arch::Divider divide(factor);
   return generate<float, N>([&](int i) { return divide(x.at[i]); });
 }
 
