@@ -51,6 +51,17 @@ TEST_P(Extensions, OneGroupIsSharedByLanesThatAreNotAllBusy) {
   }
 }
 
+TEST_P(Extensions, OneWideHeadOfSeveralGroups) {
+  for (const Operation operation : {Operation::write, Operation::gather}) {
+    const Scenario plain{.operation = operation,
+                         .kv_heads = 1,
+                         .head_size = 192,
+                         .value_width = 128,
+                         .format = GroupFormat{ElementFormat::e2m1, 64, ScaleFormat::e4m3}};
+    expect_same(rearranged(plain), plain);
+  }
+}
+
 TEST_P(Extensions, AHeadMayEndInBfloat16) {
   for (const Operation operation :
        {Operation::rope_and_cache, Operation::gather, Operation::shift}) {

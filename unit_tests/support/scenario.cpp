@@ -73,7 +73,7 @@ void draw_shift(Scenario& s) {
 
 void draw_format(Random& random, Scenario& s) {
   GroupFormat format{.element = any_up_to(random, ElementFormat::e2m1),
-                     .group_width = random.pick({0, 0, 2, 6, 8, 16, 16, 32}),
+                     .group_width = random.pick({0, 0, 2, 6, 8, 16, 16, 32, 64}),
                      .scale = any_up_to(random, ScaleFormat::e8m0),
                      .least_scale = random.pick({0.0F, 1e-6F, 0.125F}),
                      .power_of_two = random.one_in(3),

@@ -142,13 +142,15 @@ void choose_evictions(Plan& plan, const KernelChoice& choice, double waves) {
   const std::uint32_t sector = kSectorBytes / size_of(plan.type);
   const bool splits_sectors = any_tensor(plan, [&](const Tensor& tensor) {
     const auto& [width, rotary_dim, rotary_offset] = tensor.head;
-    return rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0;
+    const bool has_records =
+        tensor.groups && tensor.cache.first_chunk.byte_strides[2] % kSectorBytes != 0;
+    return has_records || (rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0);
   });
   const bool normalises =
       any_tensor(plan, [](const Tensor& tensor) { return tensor.norm.enabled; });
   const bool keep = choice.mapping != Mapping::tiles && waves > 1.5 &&
                     (scatters(plan) || splits_sectors || concatenates(plan) ||
-                     !(reads_a_table(plan) || normalises || plan.gathers));
+                     !(reads_a_table(plan) || normalises || plan.gathers || plan.rotation.shifts));
   for (Tensor& tensor : tensors_of(plan)) tensor.evict_first = {!keep, !keep, !keep};
 }
 

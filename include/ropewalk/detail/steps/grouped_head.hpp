@@ -120,11 +120,15 @@ class GroupedHead {
       return store_bytes<Contiguous>(place_of_half(channel), narrow<bfloat16>(with_plain_nans(x)));
     }
     const auto elements = quotients(rule_, x, factor);
+    // Processors disagree on the sign of a NaN, so a group whose scale is one gets zeros.
+    const bool is_nan = (bit_cast<std::uint32_t>(factor) & kMagnitudeBits) > kInfinityBits;
+    const auto store_codes = [&]<class Codes>(std::uint32_t byte, const Codes& codes) {
+      store_bytes<Contiguous>(byte, is_nan ? Codes{} : codes);
+    };
     if constexpr (N > 1) {
-      if (rule_.is_fp4())
-        return store_bytes<Contiguous>(channel / 2, nibble_codes(rule_, elements));
+      if (rule_.is_fp4()) return store_codes(channel / 2, nibble_codes(rule_, elements));
     }
-    store_bytes<Contiguous>(channel, byte_codes(rule_, elements));
+    store_codes(channel, byte_codes(rule_, elements));
   }
 
   /// A whole group by one thread. values_at(c) gives the N floats from channel c on.

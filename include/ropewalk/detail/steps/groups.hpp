@@ -35,20 +35,20 @@ struct GroupRule {
 /// Calls visit(rule). For the usual rules it is compiled apart, and so has no tests of them inside.
 template <class Visit>
 ROPEWALK_FUNCTION void specialise(const GroupRule& rule, const Visit& visit) {
-  const auto visit_if = [&](ElementFormat element, ScaleFormat scale, bool by_reciprocal) {
-    if (rule.element != element || rule.scale != scale || rule.by_reciprocal != by_reciprocal)
+  using Element = ElementFormat;
+  const auto visit_if = [&](Element element, ScaleFormat scale, bool by_reciprocal) {
+    const bool ties_away = element == Element::int8;
+    if (rule.element != element || rule.scale != scale || rule.by_reciprocal != by_reciprocal ||
+        rule.ties_away != ties_away)
       return false;
-    GroupRule known = rule;
-    known.element = element;
-    known.scale = scale;
-    known.by_reciprocal = by_reciprocal;
-    visit(known);
+    visit(GroupRule{rule.largest_element, rule.least_scale, element, scale, rule.power_of_two,
+                    by_reciprocal, ties_away});
     return true;
   };
-  const bool is_usual = visit_if(ElementFormat::e4m3, ScaleFormat::float32, false) ||
-                        visit_if(ElementFormat::e4m3, ScaleFormat::float32, true) ||
-                        visit_if(ElementFormat::e2m1, ScaleFormat::e4m3, true) ||
-                        visit_if(ElementFormat::int8, ScaleFormat::float32, true);
+  const bool is_usual = visit_if(Element::e4m3, ScaleFormat::float32, false) ||
+                        visit_if(Element::e4m3, ScaleFormat::float32, true) ||
+                        visit_if(Element::e2m1, ScaleFormat::e4m3, true) ||
+                        visit_if(Element::int8, ScaleFormat::float32, true);
   if (!is_usual) visit(rule);
 }
 
@@ -94,13 +94,11 @@ ROPEWALK_FUNCTION float factor_for(const GroupRule& rule, float scale) {
   return rule.by_reciprocal && scale != 0 ? 1 / scale : scale;
 }
 
-/// x / scale, or 0 where the scale is 0 or NaN.
+/// x / scale, or 0 where the scale is 0.
 template <int N>
 ROPEWALK_FUNCTION Pack<float, N> quotients(const GroupRule& rule, const Pack<float, N>& x,
                                            float factor) {
-  const std::uint32_t magnitude = bit_cast<std::uint32_t>(factor) & kMagnitudeBits;
-  if (ROPEWALK_RARELY(magnitude > kInfinityBits)) return broadcast<N>(0.0F);
-  if (rule.by_reciprocal || magnitude == 0) return x * broadcast<N>(factor);
+  if (rule.by_reciprocal || factor == 0) return x * broadcast<N>(factor);
   const arch::Divider divide(factor);
   return generate<float, N>([&](int i) { return divide(x.at[i]); });
 }
