@@ -9,11 +9,12 @@
 
 // For the files that are compiled once for each ROPEWALK_INSTRUCTION_SET.
 namespace ropewalk::detail {
-namespace {
 
 constexpr auto kSet = cpu::InstructionSet::ROPEWALK_INSTRUCTION_SET;
 constexpr int kVectorBytes =
     kSet == cpu::InstructionSet::avx512 ? 64 : (kSet == cpu::InstructionSet::avx2 ? 32 : 16);
+
+namespace {
 
 /// What is instantiated with this stays private to its file, even if a compiler does not inline it.
 /// So the linker cannot pick one set's copy for a CPU that lacks the set.

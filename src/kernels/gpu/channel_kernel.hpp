@@ -161,9 +161,8 @@ class ChannelKernel {
     }
     if constexpr (V::kExtends) {
       if (steps.norm().follows_rotation()) norm.normalise_in_any_way(batch);
-      repeat<Heads>([&](int i) {
-        batch.packs.at[i] = steps.scaled_at(position.on_axis[0], batch.packs.at[i]);
-      });
+      ROPEWALK_UNROLL
+      for (auto& packs : batch.packs.at) packs = steps.scaled_at(position.on_axis[0], packs);
     }
     if constexpr (Heads == 1) {
       steps.store(outputs, to, unit, batch.packs.at[0], batch.scales.at[0]);
