@@ -28,10 +28,11 @@ endfunction()
 
 ropewalk_add_host_part(ropewalk_planning
   angles/axis_map.cpp angles/frequencies.cpp
-  checks/checker.cpp checks/indices.cpp checks/overlap.cpp
+  checks/checker.cpp checks/indices.cpp checks/overlap.cpp checks/tokens.cpp
   kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/page_copy.cpp
   kernels/cpu/shares.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
   kernels/gpu/choice.cpp kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
+  kernels/gpu/backward_order.cpp operations/backward.cpp plan/backward.cpp
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
   operations/check_slots.cpp operations/copy_pages.cpp operations/grouped_layouts.cpp
   operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp operations/rope.cpp
@@ -62,7 +63,7 @@ endif()
 foreach(set IN LISTS instruction_sets)
   ropewalk_add_host_part(ropewalk_${set} kernels/cpu/kernel.cpp)
   if(NOT set STREQUAL avx512)
-    target_sources(ropewalk_${set} PRIVATE kernels/cpu/rows.cpp)
+    target_sources(ropewalk_${set} PRIVATE kernels/cpu/backward.cpp kernels/cpu/rows.cpp)
   endif()
   target_compile_definitions(ropewalk_${set} PRIVATE ROPEWALK_INSTRUCTION_SET=${set})
   # Optimised in every build type: the kernels rely on inlining, see kernel.cpp.

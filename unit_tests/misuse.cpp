@@ -14,7 +14,7 @@ void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
   // error: activations must be float16, bfloat16, float or double
   apply_rope(exec, View<int***>(), angles);
   // error: positions must have rank 1
-  table_angles(table, View<int**>());
+  table_angles(table, View<int***>());
   // error: indices must be integers of 32 or 64 bits
   slot_mapping(View<float*>());
   // error: a table must have rank 2

@@ -64,7 +64,7 @@ auto table_angles(const TableLike& table, const PositionsLike& positions,
   return detail::angles_by_position(table, positions, adapters);
 }
 
-/// Angles computed in the kernel, with no table, for positions 0 to 2^32 - 1.
+/// Angles computed in the kernel, with no table, for positions 0 to 2^32 - 1 or on a grid.
 template <class StepSpace, class PositionsLike>
 auto computed_angles(const PhaseSteps<StepSpace>& steps, const PositionsLike& positions) {
   return detail::angles_by_position(steps, positions);
@@ -77,11 +77,14 @@ auto computed_angles(const PhaseSteps<StepSpace>& steps, const PositionsLike& po
   return detail::angles_by_position(steps, positions, adapters);
 }
 
-/// Angles that the caller has looked up: `cos` and `sin` are [tokens, rotary_dim / 2].
+/// Angles that the caller has looked up: `cos` and `sin` are [tokens, rotary_dim / 2], or for
+/// a batch [batch, seq, rotary_dim / 2] or [seq, rotary_dim / 2].
 template <class Cos, class Sin>
 auto token_angles(const Cos& cos, const Sin& sin) {
-  static_assert(detail::kRankOf<Cos> == 2 && detail::kRankOf<Sin> == 2,
-                "ropewalk: cos and sin must have rank 2: [tokens, rotary_dim / 2]");
+  static_assert(
+      detail::kRankOf<Cos> == detail::kRankOf<Sin> &&
+          (detail::kRankOf<Cos> == 2 || detail::kRankOf<Cos> == 3),
+      "ropewalk: cos and sin must have rank 2: [tokens, rotary_dim / 2], or 3 for a batch");
   detail::AngleSource source;
   source.cos = detail::describe(cos);
   source.sin = detail::describe(sin);

@@ -5,6 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "ropewalk/axis_map.hpp"
+
 namespace ropewalk {
 
 /// A rotation: pair i turns by position * radians[i]. Fill it yourself, or use make_frequencies.
@@ -67,6 +69,17 @@ using Scaling = std::variant<NoScaling, LinearScaling, NtkScaling, DynamicNtkSca
 
 /// The frequencies base^(-2i / rotary_dim), then scaled. Computed in double.
 Frequencies make_frequencies(std::int64_t rotary_dim, double base, const Scaling& scaling = {});
+
+/// For images and video, where a token has a coordinate on each axis of a grid.
+struct GridFrequencies {
+  Frequencies frequencies;
+  AxisMap axis_map;
+};
+
+/// Axis a turns the next widths[a] / 2 pairs, and the frequencies restart on each axis:
+/// scale * base^(-2j / widths[a]) for its pair j.
+GridFrequencies make_grid_frequencies(const std::vector<int>& widths, double base,
+                                      double scale = 1);
 
 /// What DeepSeek's attention multiplies its logits by, on top of 1 / sqrt(head_size).
 double softmax_factor(const YarnScaling& yarn);

@@ -34,7 +34,7 @@ void write_kv_cache(const Exec& exec, const K& k, const PagedCache<CacheSpace>& 
 template <class Exec, class K, class V, class CacheSpace, class SlotSpace>
 void gather_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<CacheSpace>& cache,
                      const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {
-  static_assert(Kokkos::is_view<K>::value && Kokkos::is_view<V>::value,
+  static_assert(!detail::kIsScaled<K> && !detail::kIsScaled<V>,
                 "ropewalk: gather_kv_cache fills plain Views");
   detail::gather_kv_cache(detail::instance_of(exec), detail::output_for<Exec>(k).array,
                           detail::output_for<Exec>(v).array, detail::description_for<Exec>(cache),
@@ -45,7 +45,7 @@ void gather_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<
 template <class Exec, class K, class CacheSpace, class SlotSpace>
 void gather_kv_cache(const Exec& exec, const K& k, const PagedCache<CacheSpace>& cache,
                      const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {
-  static_assert(Kokkos::is_view<K>::value, "ropewalk: gather_kv_cache fills plain Views");
+  static_assert(!detail::kIsScaled<K>, "ropewalk: gather_kv_cache fills plain Views");
   detail::gather_kv_cache(detail::instance_of(exec), detail::output_for<Exec>(k).array, {},
                           detail::description_for<Exec>(cache),
                           detail::description_for<Exec>(slots), options);

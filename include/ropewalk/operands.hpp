@@ -30,9 +30,17 @@ struct OutputAdapter<Scaled<View, ScaleView>> : ViewAdapter<View> {
   }
 };
 
+template <class Target>
+inline constexpr bool kIsScaled = false;
+
+template <class View, class ScaleView>
+inline constexpr bool kIsScaled<Scaled<View, ScaleView>> = true;
+
 template <class Adapter>
 constexpr void require_heads() {
-  static_assert(Adapter::kRank == 3, "ropewalk: operands must have rank 3: [tokens, heads, width]");
+  static_assert(Adapter::kRank == 3 || Adapter::kIsBatch,
+                "ropewalk: operands must have rank 3: [tokens, heads, width]; for a batch, name "
+                "its order with bshd or bhsd");
 }
 
 template <class Adapter>

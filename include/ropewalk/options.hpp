@@ -53,7 +53,7 @@ struct PositionScale {
 struct RopeOptions {
   Pairing pairing = Pairing::half_split;
   std::int64_t rotary_offset = 0;  ///< The first rotated channel of a head.
-  bool inverse = false;            ///< Turn the other way; this is also the backward pass.
+  bool inverse = false;            ///< Turn the other way.
   std::optional<RmsNorm> q_norm{};
   std::optional<RmsNorm> k_norm{};
   bool store_k = true;  ///< When false, a fused write sends the rotated k to the cache only.

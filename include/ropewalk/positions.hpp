@@ -4,8 +4,8 @@
 #include "ropewalk/detail/reference.hpp"
 #include "ropewalk/detail/view_adapter.hpp"
 
-// Where an angle source finds each token's position. The usual way is a plain View of [tokens]
-// integers; these are the others.
+// Where an angle source finds each token's position. The usual way is a plain View of integers:
+// [tokens], or for a batch [batch, seq] or [seq]. These are the others.
 namespace ropewalk {
 
 template <class Space>
@@ -22,13 +22,34 @@ auto ragged_positions(const CuSeqlens& cu_seqlens, const Starts& starts) {
       source, cu_seqlens, starts);
 }
 
-/// M-RoPE: `ids` is [axes, tokens], and each pair turns by the position on its own axis.
+/// M-RoPE: `ids` is [axes, tokens], or for a batch [axes, batch, seq]. Each pair turns by the
+/// position on its own axis.
 template <class Ids>
 auto multi_axis_positions(const Ids& ids, const AxisMap& axis_map) {
   detail::PositionSource source;
-  source.ids = detail::describe_indices<2>(ids);
+  static_assert(detail::kRankOf<Ids> == 2 || detail::kRankOf<Ids> == 3,
+                "ropewalk: these positions must have rank 2, or 3 for a batch");
+  source.ids = detail::describe_indices<detail::kRankOf<Ids>>(ids);
   source.axis_map = axis_map;
   return detail::make_reference<Positions<typename Ids::memory_space>>(source, ids);
+}
+
+/// Positions that may be signed or fractional, for computed_angles: integers or floats from -2^31
+/// to 2^31. With one axis, `coordinates` has the shape of plain positions.
+template <class Coordinates>
+auto grid_positions(const Coordinates& coordinates) {
+  detail::PositionSource source;
+  source.ids = detail::describe(coordinates);
+  source.is_grid = true;
+  return detail::make_reference<Positions<typename Coordinates::memory_space>>(source, coordinates);
+}
+
+/// `coordinates` is [axes, tokens], or for a batch [axes, batch, seq].
+template <class Coordinates>
+auto grid_positions(const Coordinates& coordinates, const AxisMap& axis_map) {
+  auto positions = grid_positions(coordinates);
+  detail::Access::description(positions).axis_map = axis_map;
+  return positions;
 }
 
 /// For multi-LoRA: each token's part of a stacked table, or its set of frequencies.
@@ -53,10 +74,12 @@ namespace detail {
 
 template <class Ids>
 void set_positions(PositionSource& source, const Ids& ids) {
-  static_assert(kRankOf<Ids> == 1,
-                "ropewalk: positions must have rank 1; for M-RoPE use multi_axis_positions, and "
-                "for [batch, seq] use merge_tokens");
-  static_assert(is_index(kTypeOf<Ids>), "ropewalk: indices must be integers of 32 or 64 bits");
+  static_assert(kRankOf<Ids> == 1 || kRankOf<Ids> == 2,
+                "ropewalk: positions must have rank 1, or 2 for a batch; for M-RoPE use "
+                "multi_axis_positions");
+  static_assert(
+      is_index(kTypeOf<Ids>),
+      "ropewalk: indices must be integers of 32 or 64 bits; for fractions use grid_positions");
   source.ids = describe(ids);
 }
 

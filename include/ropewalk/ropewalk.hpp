@@ -2,9 +2,12 @@
 
 #include "ropewalk/angles.hpp"
 #include "ropewalk/axis_map.hpp"
+#include "ropewalk/backward.hpp"
+#include "ropewalk/batch.hpp"
 #include "ropewalk/error.hpp"
 #include "ropewalk/formats.hpp"
 #include "ropewalk/frequencies.hpp"
+#include "ropewalk/gradients.hpp"
 #include "ropewalk/kv_cache.hpp"
 #include "ropewalk/mla.hpp"
 #include "ropewalk/model_config.hpp"

@@ -18,6 +18,7 @@ enum class IndexKind : int {
   last_page_len,
   copied_page,  ///< This and the next are of copy_pages, whose tokens are its pairs.
   shared_target,
+  coordinate,  ///< Of grid_positions. It has no `value`.
 };
 
 /// The tokens that were skipped because of a bad index: how many, and one of them.

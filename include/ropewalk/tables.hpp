@@ -111,7 +111,7 @@ StackedTable<T, typename Exec::memory_space> make_stacked_table(
       recipe.bounds});
 }
 
-/// What computed_angles needs in place of a table: 8 bytes for each pair, at any context length.
+/// What computed_angles needs in place of a table: 16 bytes for each pair, at any context length.
 template <class Space>
 class PhaseSteps {
  public:

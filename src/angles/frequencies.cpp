@@ -147,6 +147,25 @@ Frequencies make_frequencies(std::int64_t rotary_dim, double base, const Scaling
   return result;
 }
 
+GridFrequencies make_grid_frequencies(const std::vector<int>& widths, double base, double scale) {
+  const char* operation = "ropewalk::make_grid_frequencies";
+  std::vector<int> sections;
+  for (const int width : widths) {
+    if (width < 2 || width % 2 != 0) {
+      detail::refuse(operation, "a width is ", width, "; it needs to be even and at least 2");
+    }
+    sections.push_back(width / 2);
+  }
+  GridFrequencies grid{{}, AxisMap::sectioned(sections)};
+  for (const int width : widths) {
+    for (const double radians : scaled({width, positive("base", base)}, NoScaling{}).radians) {
+      grid.frequencies.radians.push_back(scale * radians);
+    }
+  }
+  detail::require_valid(operation, grid.frequencies);
+  return grid;
+}
+
 double softmax_factor(const YarnScaling& yarn) {
   const double gain = yarn_gain(yarn.factor, yarn.mscale_all_dim);
   return gain * gain;

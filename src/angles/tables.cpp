@@ -94,6 +94,8 @@ std::vector<std::uint64_t> phase_steps(const std::vector<Frequencies>& sets) {
     steps.push_back(bit_cast<std::uint64_t>(set.magnitude));
     const auto rounded = static_cast<float>(set.magnitude);
     steps.push_back(bit_cast<std::uint64_t>(std::array{rounded, rounded}));
+    for (const double radians : set.radians)
+      steps.push_back(bit_cast<std::uint64_t>(radians / (2 * kPi)));
   }
   return steps;
 }

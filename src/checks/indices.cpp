@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "checks/arrays.hpp"
+#include "checks/tokens.hpp"
 #include "ropewalk/detail/steps/angles.hpp"
 
 namespace ropewalk::detail {
@@ -15,7 +16,7 @@ constexpr std::int64_t kMaxPairs = std::int64_t{1} << 29;
 
 Indices<> use_token_indices(Checker& check, Argument first, Argument argument) {
   const Indices<> indices = use_indices(check, argument, 1, "[tokens]");
-  check.require_extent(argument, 0, "tokens", first.array.extent[0], first.name);
+  check.require_extent(argument, 0, "tokens", tokens_in(first.array), first.name);
   return indices;
 }
 
@@ -33,7 +34,7 @@ Indices<> use_bounds(Checker& check, Argument bounds, Argument per_sequence) {
 Sequences<> use_sequences(Checker& check, Argument first, const Array& cu_seqlens,
                           Argument per_sequence) {
   return {use_bounds(check, {"cu_seqlens", cu_seqlens}, per_sequence), per_sequence.array.extent[0],
-          first.array.extent[0]};
+          tokens_in(first.array)};
 }
 
 void require_angle_type(const Checker& check, Argument angles, Type activations) {
@@ -54,7 +55,7 @@ std::int64_t use_table(Checker& check, Argument first, const AngleSource& angles
     check.refuse("the table has ", angles.table.extent[1],
                  " columns; it needs an even number: cosines, then sines");
   }
-  if (angles.table.extent[0] == 0 && pairs > 0 && first.array.extent[0] > 0) {
+  if (angles.table.extent[0] == 0 && pairs > 0 && tokens_in(first.array) > 0) {
     check.refuse("the table has 0 rows; it needs one for each position");
   }
   check.reads(table);
@@ -72,19 +73,24 @@ std::int64_t use_table(Checker& check, Argument first, const AngleSource& angles
 
 std::int64_t use_token_angles(Checker& check, Argument first, const AngleSource& angles,
                               Rotation& rotation) {
-  for (const Argument& argument : {Argument{"cos", angles.cos}, Argument{"sin", angles.sin}}) {
-    check.require_rank(argument, 2, "[tokens, rotary_dim / 2]");
+  const int rank = is_batch(first.array) && angles.cos.rank != 2 ? 3 : 2;
+  const std::int64_t pairs = angles.cos.extent[rank - 1];
+  const auto use = [&](Argument argument, StridedView<const void, 2>& view, SequenceGap& gap) {
+    check.require_rank(argument, rank,
+                       rank == 3 ? "[batch, seq, rotary_dim / 2]" : "[tokens, rotary_dim / 2]");
     require_angle_type(check, argument, first.array.type);
     check.require_type(argument, angles.cos.type, "cos");
-    check.require_extent(argument, 0, "tokens", first.array.extent[0], first.name);
-    check.require_extent(argument, 1, "columns", angles.cos.extent[1], "cos");
+    const TokenStrides strides = strides_of_tokens(check, first, argument, 0, rank - 1);
+    check.require_extent(argument, rank - 1, "columns", pairs, "cos");
     check.reads(argument);
-  }
+    view = {argument.array.data, {strides.bytes, byte_stride(argument.array, rank - 1)}};
+    gap = strides.gap;
+  };
+  use({"cos", angles.cos}, rotation.cos, rotation.cos_gap);
+  use({"sin", angles.sin}, rotation.sin, rotation.sin_gap);
   rotation.table_type = angles.cos.type;
-  rotation.position_limit = angles.cos.extent[0];
-  rotation.cos = strided_view_of<const void, 2>(angles.cos);
-  rotation.sin = strided_view_of<const void, 2>(angles.sin);
-  return angles.cos.extent[1];
+  rotation.position_limit = tokens_in(first.array);
+  return pairs;
 }
 
 std::int64_t use_steps(Checker& check, const AngleSource& angles, Rotation& rotation) {
@@ -92,7 +98,7 @@ std::int64_t use_steps(Checker& check, const AngleSource& angles, Rotation& rota
   rotation.steps = static_cast<const std::uint64_t*>(angles.steps.data);
   rotation.adapter_count = angles.steps.extent[0];
   rotation.position_limit = kComputedPositions;
-  return angles.steps.extent[1] - kMagnitudeWords;
+  return pairs_in_words(angles.steps.extent[1]);
 }
 
 /// What make_table and make_phase_steps give for frequencies that do not rotate.
@@ -102,33 +108,55 @@ bool is_without_rope(const AngleSource& angles) {
   return angles.steps.is_given() && angles.steps.extent[1] == kMagnitudeWords;
 }
 
+void use_axis_map(const Checker& check, Argument ids, const AxisMap& map, Rotation& rotation) {
+  // A list of axes alone cannot say that the last of M-RoPE's three sections is empty.
+  const auto& [bits, was_told_axes] = Access::description(map);
+  if (was_told_axes || map.axes() > 3 || ids.array.extent[0] != 3) {
+    check.require_extent(ids, 0, "axes", map.axes(), "the axis map");
+  }
+  if (static_cast<std::uint32_t>(map.pairs()) != rotation.pairs) {
+    check.refuse("the axis map has ", map.pairs(), " pairs; it needs ", rotation.pairs,
+                 ", half the rotary width");
+  }
+  rotation.axes = map.axes();
+  rotation.axis_stride = byte_stride(ids.array, 0);
+  std::ranges::copy(bits, rotation.axis_bits);
+}
+
+void use_coordinates(Checker& check, Argument ids, const TokenStrides& strides,
+                     Rotation& rotation) {
+  const Type type = ids.array.type;
+  if (!is_activation(type) && type != Type::int32 && type != Type::int64) {
+    check.refuse(ids.name, " has type ", name_of(type),
+                 "; it needs int32, int64, or a float of 16 bits or more");
+  }
+  check.reads(ids);
+  rotation.grid = {
+      {ids.array.data, {strides.bytes, rotation.axis_stride}}, strides.gap, type, rotation.axes};
+}
+
 void use_positions(Checker& check, Argument first, const PositionSource& source,
                    Rotation& rotation) {
-  const Argument ids{"positions", source.ids};
   rotation.has_positions = true;
   if (source.cu_seqlens.is_given()) {
     const Argument starts{"starts", source.starts};
     rotation.starts = use_indices(check, starts, 1, "[sequences]");
     rotation.ragged = use_sequences(check, first, source.cu_seqlens, starts);
-  } else if (source.axis_map) {
-    const AxisMap& map = *source.axis_map;
-    rotation.positions = use_indices(check, ids, 2, "[axes, tokens]");
-    // A list of axes alone cannot say that the last of M-RoPE's three sections is empty.
-    const auto& [bits, was_told_axes] = Access::description(map);
-    if (was_told_axes || map.axes() > 3 || source.ids.extent[0] != 3) {
-      check.require_extent(ids, 0, "axes", map.axes(), "the axis map");
-    }
-    check.require_extent(ids, 1, "tokens", first.array.extent[0], first.name);
-    if (static_cast<std::uint32_t>(map.pairs()) != rotation.pairs) {
-      check.refuse("the axis map has ", map.pairs(), " pairs; it needs ", rotation.pairs,
-                   ", half the rotary width");
-    }
-    rotation.axes = map.axes();
-    rotation.axis_stride = byte_stride(source.ids, 0);
-    std::ranges::copy(bits, rotation.axis_bits);
-  } else {
-    rotation.positions = use_token_indices(check, first, ids);
+    return;
   }
+  const Argument ids{source.is_grid ? "coordinates" : "positions", source.ids};
+  const int before = source.axis_map ? 1 : 0;
+  // [axes, seq] could be a mistake for [batch, seq], so it is not taken.
+  const int count = is_batch(first.array) && (source.axis_map || source.ids.rank != 1) ? 2 : 1;
+  constexpr const char* shapes[2][2] = {{"[tokens]", "[batch, seq], or rank 1: [seq]"},
+                                        {"[axes, tokens]", "[axes, batch, seq] or [axes, 1, seq]"}};
+  check.require_rank(ids, before + count, shapes[before][count - 1]);
+  if (source.axis_map) use_axis_map(check, ids, *source.axis_map, rotation);
+  const TokenStrides strides = strides_of_tokens(check, first, ids, before, count);
+  if (source.is_grid) return use_coordinates(check, ids, strides, rotation);
+  rotation.positions = use_indices(check, ids, before + count, "");
+  rotation.positions.byte_stride = strides.bytes;
+  rotation.positions_gap = strides.gap;
 }
 
 void use_adapters(Checker& check, Argument first, const AngleSource& angles, Rotation& rotation) {
@@ -150,9 +178,9 @@ void use_adapters(Checker& check, Argument first, const AngleSource& angles, Rot
 }
 
 void require_at_most_tokens(const Checker& check, Argument first, Argument entries) {
-  if (entries.array.extent[0] <= first.array.extent[0]) return;
+  if (entries.array.extent[0] <= tokens_in(first.array)) return;
   check.refuse(entries.name, " has ", entries.array.extent[0], " entries; it needs at most ",
-               first.array.extent[0], ", the tokens of ", first.name);
+               tokens_in(first.array), ", the tokens of ", first.name);
 }
 
 }  // namespace
@@ -178,6 +206,9 @@ void plan_rotation(Checker& check, Argument first, const AngleSource& angles,
   if (options.pairing != Pairing::half_split && options.pairing != Pairing::interleaved) {
     check.refuse("pairing is ", static_cast<int>(options.pairing),
                  "; it needs to be half_split or interleaved");
+  }
+  if (angles.positions.is_grid && (!angles.steps.is_given() || options.position_scale)) {
+    check.refuse("the positions are a grid's; they need computed angles, and no position_scale");
   }
   if (is_without_rope(angles)) {
     if (!options.position_scale) return;

@@ -42,8 +42,17 @@ struct NoAngles {
   ROPEWALK_FUNCTION explicit NoAngles(const Rotation& /*rotation*/) {}
 };
 
-/// A table of E, whose cosines and sines have the same stride.
-template <class T, int N, class E>
+/// The variants for batches also serve their backward pass, so they can turn either way.
+template <class Turn, class Flag>
+ROPEWALK_FUNCTION Turn inverted_if([[maybe_unused]] Flag inverse, Turn turn) {
+  if constexpr (std::is_same_v<Flag, bool>) {
+    if (inverse) turn.second = -turn.second;
+  }
+  return turn;
+}
+
+/// A table of E, whose cosines and sines have the same stride and gap.
+template <class T, int N, class E, bool TakesBatches>
 struct TableAngles {
   using Fetched = Two<Bits<E, N>>;
 
@@ -51,35 +60,44 @@ struct TableAngles {
   const E* sin;
   std::uint32_t row_stride;
   bool interleaved;
+  Maybe<TakesBatches, bool> inverse;
+  Maybe<TakesBatches, SequenceGap> gap;
 
   explicit TableAngles(const Rotation& rotation)
       : cos(static_cast<const E*>(rotation.cos.data)),
         sin(static_cast<const E*>(rotation.sin.data)),
         row_stride(static_cast<std::uint32_t>(rotation.cos.byte_strides[0])),
-        interleaved(rotation.interleaved) {}
+        interleaved(rotation.interleaved),
+        inverse(maybe<TakesBatches>(rotation.inverse)),
+        gap(maybe<TakesBatches>(rotation.cos_gap)) {}
 
   template <class Position>
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
     using Table = StridedView<const E, 2, std::uint32_t, true>;
-    return {load_pairs<N>(Table{cos, {row_stride}}[position.on_axis[0]].data, unit),
-            load_pairs<N>(Table{sin, {row_stride}}[position.on_axis[0]].data, unit)};
+    const std::uint32_t row = position.on_axis[0];
+    return {load_pairs<N>(for_token(Table{cos, {row_stride}}, gap, row)[row].data, unit),
+            load_pairs<N>(for_token(Table{sin, {row_stride}}, gap, row)[row].data, unit)};
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& bits) const {
-    return widen<E>(bits);
+    return inverted_if(inverse, widen<E>(bits));
   }
 };
 
-template <class T, int N>
+template <class T, int N, bool TakesBatches>
 struct ComputedAngles {
   using Fetched = Turn<T, N>;
 
   const std::uint64_t* steps;
   std::uint32_t pairs;
   bool interleaved;
+  Maybe<TakesBatches, bool> inverse;
 
   explicit ComputedAngles(const Rotation& rotation)
-      : steps(rotation.steps), pairs(rotation.pairs), interleaved(rotation.interleaved) {}
+      : steps(rotation.steps),
+        pairs(rotation.pairs),
+        interleaved(rotation.interleaved),
+        inverse(maybe<TakesBatches>(rotation.inverse)) {}
 
   template <class Position>
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
@@ -87,7 +105,7 @@ struct ComputedAngles {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& computed) const {
-    return computed;
+    return inverted_if(inverse, computed);
   }
 };
 
@@ -110,7 +128,7 @@ struct ShiftAngles {
   template <class Position>
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
     const auto own = bit_cast<Elements<std::uint64_t, N>>(
-        load_pairs<N>(steps + position.adapter * (pairs + kMagnitudeWords), unit));
+        load_pairs<N>(steps + position.adapter * words_for_pairs(pairs), unit));
     const auto distance = static_cast<std::int32_t>(position.on_axis[0]);
     return turn_of_phases<T, N>(
         [&](int i) { return phase_of_distance(own.at[i], inverse ? -distance : distance); }, 1);
@@ -121,8 +139,9 @@ struct ShiftAngles {
   }
 };
 
-/// Also several axes, adapters, tables of any type and strides, and the inverse.
-template <class T, int N, class Int>
+/// Also several axes, adapters, tables of any type and strides, and the inverse; and a grid if it
+/// `TakesBatches`.
+template <class T, int N, class Int, bool TakesBatches = true>
 struct AnyAngles {
   using Fetched = RawReals<T, N>;
 
@@ -135,6 +154,9 @@ struct AnyAngles {
   bool inverse;
   Type type;
   bool by_pair;  ///< Neighbouring pairs may not be neighbours in memory, or share a position.
+  Maybe<TakesBatches, bool> is_grid;
+  Maybe<TakesBatches, SequenceGap> cos_gap;
+  Maybe<TakesBatches, SequenceGap> sin_gap;
 
   ROPEWALK_FUNCTION explicit AnyAngles(const Rotation& rotation)
       : cos(rotation.cos.as<const void, Int>()),
@@ -144,28 +166,37 @@ struct AnyAngles {
         interleaved(rotation.interleaved),
         inverse(rotation.inverse),
         type(steps != nullptr && sizeof(T) == 8 ? Type::float64 : rotation.table_type),
-        by_pair(rotation.axes > 1 || !rotation.table_is_packable) {
+        by_pair(rotation.axes > 1 || !rotation.table_is_packable),
+        is_grid(maybe<TakesBatches>(static_cast<bool>(rotation.grid))),
+        cos_gap(maybe<TakesBatches>(rotation.cos_gap)),
+        sin_gap(maybe<TakesBatches>(rotation.sin_gap)) {
     memcpy(axis_bits, rotation.axis_bits, sizeof(axis_bits));
   }
 
   template <class Position>
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(const Position& position, const Unit& unit) const {
     Fetched angles;
+    if constexpr (TakesBatches) {
+      if (is_grid) {
+        angles.keep(turn_on_grid(position, unit));
+        return angles;
+      }
+    }
     if (N > 1 && !by_pair && steps == nullptr) {
-      look_up(angles, [&](const auto& table) {
+      look_up(angles, position.on_axis[0], [&](const auto& table) {
         return load_pairs<N>(table[position.on_axis[0]].data, unit);
       });
       return angles;
     }
     Elements<Int, N> rows;
     repeat<N>([&](int i) { rows.at[i] = position.on_axis[0]; });
-    if (by_pair) rows = rows_by_axis(position, unit);
+    if (by_pair) rows = by_axis(position.on_axis, unit);
     if (steps != nullptr) {
-      angles.keep(compute_turn<T, N>(steps + position.adapter * (pairs + kMagnitudeWords), pairs,
-                                     unit, [&](int i) { return rows.at[i]; }));
+      angles.keep(compute_turn<T, N>(steps + position.adapter * words_for_pairs(pairs), pairs, unit,
+                                     [&](int i) { return rows.at[i]; }));
       return angles;
     }
-    look_up(angles, [&]<class Table>(const Table& table) {
+    look_up(angles, position.on_axis[0], [&]<class Table>(const Table& table) {
       // Not an array of packs, on which GCC 12 for Arm crashes.
       using E = std::remove_cvref_t<decltype(*table.data)>;
       Elements<E, N> values;
@@ -178,9 +209,7 @@ struct AnyAngles {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(const Fetched& angles) const {
-    Turn<T, N> turn = widened(angles);
-    if (inverse) turn.second = -turn.second;
-    return turn;
+    return inverted_if(inverse, widened(angles));
   }
 
  private:
@@ -190,11 +219,22 @@ struct AnyAngles {
     return (i < kHalf ? unit.lower_pair : unit.upper_pair) + i % kHalf;
   }
 
+  template <class Position>
+  ROPEWALK_FUNCTION Turn<T, N> turn_on_grid(const Position& position, const Unit& unit) const {
+    const std::uint64_t* end = steps + position.adapter * words_for_pairs(pairs) + pairs;
+    const auto frequencies =
+        bit_cast<Elements<double, N>>(load_pairs<N>(end + kMagnitudeWords, unit));
+    const auto coordinates = by_axis(position.coordinates.at, unit);
+    return turn_of_phases<T, N>(
+        [&](int i) { return phase_of_coordinate(frequencies.at[i], coordinates.at[i]); },
+        load_magnitude<T>(end));
+  }
+
   template <class Read>
-  ROPEWALK_FUNCTION void look_up(Fetched& angles, const Read& read) const {
+  ROPEWALK_FUNCTION void look_up(Fetched& angles, Int row, const Read& read) const {
     const auto keep = [&]<class E>(E /*of the same size*/) {
-      angles.keep(
-          Two<Bits<E, N>>{read(cos.template as<const E>()), read(sin.template as<const E>())});
+      angles.keep(Two<Bits<E, N>>{read(for_token(cos, cos_gap, row).template as<const E>()),
+                                  read(for_token(sin, sin_gap, row).template as<const E>())});
     };
     if (type == Type::float32) return keep(float{});
     if (sizeof(T) == 8 && type == Type::float64) return keep(Real<T>{});
@@ -207,25 +247,25 @@ struct AnyAngles {
     return type == Type::float16 ? angles.template as<float16>() : angles.template as<bfloat16>();
   }
 
-  template <class Position>
-  ROPEWALK_FUNCTION Elements<Int, N> rows_by_axis(const Position& position,
-                                                  const Unit& unit) const {
-    const auto& on_axis = position.on_axis;
-    Elements<Int, N> rows;
+  /// For each pair of the unit, the value on its own axis.
+  template <class E>
+  ROPEWALK_FUNCTION Elements<E, N> by_axis(const E (&on_axis)[AxisMap::kMaxAxes],
+                                           const Unit& unit) const {
+    Elements<E, N> values;
     repeat<N>([&](int i) {
       const std::uint32_t pair = pair_of(unit, i / kHalf * kHalf) % AxisMap::kMaxPairs;
       const std::uint32_t bits = axis_bits[pair / 16] >> (pair % 16 * 2) >> (i % kHalf * 2);
       const bool is_odd = (bits & 1) != 0;
-      rows.at[i] =
+      values.at[i] =
           (bits & 2) != 0 ? (is_odd ? on_axis[3] : on_axis[2]) : (is_odd ? on_axis[1] : on_axis[0]);
     });
-    return rows;
+    return values;
   }
 };
 
-template <class V, class T = typename V::Element, int N = V::kPack>
+template <class V, class T = typename V::Element, int N = V::kPack, bool B = V::kTakesBatches>
 using AnglesFor =
-    ForAxis<V::kAngles, NoAngles, TableAngles<T, N, float>, TableAngles<T, N, T>,
-            ComputedAngles<T, N>, AnyAngles<T, N, typename V::Int>, ShiftAngles<T, N>>;
+    ForAxis<V::kAngles, NoAngles, TableAngles<T, N, float, B>, TableAngles<T, N, T, B>,
+            ComputedAngles<T, N, B>, AnyAngles<T, N, typename V::Int, B>, ShiftAngles<T, N>>;
 
 }  // namespace ropewalk::detail

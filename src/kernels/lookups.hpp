@@ -25,10 +25,12 @@ struct NoLookup {
 };
 
 /// All the indices of a token. By default it serves every call.
-template <class Int, AngleAxis A = AngleAxis::distances, CacheAxis C = CacheAxis::any>
+template <class Int, AngleAxis A = AngleAxis::distances, CacheAxis C = CacheAxis::any,
+          bool TakesBatches = true>
 struct Lookups {
-  using Positions = ForAxis<A, NoLookup<Absent>, ListedPositions, ListedPositions, ListedPositions,
-                            AnyPositions<Int>, AnyPositions<Int, true>>;
+  using Listed = ListedPositions<TakesBatches>;
+  using Positions = ForAxis<A, NoLookup<Absent>, Listed, Listed, Listed,
+                            AnyPositions<Int, TakesBatches>, AnyPositions<Int, TakesBatches, true>>;
   using Slots = ForAxis<C, NoLookup<BasicSlot<Int>>, SlotMapping<Int>, AnySlots<Int>>;
 
   struct Fetched {
@@ -68,6 +70,6 @@ struct Lookups {
 };
 
 template <class V>
-using LookupsFor = Lookups<typename V::Int, V::kAngles, V::kCache>;
+using LookupsFor = Lookups<typename V::Int, V::kAngles, V::kCache, V::kTakesBatches>;
 
 }  // namespace ropewalk::detail

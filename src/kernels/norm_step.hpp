@@ -51,6 +51,13 @@ class NormStep {
     return gains(load_weights(unit));
   }
 
+  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(std::uint32_t head,
+                                                         const Unit& unit) const {
+    return gains(load(weight_.displaced(head, extension_.weight_stride), unit, 1));
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Real<T> inverse_width() const { return inverse_width_; }
+
   ROPEWALK_FUNCTION static Two<Real<T>> squares_of(const Packs& packs) {
     const auto x = widen<T>(packs);
     return {pairwise_squares(x.first), pairwise_squares(x.second)};
@@ -64,7 +71,7 @@ class NormStep {
   [[nodiscard]] ROPEWALK_FUNCTION Packs apply(const Packs& packs, Real<T> mean, Real<T> factor,
                                               std::uint32_t head, const Unit& unit) const {
     const auto x = widen<T>(packs);
-    const auto gain = gains(load(weight_.displaced(head, extension_.weight_stride), unit, 1));
+    const auto gain = gains(head, unit);
     const auto bias = widened(load(extension_.bias[head], unit, -Real<T>{0}), false);
     return narrow<T>(Two<Reals<T, N>>{normalise(x.first, mean, factor, gain.first, bias.first),
                                       normalise(x.second, mean, factor, gain.second, bias.second)});

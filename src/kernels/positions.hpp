@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/coordinates.hpp"
 #include "kernels/indices.hpp"
 
 // From a token to its row of angles. Each class has fetch(), which only starts the loads, and
@@ -15,6 +16,7 @@ struct Position {
 };
 
 /// One listed position for each token, or else the token's own number.
+template <bool TakesBatches>
 class ListedPositions {
  public:
   using Fetched = FetchedIndex;
@@ -22,11 +24,12 @@ class ListedPositions {
 
   explicit ListedPositions(const Rotation& rotation)
       : ids_(narrowed<std::uint32_t>(rotation.positions)),
-        last_(static_cast<std::uint32_t>(rotation.position_limit - 1)) {}
+        last_(static_cast<std::uint32_t>(rotation.position_limit - 1)),
+        gap_(maybe<TakesBatches>(rotation.positions_gap)) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(std::uint32_t token) const {
     if (ids_.data == nullptr) return {static_cast<std::int32_t>(token), 0};
-    return detail::fetch(ids_, token);
+    return detail::fetch(for_token(ids_, gap_, token), token);
   }
 
   ROPEWALK_FUNCTION Fault resolve(std::uint32_t /*token*/, Fetched fetched,
@@ -40,16 +43,19 @@ class ListedPositions {
  private:
   Indices<std::uint32_t> ids_;
   std::uint32_t last_;
+  Maybe<TakesBatches, SequenceGap> gap_;
 };
 
-/// Also ragged positions, several axes and adapters; and if it `MayShift`, signed distances.
-template <class Int, bool MayShift = false>
+/// Also ragged positions, several axes and adapters; a grid if it `TakesBatches`; and signed
+/// distances if it `MayShift`.
+template <class Int, bool TakesBatches, bool MayShift = false>
 class AnyPositions {
  public:
   static constexpr int kAxes = AxisMap::kMaxAxes;
 
   struct Resolved : Position<Int, kAxes> {
     Sequence<Int> sequence{};  ///< Of ragged positions.
+    Maybe<TakesBatches, Coordinates> coordinates{};
   };
 
   struct Fetched {
@@ -68,16 +74,19 @@ class AnyPositions {
         axis_stride_(static_cast<Int>(rotation.axis_stride)),
         listed_axes_(rotation.positions.data == nullptr ? 0 : rotation.axes),
         by_row_offset_(rotation.by_row_offset),
-        shifts_(maybe<MayShift>(rotation.shifts)) {}
+        shifts_(maybe<MayShift>(rotation.shifts)),
+        gap_(maybe<TakesBatches>(rotation.positions_gap)),
+        grid_(maybe<TakesBatches>(rotation.grid)) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(Int token) const {
     Fetched fetched{};
-    if (listed_axes_ > 0) fetched.on_axis[0] = detail::fetch(ids_, token);
+    const Indices<Int> ids = for_token(ids_, gap_, token);
+    if (listed_axes_ > 0) fetched.on_axis[0] = detail::fetch(ids, token);
     if (listed_axes_ > 1) {
       ROPEWALK_UNROLL
       for (int axis = 1; axis < kAxes; ++axis) {
         const Int existing = axis < listed_axes_ ? axis : 0;
-        fetched.on_axis[axis] = detail::fetch(row_of(ids_, existing, axis_stride_), token);
+        fetched.on_axis[axis] = detail::fetch(row_of(ids, existing, axis_stride_), token);
       }
     }
     if (adapters_.data != nullptr) fetched.adapter = detail::fetch(adapters_, token);
@@ -94,6 +103,9 @@ class AnyPositions {
       const std::int64_t adapter = value_of(adapters_, fetched.adapter);
       if (const Fault fault = find_segment(adapter, segment)) return fault;
       position.adapter = static_cast<Int>(adapter);
+    }
+    if constexpr (TakesBatches) {
+      if (grid_) return find_coordinates(grid_, token, position.coordinates);
     }
     if constexpr (MayShift) {
       if (shifts_) {
@@ -165,6 +177,8 @@ class AnyPositions {
   int listed_axes_;
   bool by_row_offset_;
   Maybe<MayShift, bool> shifts_;
+  Maybe<TakesBatches, SequenceGap> gap_;
+  Maybe<TakesBatches, Grid> grid_;
 };
 
 }  // namespace ropewalk::detail

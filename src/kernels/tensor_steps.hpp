@@ -64,7 +64,9 @@ class TensorSteps {
         to_(destinations_of(tensor)),
         evict_first_(tensor.evict_first),
         groups_(maybe<V::kHasGroups>(tensor.groups.as<Int>())),
-        position_factor_(maybe<V::kExtends>(tensor.position_factor)) {}
+        position_factor_(maybe<V::kExtends>(tensor.position_factor)),
+        source_gap_(maybe<V::kTakesBatches>(tensor.source_gap)),
+        target_gap_(maybe<V::kTakesBatches>(tensor.target_gap)) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION auto units() const {
     return Units<N, V::kHasPlainHeads>(V::kRotates ? head_ : HeadShape{head_.width});
@@ -90,13 +92,13 @@ class TensorSteps {
   /// One pack, for a pass over a head before its units take their steps.
   [[nodiscard]] ROPEWALK_FUNCTION Reals<T, N> peek(const Row<Int>& row,
                                                    std::uint32_t channel) const {
-    const auto pack = source_[row.token][row.head].from(channel);
+    const auto pack = in_source(row).from(channel);
     return widen<T>(pack.has_contiguous_rows() ? arch::load<Bits<T, N>>(pack.data, false)
                                                : load_elements<N>(pack));
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Source source_of(const Row<Int>& row, const Unit& unit) const {
-    const auto head = source_[row.token][row.head];
+    const auto head = in_source(row);
     return {head.from(unit.first), head.from(unit.second)};
   }
 
@@ -252,8 +254,12 @@ class TensorSteps {
                          as_strips);
   }
 
+  [[nodiscard]] ROPEWALK_FUNCTION auto in_source(const Row<Int>& row) const {
+    return for_token(source_, source_gap_, row.token)[row.token][row.head];
+  }
+
   [[nodiscard]] ROPEWALK_FUNCTION auto in_target(const Row<Int>& row) const {
-    return target_[row.token][row.head];
+    return for_token(target_, target_gap_, row.token)[row.token][row.head];
   }
   ROPEWALK_FUNCTION static auto in_target(const Outputs& outputs) { return outputs.target; }
 
@@ -310,6 +316,8 @@ class TensorSteps {
   EvictFirst evict_first_;
   Maybe<V::kHasGroups, Groups<Int>> groups_;
   Maybe<V::kExtends, PositionFactor> position_factor_;
+  Maybe<V::kTakesBatches, SequenceGap> source_gap_;
+  Maybe<V::kTakesBatches, SequenceGap> target_gap_;
 };
 
 }  // namespace ropewalk::detail

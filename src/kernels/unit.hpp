@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "plan/packs.hpp"
 #include "plan/plan.hpp"
 
 // A head is divided into units of two packs. Counting from the first rotated channel, and going
@@ -85,10 +86,6 @@ class Units {
   std::uint32_t half_;
   std::uint32_t half_of_rest_;
 };
-
-inline std::uint32_t units_in(const HeadShape& head, std::uint32_t pack) {
-  return divide_up(head.rotary_dim, 2 * pack) + divide_up(head.width - head.rotary_dim, 2 * pack);
-}
 
 ROPEWALK_FUNCTION bool is_plain(const HeadShape& head, std::uint32_t pack) {
   return pack > 1 && head.rotary_offset == 0 && (head.width | head.rotary_dim) % (2 * pack) == 0;

@@ -51,9 +51,10 @@ using ForAxis = std::tuple_element_t<static_cast<std::size_t>(Value), std::tuple
 
 /// `Index` is the type of strides and counts. Sources and targets have their channels side by side
 /// if `HasContiguousRows`. `AlwaysEvictsFirst` overrides the plan, which saves a short thread the
-/// choice at each load and store.
+/// choice at each load and store. Only a variant that `TakesBatches` has code for the gaps between
+/// a batch's sequences, and with any angles for a grid.
 template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, class Index, bool HasContiguousRows,
-          bool AlwaysEvictsFirst = false>
+          bool AlwaysEvictsFirst = false, bool TakesBatches = false>
 struct Variant {
   using Element = T;
   using Int = Index;
@@ -67,6 +68,7 @@ struct Variant {
   static constexpr CacheAxis kCache = C;
   static constexpr bool kHasContiguousRows = HasContiguousRows;
   static constexpr bool kAlwaysEvictsFirst = AlwaysEvictsFirst;
+  static constexpr bool kTakesBatches = TakesBatches;
   static constexpr bool kRotates = A != AngleAxis::none;
   static constexpr bool kHasPlainHeads = kRotates && A < AngleAxis::any;
   static constexpr bool kHasCache = C != CacheAxis::none;

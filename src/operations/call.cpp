@@ -6,12 +6,11 @@
 
 #include "checks/arrays.hpp"
 #include "checks/indices.hpp"
+#include "checks/tokens.hpp"
 #include "runtime/launch.hpp"
 
 namespace ropewalk::detail {
 namespace {
-
-constexpr const char* kOperandShape = "[tokens, heads, width]";
 
 // Heads and channels are counted in 32 bits, with room to round up.
 constexpr std::int64_t kMaxExtent = std::int64_t{1} << 30;
@@ -22,6 +21,15 @@ std::uint32_t checked_extent(const Checker& check, const char* name, std::int64_
     check.refuse(name, " has ", extent, " ", unit, "; it needs at most ", kMaxExtent);
   }
   return static_cast<std::uint32_t>(extent);
+}
+
+/// `activations` must have the tokens of `like`.
+void set_view(StridedView<void, 3>& view, SequenceGap& gap, const Checker& check, Argument like,
+              Argument activations) {
+  const TokenStrides strides = strides_of_activations(check, like, activations);
+  view = strided_view_of<void, 3>(activations.array);
+  view.byte_strides[0] = strides.bytes;
+  gap = strides.gap;
 }
 
 /// When nothing but the rotation changes a row in place, the other channels need no visit.
@@ -76,8 +84,10 @@ void require_narrow_heads(const Checker& check, const Plan& plan) {
 
 Tensor tensor_shaped_like(const Checker& check, Argument operand) {
   Tensor tensor;
-  tensor.heads = checked_extent(check, operand.name, operand.array.extent[1], "heads");
-  tensor.head.width = checked_extent(check, operand.name, operand.array.extent[2], "channels");
+  tensor.heads =
+      checked_extent(check, operand.name, operand.array.extent[head_axis(operand.array)], "heads");
+  tensor.head.width = checked_extent(check, operand.name,
+                                     operand.array.extent[channel_axis(operand.array)], "channels");
   return tensor;
 }
 
@@ -108,12 +118,11 @@ TensorBuilder& TensorBuilder::rotate(std::int64_t rotary_offset) {
 TensorBuilder& TensorBuilder::write(const char* name, const Output& target) {
   const bool is_in_place = is_same(target.array, operand_.array);
   const Argument argument{is_in_place ? operand_.name : name, target.array};
-  check_.require_rank(argument, 3, kOperandShape);
-  check_.require_extent(argument, 0, "tokens", operand_.array.extent[0], operand_.name);
-  require_shape_of_operand(argument, target.array.extent[1], target.array.extent[2]);
+  set_view(tensor_.target, tensor_.target_gap, check_, operand_, argument);
+  require_shape_of_operand(argument, target.array.extent[head_axis(target.array)],
+                           target.array.extent[channel_axis(target.array)]);
   use_encoding(argument, target.scale);
   check_.writes(argument, is_in_place ? &operand_.array : nullptr);
-  tensor_.target = strided_view_of<void, 3>(target.array);
   tensor_.target_has_rest = is_in_place && tensor_.head.rotary_dim != 0 && !tensor_.norm.enabled &&
                             !tensor_.position_factor;
   return *this;
@@ -169,8 +178,9 @@ void TensorBuilder::use_scale(const char* name, const Scale& scale) {
 
 Call::Call(const std::string& label, const Instance& on, Argument first)
     : check_(label, on), first_(first) {
-  check_.require_rank(first, 3, kOperandShape);
-  plan_.tokens = first.array.extent[0];
+  strides_of_activations(check_, first, first);
+  plan_.tokens = tokens_in(first.array);
+  if (is_batch(first.array)) plan_.sequence_length = first.array.extent[1];
   plan_.type = first.array.type;
 }
 
@@ -189,23 +199,21 @@ void Call::use_slots(const CacheLayout& cache, const SlotSource& slots) {
 }
 
 Tensor& Call::add_tensor(Argument operand) {
-  check_.require_rank(operand, 3, kOperandShape);
   check_.require_type(operand, plan_.type, first_.name);
-  check_.require_extent(operand, 0, "tokens", plan_.tokens, first_.name);
   return plan_.tensors[plan_.tensor_count++] = tensor_shaped_like(check_, operand);
 }
 
 TensorBuilder Call::read(Argument source) {
   Tensor& tensor = add_tensor(source);
+  set_view(tensor.source, tensor.source_gap, check_, first_, source);
   check_.reads(source);
-  tensor.source = strided_view_of<void, 3>(source.array);
   return {check_, plan_.rotation, source, tensor};
 }
 
 TensorBuilder Call::fill(Argument target) {
   Tensor& tensor = add_tensor(target);
+  set_view(tensor.target, tensor.target_gap, check_, first_, target);
   check_.writes(target);
-  tensor.target = strided_view_of<void, 3>(target.array);
   plan_.gathers = true;
   return {check_, plan_.rotation, target, tensor};
 }

@@ -53,6 +53,8 @@ class Call {
   Call(const std::string& label, const Instance& on, Argument first);
 
   [[nodiscard]] const Checker& check() const { return check_; }
+  [[nodiscard]] Checker& check() { return check_; }
+  [[nodiscard]] const Plan& plan() const { return plan_; }
 
   void use_angles(const AngleSource& angles, const RopeOptions& options);
   void use_distances(const AngleSource& angles, const RopeOptions& options);
@@ -66,6 +68,9 @@ class Call {
 
   /// Adds a tensor that goes from a cache back into it. `shape` has no memory.
   TensorBuilder rewrite(Argument shape);
+
+  /// Keeps the place of a tensor that is left out.
+  void add_nothing() { plan_.tensors[plan_.tensor_count++] = {}; }
 
   void launch(Status* status, Overlap overlap);
 

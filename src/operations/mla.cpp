@@ -2,6 +2,7 @@
 #include <string>
 
 #include "checks/arrays.hpp"
+#include "checks/tokens.hpp"
 #include "operations/call.hpp"
 #include "ropewalk/detail/entry_points.hpp"
 
@@ -31,19 +32,22 @@ class ConcatParts {
       check.refuse("v_norm or position_scale is set; an MLA call needs neither");
     }
     const Array& whole = concat.whole.array;
-    check.require_rank({names.whole, whole}, 3, "[tokens, heads, nope + rope]");
+    strides_of_activations(check, {names.nope, concat.nope}, {names.whole, whole});
+    const int heads = head_axis(whole);
+    const int channels = channel_axis(whole);
     TensorBuilder nope = call.read({names.nope, concat.nope});
     TensorBuilder rope = call.read({names.rope, concat.rope});
-    const std::int64_t nope_width = concat.nope.extent[2];
-    const std::int64_t rope_width = concat.rope.extent[2];
-    check.require_extent({names.whole, whole}, 1, "heads", concat.nope.extent[1], names.nope);
-    check.require_extent({names.whole, whole}, 2, "channels", nope_width + rope_width,
+    const std::int64_t nope_width = concat.nope.extent[channels];
+    const std::int64_t rope_width = concat.rope.extent[channels];
+    check.require_extent({names.whole, whole}, heads, "heads", concat.nope.extent[heads],
+                         names.nope);
+    check.require_extent({names.whole, whole}, channels, "channels", nope_width + rope_width,
                          "its two parts");
-    front_ = {slice(whole, 2, 0, nope_width), concat.whole.scale};
-    back_ = {slice(whole, 2, nope_width, rope_width), concat.whole.scale};
+    front_ = {slice(whole, channels, 0, nope_width), concat.whole.scale};
+    back_ = {slice(whole, channels, nope_width, rope_width), concat.whole.scale};
 
     nope.write(names.whole, front_);
-    if (names.shares_rope) rope.broadcast(whole.extent[1]);
+    if (names.shares_rope) rope.broadcast(whole.extent[heads]);
     rope.rotate(options.rotary_offset).write(names.whole, back_);
   }
 

@@ -9,8 +9,10 @@ void shift_keys(const Instance& on, const AngleSource& angles, const CacheLayout
                 const SlotSource& slots, const RopeOptions& options) {
   static const std::string label = "ropewalk::shift_keys";
   const Array& distances = angles.positions.ids;
-  if (!angles.steps.is_given() || !distances.is_given() || angles.positions.axis_map) {
-    refuse(label, "the angles need to be computed, from one distance for each token, since a ",
+  if (!angles.steps.is_given() || !distances.is_given() || angles.positions.axis_map ||
+      angles.positions.is_grid) {
+    refuse(label,
+           "the angles need to be computed, from one whole distance for each token, since a ",
            "table has no negative rows and includes the magnitude");
   }
   if (options.q_norm || options.k_norm || options.v_norm || options.position_scale) {

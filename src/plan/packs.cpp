@@ -82,8 +82,8 @@ int widest_pack(const Plan& plan, Alignment alignment) {
   limit.must_divide(std::int64_t{plan.rotation.pairs} * (plan.rotation.interleaved ? 2 : 1));
   for (const Tensor& tensor : tensors_of(plan)) {
     limit.must_divide(tensor.head.width | tensor.head.rotary_offset);
-    limit.must_suit(tensor.source, size);
-    limit.must_suit(tensor.target, target_size(plan, tensor));
+    limit.must_suit(tensor.source, size, tensor.source_gap.bytes);
+    limit.must_suit(tensor.target, target_size(plan, tensor), tensor.target_gap.bytes);
     if (tensor.norm.enabled) {
       limit.must_suit_whole(tensor.norm.weight, tensor.norm.weight_is_float32 ? 4 : size);
       limit.must_suit_whole(tensor.norm.bias, tensor.norm.weight_is_float32 ? 4 : size);
@@ -124,9 +124,17 @@ bool table_is_packable(const Plan& plan, int pack, Alignment alignment) {
   PackLimit limit(alignment);
   for (const auto& table : {rotation.cos, rotation.sin}) {
     if (table.data != nullptr && channel_stride(table) != size) return false;
-    limit.must_suit(table, size);
+    limit.must_suit(table, size, rotation.cos_gap.bytes | rotation.sin_gap.bytes);
   }
   return limit.pack() >= pack / 2;
+}
+
+bool has_gaps(const Plan& plan) {
+  const Rotation& rotation = plan.rotation;
+  std::int64_t all = rotation.cos_gap.bytes | rotation.sin_gap.bytes | rotation.positions_gap.bytes;
+  for (const Tensor& tensor : tensors_of(plan))
+    all |= tensor.source_gap.bytes | tensor.target_gap.bytes;
+  return all != 0;
 }
 
 bool fits_32_bits(const Plan& plan) {

@@ -14,6 +14,11 @@ std::int64_t stored_size(const Plan& plan, const Tensor& tensor);
 
 std::int64_t target_size(const Plan& plan, const Tensor& tensor);
 
+/// A unit is two packs; see kernels/unit.hpp.
+inline std::uint32_t units_in(const HeadShape& head, std::uint32_t pack) {
+  return divide_up(head.rotary_dim, 2 * pack) + divide_up(head.width - head.rotary_dim, 2 * pack);
+}
+
 /// The most channels in a pack that every tensor allows: a power of two. Where channels are not
 /// side by side, a pack is moved element by element and needs no alignment.
 int widest_pack(const Plan& plan, Alignment alignment);
@@ -26,6 +31,9 @@ bool has_contiguous_cache(const Plan& plan, const Tensor& tensor);
 
 /// Whether cos and sin can be read half a pack at a time.
 bool table_is_packable(const Plan& plan, int pack, Alignment alignment);
+
+/// Whether the call is a batch that no plain list of tokens describes.
+bool has_gaps(const Plan& plan);
 
 /// Whether no stride is negative, and all strides and counts fit in 32 bits.
 bool fits_32_bits(const Plan& plan);

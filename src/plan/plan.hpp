@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "plan/sequence_gap.hpp"
 #include "ropewalk/axis_map.hpp"
 #include "ropewalk/detail/arguments.hpp"
 #include "ropewalk/detail/steps/grouped_head.hpp"
@@ -55,6 +56,8 @@ enum Destinations : unsigned { kToTarget = 1, kToCache = 2, kToBoth = 3 };
 struct Tensor {
   StridedView<void, 3> source;  ///< [tokens, heads, width]
   StridedView<void, 3> target;
+  SequenceGap source_gap;
+  SequenceGap target_gap;
   PagedView<void> cache;
   std::uint32_t heads = 0;
   HeadShape head;
@@ -98,6 +101,16 @@ struct Sequences {
   bool operator==(const Sequences&) const = default;
 };
 
+/// Positions that are signed or fractional.
+struct Grid {
+  StridedView<const void, 2> coordinates;  ///< [tokens, axes]
+  SequenceGap gap;
+  Type type = Type::none;
+  int axes = 0;
+
+  ROPEWALK_FUNCTION explicit operator bool() const { return axes > 0; }
+};
+
 struct Rotation {
   bool enabled = false;
   bool interleaved = false;
@@ -108,11 +121,15 @@ struct Rotation {
 
   StridedView<const void, 2> cos;  ///< [rows, pairs]
   StridedView<const void, 2> sin;
+  SequenceGap cos_gap;  ///< Only where a row is a token.
+  SequenceGap sin_gap;
   Type table_type = Type::float32;
   bool table_is_packable = true;         ///< Set when the pack has been chosen.
   const std::uint64_t* steps = nullptr;  ///< A row for each adapter, in place of cos and sin.
 
   Indices<> positions;  ///< With neither these nor `ragged`, a token's position is its number.
+  SequenceGap positions_gap;
+  Grid grid;
   std::int64_t position_limit = INT64_MAX;
   Sequences<> ragged;
   Indices<> starts;
@@ -155,6 +172,7 @@ struct Plan {
   bool gathers = false;  ///< Tensors go from their cache to their target.
   Overlap overlap = Overlap::off;
   std::int64_t tokens = 0;
+  std::int64_t sequence_length = 0;  ///< Of a batch.
   BadIndices* status = nullptr;
 };
 

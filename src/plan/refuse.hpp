@@ -38,6 +38,10 @@ constexpr const char* name_of(IndexKind kind) {
   }
 }
 
+inline std::string describe_bad_coordinate(std::int64_t token) {
+  return text("token ", token, " has a coordinate that is not a number from -2^31 to 2^31");
+}
+
 inline std::string describe_bad_pair(std::int64_t pair, IndexKind kind, std::int64_t page) {
   return kind == IndexKind::shared_target
              ? text("pair ", pair, " writes page ", page,

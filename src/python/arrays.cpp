@@ -86,7 +86,7 @@ void ArrayReader::report_writes() const {
 void ArrayReader::require_no_gradient(const char* name, nb::handle tensor) {
   if (!is_grad_enabled_) is_grad_enabled_ = pytorch::is_grad_enabled();
   if (*is_grad_enabled_ && pytorch::requires_grad(tensor))
-    detail::refuse("ropewalk", name, " requires a gradient, but ropewalk has no backward pass");
+    detail::refuse("ropewalk", name, " requires a gradient, which only ropewalk.nn gives");
 }
 
 detail::Array ArrayReader::from_tensor(const char* name, nb::handle tensor, Use use) {

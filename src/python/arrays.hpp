@@ -36,7 +36,7 @@ class ArrayReader {
   const char* first_name_ = nullptr;
   int gpu_ = -1;
   std::optional<bool> is_grad_enabled_;
-  std::array<nanobind::handle, 6> written_;  ///< At most q, k, a cache and its scales.
+  std::array<nanobind::handle, 7> written_;  ///< The most are those of a backward pass.
   std::size_t written_count_ = 0;
 };
 

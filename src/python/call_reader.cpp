@@ -35,8 +35,20 @@ struct GivenPages {
 
 }  // namespace
 
+detail::Array CallReader::ordered(const char* name, const detail::Array& array) const {
+  if (!array.is_given() || (order_ == Order::tokens && array.rank != 4)) return array;
+  if (order_ == Order::tokens) {
+    detail::refuse("ropewalk", name, " has rank 4; it needs rank 3: [tokens, heads, width], or ",
+                   "the order of a batch: order='bshd' or order='bhsd'");
+  }
+  if (array.rank != 4) {
+    detail::refuse("ropewalk", name, " has rank ", array.rank, "; with an order it needs rank 4");
+  }
+  return order_ == Order::bhsd ? detail::with_seq_before_heads(array) : array;
+}
+
 detail::Output CallReader::scaled_output(const char* name) {
-  return {fields_.array(name, Use::written), fields_.scale("the scale")};
+  return {activations(name, Use::written), fields_.scale("the scale")};
 }
 
 detail::Flow CallReader::flow(const char* name, const char* out_name) {
@@ -53,9 +65,9 @@ std::optional<detail::Flow> CallReader::optional_flow(const char* name, const ch
 }
 
 detail::Flow CallReader::flow_or_nothing(const char* name, const char* out_name) {
-  const detail::Array source = fields_.optional_array(name);
+  const detail::Array source = optional_activations(name);
   detail::Flow flow{source,
-                    {fields_.optional_array(source.is_given() ? out_name : name, Use::written),
+                    {optional_activations(source.is_given() ? out_name : name, Use::written),
                      fields_.scale("the scale")}};
   if (!flow.source.is_given()) flow.source = flow.target.array;
   if (!flow.target.array.is_given()) flow.target.array = flow.source;
@@ -71,6 +83,7 @@ bool CallReader::read_angles() {
   angles.positions.cu_seqlens = fields_.optional_array("cu_seqlens");
   angles.positions.starts = fields_.optional_array("starts");
   angles.positions.axis_map = fields_.axis_map();
+  angles.positions.is_grid = flag("is_grid");
   angles.adapters = {fields_.optional_array(steps_ < 0 ? "row_offsets" : "adapters"), steps_ < 0};
   options.pairing = flag("interleaved") ? Pairing::interleaved : Pairing::half_split;
   options.rotary_offset = fields_.integer("rotary_offset");
@@ -90,6 +103,15 @@ std::optional<RmsNorm> CallReader::norm(const char* name) {
                      .after_rotation = has(4)};
   if (!has(0)) return std::nullopt;
   return norm;
+}
+
+NormGradients CallReader::norm_gradients() {
+  NormGradients gradients;
+  detail::Access::description(gradients.input) = optional_activations("the input");
+  detail::Access::description(gradients.weight) =
+      optional_array("the weight gradient", Use::written);
+  detail::Access::description(gradients.bias) = optional_array("the bias gradient", Use::written);
+  return gradients;
 }
 
 std::optional<PositionScale> CallReader::position_scale() {

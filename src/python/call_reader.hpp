@@ -22,6 +22,15 @@ class CallReader {
     return fields_.optional_array(name, use);
   }
   bool flag(const char* name) { return fields_.flag(name); }
+
+  /// Comes before any activations, which are then described in the order of the compiled code.
+  void read_order() { order_ = fields_.order(); }
+  detail::Array activations(const char* name, Use use = Use::read) {
+    return ordered(name, fields_.array(name, use));
+  }
+  detail::Array optional_activations(const char* name, Use use = Use::read) {
+    return ordered(name, fields_.optional_array(name, use));
+  }
   detail::Output scaled_output(const char* name);
 
   /// A source, a target and a scale. A target alone changes in place, and a source alone stays.
@@ -34,6 +43,7 @@ class CallReader {
   bool read_angles();
 
   std::optional<RmsNorm> norm(const char* name);
+  NormGradients norm_gradients();
   std::optional<PositionScale> position_scale();
   detail::CacheLayout cache(detail::Type activations, Use use = Use::written);
   detail::SlotSource slots();
@@ -54,10 +64,12 @@ class CallReader {
   void run_blocking(const char* operation, const Launch& launch);
 
  private:
+  [[nodiscard]] detail::Array ordered(const char* name, const detail::Array& array) const;
   detail::Flow flow_or_nothing(const char* name, const char* out_name);
   void run_erased(const Launch& launch);
 
   Fields& fields_;
+  Order order_ = Order::tokens;
   Place place_;
   std::int64_t steps_ = -1;
 };

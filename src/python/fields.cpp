@@ -127,6 +127,17 @@ std::vector<double> numbers_of(const EntryFormat& format) {
              groups.bfloat16_channels, format.width, format.scales_apart);
 }
 
+Order Fields::order() {
+  const nb::handle object = next("str?", "order");
+  if (object.is_none()) return Order::tokens;
+  if (nb::isinstance<nb::str>(object)) {
+    if (PyUnicode_CompareWithASCIIString(object.ptr(), "bshd") == 0) return Order::bshd;
+    if (PyUnicode_CompareWithASCIIString(object.ptr(), "bhsd") == 0) return Order::bhsd;
+  }
+  detail::refuse("ropewalk", "order is ", nb::repr(object).c_str(),
+                 "; it needs to be 'bshd' or 'bhsd' for a batch, or else None");
+}
+
 Overlap Fields::overlap() {
   const nb::handle object = next("str", "overlap");
   if (!is_a_call()) return {};

@@ -19,6 +19,9 @@ namespace ropewalk::python {
 /// The one type of our own is "Scale": a tensor, a number or None.
 using Parameter = std::pair<const char*, const char*>;
 
+/// Of the axes of a call's activations.
+enum class Order { tokens, bshd, bhsd };
+
 /// The values of one call, in order. Python passes them in tuples, which are read as one list.
 ///
 /// Without a call, each read returns an empty value and declares a parameter instead. So the code
@@ -36,6 +39,7 @@ class Fields {
   bool flag(const char* name);
   std::optional<AxisMap> axis_map();
   std::optional<EntryFormat> format();
+  Order order();
   Overlap overlap();
 
   [[nodiscard]] bool is_a_call() const { return parameters_ == nullptr; }

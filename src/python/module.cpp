@@ -29,6 +29,7 @@ const T* pointer_to(const std::optional<T>& value) {
 }
 
 void apply_rope(CallReader& call) {
+  call.read_order();
   const auto q = call.flow("q", "q_out");
   const auto k = call.optional_flow("k", "k_out");
   call.read_angles();
@@ -40,7 +41,23 @@ void apply_rope(CallReader& call) {
   });
 }
 
+void apply_rope_backward(CallReader& call) {
+  call.read_order();
+  const auto dq = call.flow("dq", "dq_out");
+  const auto dk = call.optional_flow("dk", "dk_out");
+  call.read_angles();
+  call.options.q_norm = call.norm("q_norm");
+  call.options.k_norm = call.norm("k_norm");
+  Gradients gradients{call.norm_gradients(), call.norm_gradients()};
+  detail::Access::description(gradients.workspace) =
+      call.optional_array("the workspace", Use::written);
+  call.run([&](const Instance& on) {
+    detail::apply_rope_backward(on, dq, pointer_to(dk), call.angles, call.options, gradients);
+  });
+}
+
 void apply_rms_norm(CallReader& call) {
+  call.read_order();
   const auto q = call.flow("q", "q_out");
   const auto k = call.optional_flow("k", "k_out");
   const auto q_norm = call.norm("q_norm");
@@ -57,8 +74,9 @@ void apply_rms_norm(CallReader& call) {
 
 template <auto Operation, Use Rows, Use Cache>
 void move_rows(CallReader& call) {
-  const auto k = call.array("k", Rows);
-  const auto v = call.optional_array("v", Rows);
+  call.read_order();
+  const auto k = call.activations("k", Rows);
+  const auto v = call.optional_activations("v", Rows);
   const auto cache = call.cache(k.type, Cache);
   call.require_v(v, cache);
   const auto slots = call.slots();
@@ -68,9 +86,10 @@ void move_rows(CallReader& call) {
 }
 
 void rope_and_cache(CallReader& call) {
+  call.read_order();
   const auto q = call.flow("q", "q_out");
   const auto k = call.flow("k", "k_out");
-  const auto v = call.optional_array("v");
+  const auto v = call.optional_activations("v");
   call.read_angles();
   const auto cache = call.cache(k.source.type);
   call.require_v(v, cache);
@@ -87,8 +106,9 @@ void rope_and_cache(CallReader& call) {
 
 template <auto Operation>
 void concat(CallReader& call) {
-  const detail::Concat parts{call.scaled_output("the result"), call.array("the nope part"),
-                             call.array("the rope part")};
+  call.read_order();
+  const detail::Concat parts{call.scaled_output("the result"), call.activations("the nope part"),
+                             call.activations("the rope part")};
   const bool rotates = call.read_angles();
   call.run([&](const Instance& on) {
     Operation(on, parts, rotates ? &call.angles : nullptr, call.options);
@@ -96,9 +116,11 @@ void concat(CallReader& call) {
 }
 
 void rope_and_cache_mla(CallReader& call) {
-  const detail::Concat q{call.scaled_output("q"), call.array("q_nope"), call.array("q_rope")};
+  call.read_order();
+  const detail::Concat q{call.scaled_output("q"), call.activations("q_nope"),
+                         call.activations("q_rope")};
   const auto k_rope = call.flow("k_rope", "k_rope_out");
-  const auto latent = call.array("latent");
+  const auto latent = call.activations("latent");
   call.read_angles();
   const auto cache = call.cache(latent.type);
   const auto slots = call.slots();
@@ -156,6 +178,7 @@ void bind_operation(nb::module_& module, const char* name, void (*operation)(Cal
 void bind_operations(nb::module_& module) {
   module.attr("parameters") = nb::dict();
   bind_operation(module, "apply_rope", apply_rope);
+  bind_operation(module, "apply_rope_backward", apply_rope_backward);
   bind_operation(module, "apply_rms_norm", apply_rms_norm);
   bind_operation(module, "write_kv_cache",
                  move_rows<detail::write_kv_cache, Use::read, Use::written>);
@@ -168,6 +191,7 @@ void bind_operations(nb::module_& module) {
   bind_operation(module, "shift_keys", shift_keys);
   bind_operation(module, "copy_pages", copy_pages);
   module.def("check_slots", check_slots);
+  module.attr("workspace_doubles") = detail::kWorkspaceDoubles;
   module.attr("default_overlap") = name_of(kDefaultOverlap);
 }
 
@@ -179,12 +203,15 @@ ConfigOptions config_options(std::optional<std::string> layer_type,
   return options;
 }
 
+std::vector<int> axes_in(const AxisMap& map) {
+  std::vector<int> axes(map.pairs());
+  for (int pair = 0; pair < map.pairs(); ++pair) axes[pair] = map.axis_of(pair);
+  return axes;
+}
+
 std::optional<std::vector<int>> axes_of(const RopeConfig& config) {
   if (!config.axis_map) return std::nullopt;
-  std::vector<int> axes(config.axis_map->pairs());
-  for (int pair = 0; pair < config.axis_map->pairs(); ++pair)
-    axes[pair] = config.axis_map->axis_of(pair);
-  return axes;
+  return axes_in(*config.axis_map);
 }
 
 /// The package passes no radians only for a layer without RoPE.
@@ -241,6 +268,11 @@ void bind_models(nb::module_& module) {
   module.def("make_frequencies", [](std::int64_t rotary_dim, double base) {
     return make_frequencies(rotary_dim, base).radians;
   });
+  module.def("make_grid_frequencies",
+             [](const std::vector<int>& widths, double base, double scale) {
+               const auto [frequencies, axis_map] = make_grid_frequencies(widths, base, scale);
+               return std::pair(frequencies.radians, axes_in(axis_map));
+             });
   module.def("make_table", make_table);
   module.def("keep_phase_steps", [](const std::vector<double>& radians, double magnitude,
                                     const std::vector<double>& factors) {

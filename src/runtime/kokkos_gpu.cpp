@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/gpu/backward_dispatch.hpp"
 #include "kernels/gpu/dispatch.hpp"
 #include "kernels/gpu/page_copy_kernel.hpp"
 #include "ropewalk/detail/arch/abort.hpp"
@@ -80,6 +81,12 @@ void GpuKernels<T>::launch(const Kokkos::DefaultExecutionSpace& exec, const std:
                            Plan& plan) {
   if (plan.overlap != Overlap::off && !gpu_backend::can_overlap(exec)) plan.overlap = Overlap::off;
   launch_on_gpu<T>(KokkosGpu{exec, label, plan.overlap}, plan);
+}
+
+template <class T>
+void GpuKernels<T>::launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
+                           Backward& backward) {
+  launch_backward<T>(KokkosGpu{exec, label, backward.plan.overlap}, backward);
 }
 
 template <class T>

@@ -3,6 +3,7 @@
 #include <Kokkos_Core.hpp>
 #include <string>
 
+#include "plan/backward.hpp"
 #include "plan/page_copy.hpp"
 #include "plan/plan.hpp"
 
@@ -14,6 +15,8 @@ template <class T>
 struct GpuKernels {
   static void launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
                      Plan& plan);
+  static void launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
+                     Backward& backward);
   static void warm_up(const Kokkos::DefaultExecutionSpace& exec);
 };
 

@@ -6,6 +6,7 @@
 #include "kernels/cpu/job.hpp"
 #include "kernels/cpu/page_copy.hpp"
 #include "kernels/cpu/shares.hpp"
+#include "kernels/gradient_sums.hpp"
 #include "plan/refuse.hpp"
 #include "plan/types.hpp"
 #include "ropewalk/detail/entry_points.hpp"
@@ -21,18 +22,48 @@ const Exec& as(const Instance& on) {
   return *static_cast<const Exec*>(on.space);
 }
 
+void report_bad_indices(const std::string& label, const Plan& plan) {
+  if (plan.status == nullptr) return throw_at_bad_index(label, plan);
+  const Lookups<std::int64_t> lookups(plan);
+  for (std::int64_t token = 0; token < plan.tokens; ++token) {
+    if (const Fault fault = lookups.fault_of(token)) record(*plan.status, token, fault);
+  }
+}
+
+/// These backends finish a parallel_for before they return, so `body` may refer to this stack.
+template <class Exec, class Body>
+void for_each_on_host(const Instance& on, const std::string& label, std::int64_t count,
+                      const Body& body) {
+  Kokkos::parallel_for(
+      label, Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>>(as<Exec>(on), 0, count),
+      body);
+}
+
 template <class Exec>
 void launch_on_host(const Instance& on, const std::string& label, Plan& plan) {
-  if (plan.status == nullptr) throw_at_bad_index(label, plan);
+  report_bad_indices(label, plan);
   const CpuJob job = prepare_cpu_job(plan);
-  for (std::int64_t token = 0; plan.status != nullptr && token < plan.tokens; ++token) {
-    if (const Fault fault = job.lookups.fault_of(token)) record(*plan.status, token, fault);
-  }
   const int threads = as<Exec>(on).concurrency();
-  // These backends finish a parallel_for before they return, so the job can stay on this stack.
-  Kokkos::parallel_for(label,
-                       Kokkos::RangePolicy<Exec, Kokkos::IndexType<int>>(as<Exec>(on), 0, threads),
-                       [&](int share) { run_share(job, share, threads); });
+  for_each_on_host<Exec>(on, label, threads, [&](std::int64_t share) {
+    run_share(job, static_cast<int>(share), threads);
+  });
+}
+
+template <class Exec>
+void launch_on_host(const Instance& on, const std::string& label, Backward& backward) {
+  report_bad_indices(label, backward.plan);
+  const BackwardSlice run = prepare_cpu_backward(backward);
+  const Lookups<std::int64_t> lookups(backward.plan);
+  for_each_on_host<Exec>(on, label, backward.slices, [&](std::int64_t slice) {
+    const cpu::DefaultFloatingPoint ieee;
+    run(backward, lookups, slice);
+  });
+  const GradientSums sums(backward);
+  if (sums.groups() == 0) return;
+  for_each_on_host<Exec>(on, label, sums.groups(), [&](std::int64_t group) {
+    const cpu::DefaultFloatingPoint ieee;
+    sums.add_up(static_cast<std::uint32_t>(group));
+  });
 }
 
 template <class Exec>
@@ -41,18 +72,21 @@ void launch_on_host(const Instance& on, const std::string& label, PageCopy& copy
   for (std::int64_t pair = 0; pair < copy.pairs; ++pair) {
     if (faults[pair]) record(*copy.status, pair, faults[pair]);
   }
-  Kokkos::parallel_for(
-      label,
-      Kokkos::RangePolicy<Exec, Kokkos::IndexType<std::int64_t>>(as<Exec>(on), 0, copy.pairs),
-      [&](std::int64_t pair) {
-        if (!faults[pair]) copy_page(copy, PagePair::at(copy, pair));
-      });
+  for_each_on_host<Exec>(on, label, copy.pairs, [&](std::int64_t pair) {
+    if (!faults[pair]) copy_page(copy, PagePair::at(copy, pair));
+  });
 }
 
 #ifdef ROPEWALK_HAS_DEVICE
 void launch_on_device(const Instance& on, const std::string& label, Plan& plan) {
   visit_element(plan.type, [&]<class T>(T /*element*/) {
     GpuKernels<T>::launch(as<Kokkos::DefaultExecutionSpace>(on), label, plan);
+  });
+}
+
+void launch_on_device(const Instance& on, const std::string& label, Backward& backward) {
+  visit_element(backward.plan.type, [&]<class T>(T /*element*/) {
+    GpuKernels<T>::launch(as<Kokkos::DefaultExecutionSpace>(on), label, backward);
   });
 }
 
@@ -88,6 +122,10 @@ void launch(const Instance& on, const std::string& label, Plan& plan) {
 
 void launch(const Instance& on, const std::string& label, PageCopy& copy) {
   launch_on_its_backend(on, label, copy);
+}
+
+void launch(const Instance& on, const std::string& label, Backward& backward) {
+  launch_on_its_backend(on, label, backward);
 }
 
 void warm_up([[maybe_unused]] const Instance& on) {

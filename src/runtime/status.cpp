@@ -22,10 +22,14 @@ std::string to_string(const BadIndices& bad) {
     return detail::text(bad.count, bad.count == 1 ? " pair of pages was" : " pairs of pages were",
                         " not copied: ", detail::describe_bad_pair(bad.token, bad.kind, bad.value));
   }
+  const std::string skipped =
+      detail::text(bad.count, bad.count == 1 ? " token was" : " tokens were",
+                   " skipped for an index out of range: ");
+  if (bad.kind == IndexKind::coordinate)
+    return skipped + detail::describe_bad_coordinate(bad.token);
   const bool is_negative_length = bad.kind == IndexKind::length && bad.value < 0;
-  return detail::text(bad.count, bad.count == 1 ? " token was" : " tokens were",
-                      " skipped for an index out of range: token ", bad.token, " has ",
-                      detail::name_of(bad.kind), " ", bad.value,
+  return detail::text(skipped, "token ", bad.token, " has ", detail::name_of(bad.kind), " ",
+                      bad.value,
                       is_negative_length ? "; no length may be negative, nor cu_seqlens fall" : "");
 }
 

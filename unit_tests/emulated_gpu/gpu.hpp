@@ -9,6 +9,7 @@
 #include "emulated_gpu/fibers.hpp"
 #include "kernels/gpu/choice.hpp"
 #include "kernels/gpu/tile_order.hpp"
+#include "plan/backward.hpp"
 
 namespace ropewalk::test {
 
@@ -86,5 +87,8 @@ class EmulatedGpu {
 /// Defined once for each element type, in an object file of its own.
 template <class T>
 void launch_emulated(const EmulatedGpu& gpu, detail::Plan& plan);
+
+template <class T>
+void launch_emulated(const EmulatedGpu& gpu, detail::Backward& backward);
 
 }  // namespace ropewalk::test

@@ -33,6 +33,12 @@ void launch(const Instance& /*on*/, const std::string& label, Plan& plan) {
                 [&]<class T>(T /*element*/) { test::launch_emulated<T>(the_gpu(), plan); });
 }
 
+void launch(const Instance& /*on*/, const std::string& label, Backward& backward) {
+  if (backward.plan.status == nullptr) throw_at_bad_index(label, backward.plan);
+  visit_element(backward.plan.type,
+                [&]<class T>(T /*element*/) { test::launch_emulated<T>(the_gpu(), backward); });
+}
+
 void launch(const Instance& /*on*/, const std::string& /*label*/, PageCopy& copy) {
   const PageCopyKernel kernel(copy, the_gpu().size());
   the_gpu().for_each_team(kernel.teams(), kernel);

@@ -13,6 +13,8 @@ namespace ropewalk::detail {
 /// The most channels in a head, if a call has a GroupFormat, a shift, or steps beyond a plain norm.
 inline constexpr std::uint32_t kWidestExtendedHead = 4096;
 
+inline constexpr std::int64_t kWorkspaceDoubles = 1 << 21;
+
 enum class Backend { serial, openmp, threads, device, other };
 
 /// Points at an execution space instance of the given backend.
@@ -41,10 +43,11 @@ struct Flow {
 };
 
 struct PositionSource {
-  Array ids;  ///< [tokens], or [axes, tokens] with an axis map.
+  Array ids;  ///< With an axis map, its first axis counts the axes.
   std::optional<AxisMap> axis_map;
   Array cu_seqlens;  ///< In place of ids.
   Array starts;
+  bool is_grid = false;  ///< The ids are coordinates.
 };
 
 struct AdapterSource {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "ropewalk/detail/arch/compiler.hpp"
 
@@ -54,6 +55,13 @@ struct Array {
 
   [[nodiscard]] bool is_given() const { return type != Type::none; }
 };
+
+/// [batch, heads, seq, width] as [batch, seq, heads, width].
+inline Array with_seq_before_heads(Array array) {
+  std::swap(array.extent[1], array.extent[2]);
+  std::swap(array.stride[1], array.stride[2]);
+  return array;
+}
 
 /// Defined in view_adapter.hpp, which keeps Kokkos out of the headers that compiled code reads.
 template <class View>

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "ropewalk/detail/arguments.hpp"
+#include "ropewalk/gradients.hpp"
 #include "ropewalk/options.hpp"
 
 // The compiled side of the public templates. A null pointer, or an Array without a type, is an
@@ -12,6 +13,10 @@ namespace ropewalk::detail {
 
 void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSource& angles,
                 const RopeOptions& options);
+
+void apply_rope_backward(const Instance& on, const Flow& dq, const Flow* dk,
+                         const AngleSource& angles, const RopeOptions& options,
+                         const Gradients& gradients);
 
 void apply_rms_norm(const Instance& on, const Flow& q, const RmsNorm& q_norm, const Flow* k,
                     const RmsNorm* k_norm, const LaunchOptions& options);

@@ -21,7 +21,7 @@ TableRecipe table_recipe(const char* operation, const Frequencies& frequencies, 
 
 void fill_table(const Array& table, const TableRecipe& recipe);
 
-/// A row for each set: its frequencies as 64-bit fractions of a turn, then kMagnitudeWords.
+/// A row for each set: see steps/angles.hpp.
 std::vector<std::uint64_t> phase_steps(const std::vector<Frequencies>& sets);
 
 /// Throws unless `adapter` is one of `count`.

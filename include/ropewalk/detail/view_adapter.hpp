@@ -26,6 +26,7 @@ struct ViewAdapter {
   static constexpr int kRank = static_cast<int>(View::rank);
   static constexpr Type kType = type_of<Element>();
   static constexpr bool kIsWritable = !std::is_const_v<typename View::value_type>;
+  static constexpr bool kIsBatch = false;
 
   static_assert(kType != Type::none, "ropewalk: this View's element type is not supported");
 

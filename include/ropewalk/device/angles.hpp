@@ -90,7 +90,7 @@ KOKKOS_FUNCTION auto angles_at(const PhaseSteps<Space>& steps, std::int64_t posi
   detail::require(static_cast<std::uint64_t>(adapter) < rows.extent(0),
                   "ropewalk::device::angles_at: the phase steps have no such adapter");
   return detail::ComputedTurn{&rows(adapter, 0),
-                              static_cast<std::uint32_t>(rows.extent(1) - detail::kMagnitudeWords),
+                              static_cast<std::uint32_t>(detail::pairs_in_words(rows.extent(1))),
                               static_cast<std::uint32_t>(position)};
 }
 

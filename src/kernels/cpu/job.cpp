@@ -26,9 +26,14 @@ InstructionSet allowed_instruction_set() {
          "'; it must be portable, neon, avx2 or avx512");
 }
 
-TokenKernel best_kernel(Plan& plan, int widest) {
-  [[maybe_unused]] static const InstructionSet set =
+InstructionSet chosen_instruction_set() {
+  static const InstructionSet set =
       std::min(cpu::best_instruction_set(), allowed_instruction_set());
+  return set;
+}
+
+TokenKernel best_kernel(Plan& plan, int widest) {
+  [[maybe_unused]] const InstructionSet set = chosen_instruction_set();
 #if defined(ROPEWALK_X86_KERNELS)
   if (set == InstructionSet::avx512)
     return choose_token_kernel<InstructionSet::avx512>(plan, widest);
@@ -58,6 +63,17 @@ CpuTensor CpuTensor::heads(std::int64_t first, std::int64_t end) const {
   return part;
 }
 
+CpuTensors CpuTensors::in_sequence_of(std::int64_t token) const {
+  CpuTensors moved = *this;
+  for (int i = 0; i < count; ++i) {
+    Tensor& tensor = moved.at[i].tensor;
+    tensor.source = tensor.source_gap.closed(tensor.source, token);
+    tensor.target = tensor.target_gap.closed(tensor.target, token);
+    tensor.source_gap = tensor.target_gap = {};
+  }
+  return moved;
+}
+
 CpuJob prepare_cpu_job(Plan& plan) {
   choose_non_temporal_stores(plan);
   CpuTensors tensors;
@@ -78,11 +94,31 @@ CpuJob prepare_cpu_job(Plan& plan) {
   return {plan, Lookups<std::int64_t>(plan), best_kernel(plan, in_a_register), tensors};
 }
 
+BackwardSlice prepare_cpu_backward(Backward& backward) {
+  // Enough slices for any thread count that is likely, yet few beside the tokens.
+  const std::int64_t slices =
+      std::min<std::int64_t>({(backward.plan.tokens + 15) / 16, 256, rows_that_fit(backward)});
+  place_partial_sums(backward, {slices, slices});
+  backward.slices = slices;
+  const int widest = widest_pack(backward.plan, Alignment::free);
+  [[maybe_unused]] const InstructionSet set = chosen_instruction_set();
+#if defined(ROPEWALK_X86_KERNELS)
+  if (set >= InstructionSet::avx2)
+    return choose_backward_slice<InstructionSet::avx2>(backward, widest);
+#elif defined(ROPEWALK_ARM_KERNELS)
+  if (set == InstructionSet::neon)
+    return choose_backward_slice<InstructionSet::neon>(backward, widest);
+#endif
+  return choose_backward_slice<InstructionSet::portable>(backward, widest);
+}
+
 void throw_at_bad_index(const std::string& label, const Plan& plan) {
   if (!plan.rotation.enabled && !plan.rotation.has_positions && !plan.addressing.enabled) return;
   const Lookups<std::int64_t> lookups(plan);
   for (std::int64_t token = 0; token < plan.tokens; ++token) {
     if (const Fault fault = lookups.fault_of(token)) {
+      if (fault.kind == IndexKind::coordinate)
+        refuse<IndexError>(label, describe_bad_coordinate(token));
       refuse<IndexError>(label, "token ", token, " has ", name_of(fault.kind), " ", fault.value,
                          "; it must be from ", fault.lowest, " to ", fault.highest,
                          fault.highest == INT64_MAX ? ", so cu_seqlens must never fall" : "");

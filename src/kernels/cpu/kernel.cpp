@@ -67,7 +67,8 @@ class Token {
 };
 
 ROPEWALK_FUNCTION void prefetch_angles(const Rotation& rotation, const Found& next) {
-  if (rotation.steps != nullptr || !rotation.table_is_packable) return;
+  if (rotation.steps != nullptr || !rotation.table_is_packable || rotation.cos_gap.bytes != 0)
+    return;
   for (int axis = 0; axis < rotation.axes; ++axis) {
     for (const auto* table : {&rotation.cos, &rotation.sin}) {
       cpu::prefetch((*table)[next.position.on_axis[axis]].data,

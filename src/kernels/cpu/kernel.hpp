@@ -22,6 +22,9 @@ struct CpuTensor {
 struct CpuTensors {
   CpuTensor at[kMaxTensors];
   int count = 0;
+
+  /// Without gaps, for the tokens of one sequence of a batch.
+  [[nodiscard]] CpuTensors in_sequence_of(std::int64_t token) const;
 };
 
 /// Skips a token with a bad index. The channels of sources and targets must be side by side.

@@ -28,6 +28,7 @@ void choose_non_temporal_stores(Plan& plan) {
   for (Tensor& tensor : tensors_of(plan)) {
     const auto& [first_chunk, chunks] = tensor.cache;
     tensor.evict_first.target = tensor.target.data != tensor.source.data &&
+                                tensor.target_gap.bytes % cpu::kCacheLine == 0 &&
                                 is_whole_lines(tensor.target, tensor.head.width, size);
     tensor.evict_first.cache =
         !plan.gathers && chunks.byte_stride % cpu::kCacheLine == 0 &&

@@ -14,12 +14,18 @@ constexpr auto kSet = cpu::InstructionSet::ROPEWALK_INSTRUCTION_SET;
 constexpr int kVectorBytes =
     kSet == cpu::InstructionSet::avx512 ? 64 : (kSet == cpu::InstructionSet::avx2 ? 32 : 16);
 
+/// The general kernels are compiled for this pack, and for single elements.
+template <class T>
+constexpr int kRowPack = sizeof(T) == 8 || kSet == cpu::InstructionSet::portable ? 1
+                                                                                 : kVectorBytes / 4;
+
 namespace {
 
 /// What is instantiated with this stays private to its file, even if a compiler does not inline it.
 /// So the linker cannot pick one set's copy for a CPU that lacks the set.
-template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, bool HasContiguousRows = true>
-struct OwnVariant : Variant<T, N, A, C, S, std::int64_t, HasContiguousRows> {};
+template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, bool HasContiguousRows = true,
+          bool TakesBatches = false>
+struct OwnVariant : Variant<T, N, A, C, S, std::int64_t, HasContiguousRows, false, TakesBatches> {};
 
 }  // namespace
 }  // namespace ropewalk::detail

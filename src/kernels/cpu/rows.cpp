@@ -27,7 +27,7 @@ struct OneThread {
 template <class T, int N, StepAxis S>
 __attribute__((noinline, flatten)) void run_steps(const Plan& plan, const Tensor& tensor,
                                                   std::int64_t token, const AllIndices& found) {
-  using V = OwnVariant<T, N, angles_for(S), CacheAxis::any, S, false>;
+  using V = OwnVariant<T, N, angles_for(S), CacheAxis::any, S, false, true>;
   RowScratch<T, N> scratch;
   RowSteps<V, OneThread, AnglesFor<V>, AllIndices>{
       OneThread{}, scratch, TensorSteps<V>(tensor), AnglesFor<V>(plan.rotation), found, token}
@@ -48,8 +48,7 @@ void run_rows<kSet>(const Plan& plan, const CpuTensor& work, int widest, std::in
                     const AllIndices& found) {
   visit_element(plan.type, [&]<class T>(T /*element*/) {
     if constexpr (sizeof(T) > 1) {
-      constexpr int pack =
-          sizeof(T) == 8 || kSet == cpu::InstructionSet::portable ? 1 : kVectorBytes / 4;
+      constexpr int pack = kRowPack<T>;
       const auto run =
           widest >= pack ? steps_for<T, pack>(work.steps) : steps_for<T, 1>(work.steps);
       run(plan, work.tensor, token, found);

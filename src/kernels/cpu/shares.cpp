@@ -22,10 +22,21 @@ CpuTensors heads_of(const CpuTensors& all, std::int64_t first, std::int64_t end)
   return some;
 }
 
-void run_tokens(const CpuJob& job, const CpuTensors& tensors, std::int64_t first,
-                std::int64_t end) {
+void run_sequence(const CpuJob& job, const CpuTensors& tensors, std::int64_t first,
+                  std::int64_t end) {
   if (!has_contiguous_rows(job.plan)) return run_in_tiles(job, tensors, first, end);
   for (std::int64_t token = first; token < end; ++token) job.run(job, tensors, token);
+}
+
+void run_tokens(const CpuJob& job, const CpuTensors& tensors, std::int64_t first,
+                std::int64_t end) {
+  const std::int64_t length = job.plan.sequence_length;
+  if (length <= 1) return run_sequence(job, tensors, first, end);
+  while (first < end) {
+    const std::int64_t next = std::min(end, (first / length + 1) * length);
+    run_sequence(job, tensors.in_sequence_of(first), first, next);
+    first = next;
+  }
 }
 
 }  // namespace

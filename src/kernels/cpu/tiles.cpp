@@ -81,7 +81,9 @@ void run_tensor(const CpuJob& job, const CpuTensor& whole, std::int64_t first, s
   const TileShape largest{tokens, std::min<std::int64_t>(rows / tokens, tensor.heads),
                           tensor.head.width};
 
-  const bool is_in_place = tensor.target.data == tensor.source.data;
+  const bool is_in_place =
+      tensor.target.data == tensor.source.data &&
+      std::ranges::equal(tensor.target.byte_strides, tensor.source.byte_strides);
   const Staged source(lies_apart(tensor.source, size), largest, size);
   const Staged other_target(!is_in_place && lies_apart(tensor.target, stored), largest, stored);
   const Staged& target = is_in_place ? source : other_target;

@@ -71,25 +71,6 @@ StepAxis steps_needed(const Plan& plan) {
   return has_both ? StepAxis::extended : steps;
 }
 
-AngleAxis angles_needed(const Plan& plan, int pack) {
-  const Rotation& rotation = plan.rotation;
-  // A fused call for a layer without RoPE has more tensors than a variant without angles holds.
-  if (!rotation.enabled) {
-    return plan.tensor_count > 2 || rotation.has_positions ? AngleAxis::any : AngleAxis::none;
-  }
-  const bool has_plain_positions = rotation.axes == 1 && rotation.adapters.data == nullptr &&
-                                   rotation.ragged.cu_seqlens.data == nullptr;
-  const bool has_plain_table =
-      rotation.table_is_packable && rotation.cos.byte_strides[0] == rotation.sin.byte_strides[0];
-  if (!has_plain_positions || !has_plain_table || rotation.inverse ||
-      any_tensor(plan, [&](const Tensor& tensor) { return !is_plain(tensor.head, pack); })) {
-    return AngleAxis::any;
-  }
-  if (rotation.steps != nullptr) return AngleAxis::computed;
-  if (rotation.table_type == Type::float32) return AngleAxis::float_table;
-  return rotation.table_type == plan.type ? AngleAxis::native_table : AngleAxis::any;
-}
-
 bool scatters(const Plan& plan) {
   return any_tensor(plan, [&](const Tensor& tensor) {
     return tensor.has_cache() && !has_contiguous_cache(plan, tensor);
@@ -161,6 +142,27 @@ bool has_transposed_rows(const Plan& plan) {
       plan, [](const Tensor& t) { return is_transposed(t.source) || is_transposed(t.target); });
 }
 
+AngleAxis angles_needed(const Plan& plan, int pack, bool has_batch_variant) {
+  const Rotation& rotation = plan.rotation;
+  // A fused call for a layer without RoPE has more tensors than a variant without angles holds.
+  if (!rotation.enabled) {
+    return plan.tensor_count > 2 || rotation.has_positions ? AngleAxis::any : AngleAxis::none;
+  }
+  const bool has_plain_positions = rotation.axes == 1 && !rotation.grid &&
+                                   rotation.adapters.data == nullptr &&
+                                   rotation.ragged.cu_seqlens.data == nullptr;
+  const bool has_plain_table = rotation.table_is_packable &&
+                               rotation.cos.byte_strides[0] == rotation.sin.byte_strides[0] &&
+                               rotation.cos_gap.bytes == rotation.sin_gap.bytes;
+  if (!has_plain_positions || !has_plain_table || (rotation.inverse && !has_batch_variant) ||
+      any_tensor(plan, [&](const Tensor& tensor) { return !is_plain(tensor.head, pack); })) {
+    return AngleAxis::any;
+  }
+  if (rotation.steps != nullptr) return AngleAxis::computed;
+  if (rotation.table_type == Type::float32) return AngleAxis::float_table;
+  return rotation.table_type == plan.type ? AngleAxis::native_table : AngleAxis::any;
+}
+
 KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
   const int size = static_cast<int>(size_of(plan.type));
   const int widest = std::min(widest_pack(plan, Alignment::required), kWidestPackBytes / size);
@@ -172,13 +174,15 @@ KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
     return choice.pack_bytes / size;
   };
   const bool is_small = fits_32_bits(plan) && channels_of_a_token(plan) <= kMostChannelsOfAToken;
+  const bool needs_batches = has_gaps(plan) || plan.rotation.grid;
   const auto use_tiles = [&] {
-    return wants_tiles(plan, widest, gpu) &&
+    return !needs_batches && wants_tiles(plan, widest, gpu) &&
            heads_fit(plan, pack_for(Mapping::tiles, widest), kMostUnitsInATile);
   };
   const auto use_channels = [&] {
     const int pack = pack_for(Mapping::channels, has_contiguous_rows(plan) ? widest : 1);
-    return heads_fit(plan, pack, gpu.warp);
+    return heads_fit(plan, pack, gpu.warp) &&
+           (!needs_batches || has_batch_channels(size, choice.pack_bytes, choice.steps));
   };
   if (choice.steps >= StepAxis::grouped) {
     const bool has_lanes = is_small && use_channels() &&
@@ -191,10 +195,11 @@ KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
 
   const int pack = choice.pack_bytes / size;
   plan.rotation.table_is_packable = table_is_packable(plan, pack, Alignment::required);
-  choice.angles = angles_needed(plan, pack);
+  choice.angles = angles_needed(plan, pack, needs_batches);
   choice.cache = cache_needed(plan);
   const double waves = waves_of(plan, pack, gpu);
-  choice.grain = choose_grain(plan, compiled_for(size, choice), waves);
+  choice.grain =
+      needs_batches ? Grain::batches : choose_grain(plan, compiled_for(size, choice), waves);
   choose_evictions(plan, choice, waves);
   choice = compiled_for(size, choice);
   // A GPU starts so many small blocks a third faster if none of them lets the next kernel start.

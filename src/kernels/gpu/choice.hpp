@@ -26,6 +26,7 @@ enum class Grain {
   one_head,       ///< For each thread: the least latency.
   several_heads,  ///< They share the thread's indices and angles.
   small_blocks,   ///< One head, in blocks of one warp: the best for short rows far apart.
+  batches,        ///< Several heads, with the code for a batch's gaps and for a grid.
 };
 
 struct KernelChoice {
@@ -45,7 +46,7 @@ struct GpuSize {
 inline constexpr int kWidestPackBytes = 16;
 
 /// How many values each member of a KernelChoice can ask for.
-inline constexpr std::array<std::size_t, 6> kAxisLengths{4, 5, 5, 3, 8, 3};
+inline constexpr std::array<std::size_t, 6> kAxisLengths{4, 5, 5, 3, 8, 4};
 inline constexpr std::size_t kChoices =
     std::accumulate(kAxisLengths.begin(), kAxisLengths.end(), std::size_t{1}, std::multiplies{});
 
@@ -121,10 +122,36 @@ constexpr KernelChoice compiled_with_extensions(int element_size, KernelChoice c
   return choice;
 }
 
+/// Whether the channel mapping has a variant for batches.
+constexpr bool has_batch_channels(int element_size, int pack_bytes, StepAxis steps) {
+  if (steps == StepAxis::grouped || steps == StepAxis::extended)
+    return has_extended_channels(element_size, pack_bytes);
+  return steps <= StepAxis::any && (element_size == 2 || element_size == 4);
+}
+
+/// compiled_for, with those variants. Only the calls of training have some of their own.
+constexpr KernelChoice compiled_for_batches(int element_size, KernelChoice choice) {
+  auto& [mapping, pack_bytes, angles, cache, steps, grain] = choice;
+  pack_bytes = compiled_pack_bytes(element_size, mapping, pack_bytes);
+  if (angles == AngleAxis::none) angles = AngleAxis::any;
+  if (element_size == 2 && pack_bytes == kWidestPackBytes && cache == CacheAxis::none &&
+      steps <= StepAxis::norm)
+    return choice;
+  angles = AngleAxis::any;
+  cache = CacheAxis::any;
+  steps = steps <= StepAxis::any ? StepAxis::any : StepAxis::extended;
+  return choice;
+}
+
 /// The variant that is compiled for a choice. Where a variant of its own would gain little, an axis
 /// moves to `any`.
 constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   auto& [mapping, pack_bytes, angles, cache, steps, grain] = choice;
+  if (grain == Grain::batches) {
+    if (mapping == Mapping::channels && has_batch_channels(element_size, pack_bytes, steps))
+      return compiled_for_batches(element_size, choice);
+    grain = Grain::one_head;
+  }
   if (steps >= StepAxis::grouped || mapping == Mapping::rows) {
     if (element_size > 1) return compiled_with_extensions(element_size, choice);
     // Bytes are only ever copied.
@@ -161,8 +188,17 @@ constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   return choice;
 }
 
+constexpr bool has_several_heads(const KernelChoice& choice) {
+  return choice.grain == Grain::several_heads || choice.grain == Grain::batches;
+}
+
+/// The mappings that have no limits take batches in every variant.
+constexpr bool takes_batches(const KernelChoice& choice) {
+  return choice.grain == Grain::batches || choice.mapping >= Mapping::loops;
+}
+
 constexpr int heads_for_each_thread(const KernelChoice& choice) {
-  if (choice.grain != Grain::several_heads) return 1;
+  if (!has_several_heads(choice)) return 1;
   const bool has_costly_angles = choice.angles == AngleAxis::any && choice.steps == StepAxis::plain;
   return choice.pack_bytes < kWidestPackBytes || has_costly_angles ? 4 : 2;
 }
@@ -171,6 +207,7 @@ constexpr int heads_for_each_thread(const KernelChoice& choice) {
 /// to itself the compiler may take a few more, which costs a block and a tenth of the speed.
 constexpr LaunchBounds launch_bounds(int element_size, const KernelChoice& choice) {
   if (choice.grain == Grain::small_blocks) return {.block_threads = 32};
+  if (choice.grain == Grain::batches && choice.angles == AngleAxis::any) return {};
   if (choice.steps == StepAxis::extended && heads_for_each_thread(choice) == 2)
     return {.resident_blocks = 5};
   const bool may_normalise = choice.steps == StepAxis::norm || choice.steps == StepAxis::any ||
@@ -181,7 +218,7 @@ constexpr LaunchBounds launch_bounds(int element_size, const KernelChoice& choic
 }
 
 constexpr bool always_evicts_first(const KernelChoice& choice) {
-  return choice.mapping == Mapping::channels && choice.grain != Grain::several_heads &&
+  return choice.mapping == Mapping::channels && !has_several_heads(choice) &&
          choice.cache != CacheAxis::any;
 }
 
@@ -199,6 +236,9 @@ bool is_transposed(const StridedView<void, Rank>& view) {
 }
 
 bool has_transposed_rows(const Plan& plan);
+
+/// The plan must know whether its table is packable.
+AngleAxis angles_needed(const Plan& plan, int pack, bool has_batch_variant);
 
 /// Also completes the plan with what follows from the choice.
 KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu);

@@ -67,7 +67,8 @@ void launch_variant(const Gpu& gpu, const Plan& plan) {
   using Int = std::conditional_t<Choice.mapping >= Mapping::loops, std::int64_t, std::uint32_t>;
   constexpr auto angles = Choice.steps == StepAxis::shift ? AngleAxis::distances : Choice.angles;
   using V = Variant<T, pack, angles, Choice.cache, Choice.steps, Int,
-                    (Choice.mapping == Mapping::channels && pack > 1), always_evicts_first(Choice)>;
+                    (Choice.mapping == Mapping::channels && pack > 1), always_evicts_first(Choice),
+                    takes_batches(Choice)>;
   if constexpr (Choice.mapping == Mapping::channels) {
     launch_threads<ChannelKernel<V, heads_for_each_thread(Choice)>,
                    launch_bounds(sizeof(T), Choice)>(gpu, plan, Choice);

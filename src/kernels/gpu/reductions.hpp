@@ -8,12 +8,14 @@
 // of the warp must make the same calls, and each gets the result.
 namespace ropewalk::detail {
 
-/// Combines each of `values` pairwise, neighbouring lanes first.
+/// Combines each of `values` pairwise, neighbouring lanes first. With a `stride`, only lanes that
+/// are multiples of it apart are combined.
 template <class Warp, class E, int Count, class Combine>
 ROPEWALK_FUNCTION void reduce_over_lanes(const Warp& warp, std::uint32_t lanes,
-                                         Elements<E, Count>& values, const Combine& combine) {
+                                         Elements<E, Count>& values, const Combine& combine,
+                                         std::uint32_t stride = 1) {
   ROPEWALK_NO_UNROLL
-  for (std::uint32_t distance = 1; distance < lanes; distance *= 2) {
+  for (std::uint32_t distance = stride; distance < lanes; distance *= 2) {
     repeat<Count>([&](int i) {
       values.at[i] = combine(values.at[i], warp.shuffle(values.at[i], warp.lane() ^ distance));
     });

@@ -45,7 +45,7 @@ std::uint32_t lay_out(ThreadOrder& order, int tensors, std::uint32_t step) {
 
 ThreadOrder order_threads(const Plan& plan, const KernelChoice& choice, std::uint32_t warp) {
   ThreadOrder order;
-  const bool has_runs = choice.grain == Grain::several_heads;
+  const bool has_runs = has_several_heads(choice);
   order.along_tokens = choice.mapping == Mapping::channels && !has_runs &&
                        choice.pack_bytes == size_of(plan.type) && has_transposed_rows(plan);
   bool needs_whole_warps = has_runs;

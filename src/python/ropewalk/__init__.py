@@ -1,7 +1,10 @@
 """RoPE, paged KV-cache writes and MLA concats at memory speed, for PyTorch and NumPy."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
 from . import _native, _process, compat, formats
-from ._angles import Angles, RaggedPositions, table_angles, token_angles
+from ._angles import Angles, GridPositions, RaggedPositions, table_angles, token_angles
 from ._arguments import PositionScale, RmsNorm
 from ._cache import (
     BlockTable,
@@ -47,6 +50,7 @@ __all__ = [
     "BlockTable",
     "EntryFormat",
     "Error",
+    "GridPositions",
     "GroupFormat",
     "PageLists",
     "PagedCache",
@@ -84,5 +88,16 @@ __all__ = [
     "write_kv_cache",
     "x_packed_pages",
 ]
+
+if TYPE_CHECKING:
+    from . import nn as nn
+else:
+
+    def __getattr__(name: str) -> object:
+        """ropewalk.nn needs PyTorch, so it is imported when it is first used."""
+        if name == "nn":
+            return _import_module(".nn", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 _process.handle_fork_and_exit()

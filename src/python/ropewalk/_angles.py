@@ -9,7 +9,7 @@ from ._native import Error
 
 Pairing = Literal["half_split", "interleaved"]
 
-NO_ANGLES: Flat = (None, None, None, -1, None, None, None, None, None, False, 0, False)
+NO_ANGLES: Flat = (None, None, None, -1, None, None, None, None, False, None, False, 0, False)
 
 
 class Angles:
@@ -29,6 +29,19 @@ class RaggedPositions:
     starts: Array
 
 
+@dataclass(frozen=True, eq=False)
+class GridPositions:
+    """Positions that may be signed or fractional, for Rope.angles.
+
+    With an axis map, coordinates is [axes, tokens], or for a batch [axes, batch, seq].
+    """
+
+    coordinates: Array
+
+
+Positions = Array | RaggedPositions | GridPositions
+
+
 def is_interleaved(pairing: Pairing) -> bool:
     if pairing not in ("half_split", "interleaved"):
         raise Error(
@@ -37,14 +50,18 @@ def is_interleaved(pairing: Pairing) -> bool:
     return pairing == "interleaved"
 
 
-def flat_positions(positions: Array | RaggedPositions, axis_map: Sequence[int] | None) -> Flat:
+def flat_positions(positions: Positions, axis_map: Sequence[int] | None) -> Flat:
     if isinstance(positions, RaggedPositions):
-        return None, positions.cu_seqlens, positions.starts, None
+        return None, positions.cu_seqlens, positions.starts, None, False
+    if isinstance(positions, GridPositions):
+        if positions.coordinates is None:
+            raise wrong_kind("coordinates", None, "an array")
+        return positions.coordinates, None, None, axis_map, True
     if positions is None:
         raise wrong_kind("positions", positions, "an array")
     # Text alone has the same position on every axis.
-    has_axes = axis_map is not None and getattr(positions, "ndim", 0) == 2
-    return positions, None, None, axis_map if has_axes else None
+    has_axes = axis_map is not None and getattr(positions, "ndim", 0) >= 2
+    return positions, None, None, axis_map if has_axes else None, False
 
 
 def flat_angles(angles: Angles) -> Flat:
@@ -94,7 +111,10 @@ def token_angles(
     rotary_offset: int = 0,
     inverse: bool = False,
 ) -> Angles:
-    """Angles that are looked up already: cos and sin are [tokens, rotary_dim / 2]."""
+    """Angles that are looked up already: cos and sin are [tokens, rotary_dim / 2].
+
+    For a batch they are [batch, seq, rotary_dim / 2] or [seq, rotary_dim / 2].
+    """
     if cos is None or sin is None:
         raise wrong_kind("cos or sin", None, "an array")
     return Angles(
@@ -107,6 +127,7 @@ def token_angles(
             None,
             None,
             None,
+            False,
             None,
             is_interleaved(pairing),
             rotary_offset,

@@ -24,6 +24,9 @@ Scale = Array | float
 
 Flat = tuple[object, ...]
 
+Order = Literal["bshd", "bhsd"] | None
+"""Of a batch's axes: [batch, seq, heads, width] or [batch, heads, seq, width]."""
+
 Overlap = Literal["off", "on", "early_loads"]
 DEFAULT_OVERLAP: Overlap = _native.default_overlap
 

@@ -95,7 +95,7 @@ class CustomOp:
         """PyTorch's default would run the operator and leave it out of the derivative."""
         for name, tensor in self._tensors(flat):
             if tensor.requires_grad and torch.is_grad_enabled():
-                self._refuse(f"{name} requires a gradient, but ropewalk has no backward pass")
+                self._refuse(f"{name} requires a gradient, which only ropewalk.nn gives")
         self._require_no_tangent(flat)
         with torch._C._AutoDispatchBelowAutograd():
             self._op.redispatch(keys & torch._C._after_autograd_keyset, *flat)
@@ -149,13 +149,18 @@ class CustomOp:
         raise Error(f"ropewalk::{self._name}: {reason}")
 
     def _schema(self) -> str:
-        declarations = []
-        for index, (kind, name) in enumerate(self._parameters):
-            identifier = re.sub(r"\W", "_", f"{name}_{index}")
-            declared = "Tensor?" if kind == "Scale" else kind.replace("!", f"({identifier}!)")
-            declarations.append(f"{declared} {identifier}")
+        declarations = declarations_of(self._parameters)
         declarations += [f"float? number_{index}" for index in self._scales]
         return f"{self._name}({', '.join(declarations)}) -> ()"
+
+
+def declarations_of(parameters: list[tuple[str, str]]) -> list[str]:
+    declarations = []
+    for index, (kind, name) in enumerate(parameters):
+        identifier = re.sub(r"\W", "_", f"{name}_{index}")
+        declared = "Tensor?" if kind == "Scale" else kind.replace("!", f"({identifier}!)")
+        declarations.append(f"{declared} {identifier}")
+    return declarations
 
 
 def _joined(groups: tuple[Flat, ...]) -> Flat:

@@ -24,14 +24,16 @@ else:
 
     _OPS = {name: CustomOp(name) for name in _DIRECT}
 
+    def is_in_a_mode() -> bool:
+        """Whether there is a tracer, a mode of PyTorch's or forward-mode AD."""
+        return (
+            _is_tracing()
+            or _len_torch_dispatch_stack() > 0
+            or _is_torch_function_mode_enabled()
+            or forward_ad._current_level >= 0
+        )
+
     def kernel(name: str) -> Kernel:
         if is_dynamo_compiling():
             return _OPS[name].call
-        if (
-            _is_tracing()
-            or _len_torch_dispatch_stack()
-            or _is_torch_function_mode_enabled()
-            or forward_ad._current_level >= 0
-        ):
-            return _OPS[name].call_in_mode
-        return _DIRECT[name]
+        return _OPS[name].call_in_mode if is_in_a_mode() else _DIRECT[name]

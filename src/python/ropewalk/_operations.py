@@ -1,5 +1,6 @@
 """The operations. Activations are [tokens, heads, width], and nothing is copied or allocated.
 
+A batch needs its order: "bshd" is [batch, seq, heads, width], and "bhsd" has heads before seq.
 q and k change in place unless q_out and k_out are given. An output may be fp8, with a scale.
 `slots` is a slot mapping of [tokens], in which a negative slot is padding; a BlockTable; or
 PageLists. `v` is None if the cache holds keys alone.
@@ -14,6 +15,7 @@ from ._angles import NO_ANGLES, Angles, flat_angles
 from ._arguments import (
     DEFAULT_OVERLAP,
     Array,
+    Order,
     Overlap,
     PositionScale,
     RmsNorm,
@@ -38,10 +40,12 @@ def apply_rope(
     k_out: Array | None = None,
     q_scale: Scale | None = None,
     k_scale: Scale | None = None,
+    order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Rotates q and k, with their norms if there are any."""
     kernel("apply_rope")(
+        (order,),
         flat_flow(q, q_out, q_scale),
         flat_flow(k, k_out, k_scale),
         flat_angles(angles),
@@ -62,10 +66,12 @@ def apply_rms_norm(
     k_out: Array | None = None,
     q_scale: Scale | None = None,
     k_scale: Scale | None = None,
+    order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Normalises each head of q and k."""
     kernel("apply_rms_norm")(
+        (order,),
         flat_flow(q, q_out, q_scale),
         flat_flow(k, k_out, k_scale),
         flat_norm(q_norm),
@@ -80,10 +86,11 @@ def write_kv_cache(
     cache: PagedCache,
     slots: Slots,
     *,
+    order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Copies k and v to their slots. The cache may quantise them."""
-    kernel("write_kv_cache")((k, v), flat_cache(cache), flat_slots(slots), (overlap,))
+    kernel("write_kv_cache")((order,), (k, v), flat_cache(cache), flat_slots(slots), (overlap,))
 
 
 def gather_kv_cache(
@@ -92,10 +99,11 @@ def gather_kv_cache(
     cache: PagedCache,
     slots: Slots,
     *,
+    order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Fills k and v from their slots, dequantising if need be."""
-    kernel("gather_kv_cache")((k, v), flat_cache(cache), flat_slots(slots), (overlap,))
+    kernel("gather_kv_cache")((order,), (k, v), flat_cache(cache), flat_slots(slots), (overlap,))
 
 
 def rope_and_cache(
@@ -114,10 +122,12 @@ def rope_and_cache(
     q_out: Array | None = None,
     k_out: Array | None = None,
     q_scale: Scale | None = None,
+    order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """apply_rope and write_kv_cache in one launch. Without store_k, k goes to the cache only."""
     kernel("rope_and_cache")(
+        (order,),
         flat_flow(q, q_out, q_scale),
         flat_flow(k, k_out, None, store_k),
         (v,),
@@ -139,10 +149,12 @@ def concat_mla_k(
     angles: Angles | None = None,
     *,
     k_scale: Scale | None = None,
+    order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """k[t, h] = [k_nope[t, h] | k_rope[t, 0]], rotating k_rope on the way if there are angles."""
     kernel("concat_mla_k")(
+        (order,),
         (k, k_scale, k_nope, k_rope),
         NO_ANGLES if angles is None else flat_angles(angles),
         (overlap,),
@@ -156,10 +168,12 @@ def concat_mla_q(
     angles: Angles | None = None,
     *,
     q_scale: Scale | None = None,
+    order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """q[t, h] = [q_nope[t, h] | q_rope[t, h]], rotating q_rope on the way if there are angles."""
     kernel("concat_mla_q")(
+        (order,),
         (q, q_scale, q_nope, q_rope),
         NO_ANGLES if angles is None else flat_angles(angles),
         (overlap,),
@@ -179,10 +193,12 @@ def rope_and_cache_mla(
     store_k: bool = True,
     k_rope_out: Array | None = None,
     q_scale: Scale | None = None,
+    order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """concat_mla_q with the rotation; then k_rope rotated and cached beside the latent."""
     kernel("rope_and_cache_mla")(
+        (order,),
         (q, q_scale, q_nope, q_rope),
         flat_flow(k_rope, k_rope_out, None, store_k),
         (latent,),

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from . import _native
-from ._angles import Angles, Pairing, RaggedPositions, flat_positions, is_interleaved
-from ._arguments import DEFAULT_OVERLAP, Array, Overlap, wrong_kind
+from ._angles import Angles, GridPositions, Pairing, Positions, flat_positions, is_interleaved
+from ._arguments import DEFAULT_OVERLAP, Array, Order, Overlap, wrong_kind
 from ._native import Error
 from ._operations import apply_rope
 
@@ -50,7 +50,7 @@ class Rope:
     for M-RoPE. For multi-LoRA, adapter j divides the frequencies by linear_factors[j].
     """
 
-    # What only a config gives.
+    # What only a config or a grid gives.
     _head_size: int | None = None
     _max_positions: int | None = None
     _softmax_factor = 1.0
@@ -132,6 +132,27 @@ class Rope:
         rope._softmax_factor = config.softmax_factor
         return rope
 
+    @classmethod
+    def for_grid(
+        cls,
+        widths: Iterable[int],
+        base: float = 10000.0,
+        *,
+        scale: float = 1.0,
+        pairing: Pairing = "half_split",
+    ) -> Rope:
+        """Axis a turns the next widths[a] / 2 pairs, and the frequencies restart on each axis.
+
+        Its pair j has the frequency scale * base^(-2j / widths[a]).
+        """
+        if not isinstance(widths, Iterable):
+            raise wrong_kind("widths", widths, "a list with the channels of each axis")
+        frequencies, axis_map = _native.make_grid_frequencies(list(widths), base, scale)
+        rope = cls(frequencies, pairing=pairing, axis_map=axis_map)
+        rope._axes = axis_map[-1] + 1
+        rope._is_axial = True
+        return rope
+
     @property
     def rotates(self) -> bool:
         """False for a layer without RoPE, whose angles leave every bit as it is."""
@@ -174,24 +195,26 @@ class Rope:
 
     def apply(
         self,
-        positions: Array | RaggedPositions,
+        positions: Positions,
         q: Array,
         k: Array | None = None,
         *,
+        order: Order = None,
         overlap: Overlap = DEFAULT_OVERLAP,
     ) -> None:
         """Rotates q and k, each [tokens, heads, head_size], in place.
 
-        positions is [tokens], or [axes, tokens] for M-RoPE.
+        positions is [tokens], or [axes, tokens] with an axis map. For a batch, which needs its
+        order, they are [batch, seq] or [seq], or [axes, batch, seq].
         """
         if self._head_size is not None:
             self._require_head_size("q", q)
             self._require_head_size("k", k)
-        apply_rope(q, k, self.angles(positions), overlap=overlap)
+        apply_rope(q, k, self.angles(positions), order=order, overlap=overlap)
 
     def angles(
         self,
-        positions: Array | RaggedPositions,
+        positions: Positions,
         *,
         adapters: Array | None = None,
         rotary_offset: int = 0,
@@ -238,16 +261,17 @@ class Rope:
     def _keep_steps(self) -> None:
         self._steps = _native.keep_phase_steps(self._frequencies, self._magnitude, self._factors)
 
-    def _require_axes(self, positions: Array | RaggedPositions) -> None:
+    def _require_axes(self, positions: Positions) -> None:
         """Text alone may give one position for all axes. A patch of a grid cannot."""
-        shape: Any = getattr(positions, "shape", ())
-        if shape[0] != self._axes if len(shape) == 2 else self._is_axial:
-            rows = shape[0] if len(shape) == 2 else 1
+        array = positions.coordinates if isinstance(positions, GridPositions) else positions
+        shape: Any = getattr(array, "shape", ())
+        if shape[0] != self._axes if len(shape) >= 2 else self._is_axial:
+            rows = shape[0] if len(shape) >= 2 else 1
             raise Error(f"ropewalk: positions has {rows} axes; this model's have {self._axes}")
 
     def _require_head_size(self, name: str, x: Array | None) -> None:
         shape: Any = getattr(x, "shape", ())
-        if len(shape) == 3 and shape[2] != self._head_size:
+        if len(shape) >= 3 and shape[-1] != self._head_size:
             raise Error(
-                f"ropewalk: {name} has heads of {shape[2]}; this model's have {self._head_size}"
+                f"ropewalk: {name} has heads of {shape[-1]}; this model's have {self._head_size}"
             )

@@ -10,8 +10,16 @@
 // with a position is the phase, exact and already reduced. 2^64 is a whole turn.
 namespace ropewalk::detail {
 
-/// A row of phase steps ends with its magnitude, as a double and then as a float.
+/// A row has a step for each pair; its magnitude, as a double and then as a float; and each pair's
+/// frequency in turns, as a double, since a fraction of a position needs the whole turns too.
 inline constexpr std::int64_t kMagnitudeWords = 2;
+
+ROPEWALK_FUNCTION std::int64_t words_for_pairs(std::int64_t pairs) {
+  return 2 * pairs + kMagnitudeWords;
+}
+ROPEWALK_FUNCTION std::int64_t pairs_in_words(std::int64_t words) {
+  return (words - kMagnitudeWords) / 2;
+}
 
 /// `end` is just after a row's last step.
 template <class T>
@@ -34,6 +42,12 @@ ROPEWALK_FUNCTION Turn<T, N> turn_of_phases(const PhaseOf& phase_of, Real<T> mag
         [&](int i) { return static_cast<std::uint32_t>(phase_of(i) >> 32); }));
   }
   return {turn.first * broadcast<N>(magnitude), turn.second * broadcast<N>(magnitude)};
+}
+
+ROPEWALK_FUNCTION std::uint64_t phase_of_coordinate(double frequency, double coordinate) {
+  const double turns = frequency * coordinate;
+  return 2 *
+         static_cast<std::uint64_t>(static_cast<std::int64_t>((turns - std::rint(turns)) * 0x1p63));
 }
 
 /// A shift's phase. The product wraps, so a negative distance needs no more than its sign.

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "ropewalk/detail/steps/norm.hpp"
+#include "ropewalk/detail/steps/rotate.hpp"
+
+// The backward pass of y = r x gain + bias, where x is centred and r = 1 / sqrt(mean(x^2) +
+// epsilon). With u = dy gain, the input's gradient is r (u - mean(u) - x r^2 mean(u x)). An RMS
+// norm leaves out mean(u). Nothing is rounded between the steps.
+namespace ropewalk::detail {
+
+template <class E, int N>
+ROPEWALK_FUNCTION Two<Pack<E, N>> rotate_reals(const Two<Pack<E, N>>& x,
+                                               const Two<Pack<E, N>>& turn, bool interleaved) {
+  using Order = Permute<E, N>;
+  return interleaved ? Order::zip(rotate_partners(Order::unzip(x), turn))
+                     : rotate_partners(x, turn);
+}
+
+/// What the gradient of each channel needs of all that are normalised with it.
+template <class E>
+struct NormSlopes {
+  E factor;      ///< r
+  E projection;  ///< r^2 mean(u x)
+  E mean;        ///< mean(u), or 0
+
+  template <int N>
+  [[nodiscard]] ROPEWALK_FUNCTION Pack<E, N> of_input(const Pack<E, N>& x,
+                                                      const Pack<E, N>& u) const {
+    return multiply_add(x, broadcast<N>(negated(projection)), centred(u, mean)) *
+           broadcast<N>(factor);
+  }
+
+  /// `sum`, plus this head's share of the weight's gradient.
+  template <int N>
+  [[nodiscard]] ROPEWALK_FUNCTION Pack<E, N> of_weight(const Pack<E, N>& x, const Pack<E, N>& dy,
+                                                       const Pack<E, N>& sum) const {
+    return multiply_add(x * broadcast<N>(factor), dy, sum);
+  }
+};
+
+}  // namespace ropewalk::detail

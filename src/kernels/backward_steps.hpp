@@ -1,0 +1,164 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/partial_sums.hpp"
+#include "kernels/tensor_steps.hpp"
+#include "plan/backward.hpp"
+#include "ropewalk/detail/steps/backward.hpp"
+
+namespace ropewalk::detail {
+
+/// The backward pass of q or k. `Lanes` share a span, and have lane(), count() and sum(values),
+/// which all must call.
+template <class V>
+struct BackwardSteps {
+  using T = typename V::Element;
+  using E = Real<T>;
+  using Int = typename V::Int;
+  static constexpr int N = V::kPack;
+  using Values = Two<Pack<E, N>>;
+
+  /// Sums over a span of x^2, u x and u, still in packs.
+  struct Moments {
+    Elements<Pack<E, N>, V::kExtends ? 3 : 2> packs{};
+
+    ROPEWALK_FUNCTION void add(const Pack<E, N>& x, const Pack<E, N>& u) {
+      packs.at[0] = multiply_add(x, x, packs.at[0]);
+      packs.at[1] = multiply_add(u, x, packs.at[1]);
+      if constexpr (V::kExtends) packs.at[2] = packs.at[2] + u;
+    }
+
+    ROPEWALK_FUNCTION void add(const Unit& unit, const Values& x, const Values& u) {
+      add(x.first, u.first);
+      if (V::kHasPlainHeads || unit.second != unit.first) add(x.second, u.second);
+    }
+  };
+
+  TensorSteps<V> gradient;
+  TensorSteps<V> input;
+  PartialSums<E, N> weight_sums;
+  PartialSums<E, N> bias_sums;
+  Divisor units;
+  std::uint32_t heads_in_a_span;
+  std::uint32_t spans;
+
+  BackwardSteps() = default;
+
+  ROPEWALK_FUNCTION BackwardSteps(const Backward& backward, int part)
+      : gradient(backward.gradient(part)),
+        input(backward.input(part)),
+        weight_sums(backward.weight_and_bias[part].first, backward.gradient(part)),
+        bias_sums(backward.weight_and_bias[part].second, backward.gradient(part)),
+        units(backward.units[part]),
+        heads_in_a_span(backward.heads_in_a_span(part)),
+        spans(backward.spans(part)) {}
+
+  ROPEWALK_FUNCTION static Values product(const Values& a, const Values& b) {
+    return {a.first * b.first, a.second * b.second};
+  }
+
+  template <class Lanes>
+  [[nodiscard]] ROPEWALK_FUNCTION NormSlopes<E> slopes_of(const Lanes& lanes,
+                                                          const Moments& moments,
+                                                          bool has_share = true) const {
+    constexpr int count = V::kExtends ? 3 : 2;
+    Elements<E, count> sums;
+    repeat<count>([&](int i) { sums.at[i] = has_share ? sum_by_halves(moments.packs.at[i]) : 0; });
+    lanes.sum(sums);
+    const E inverse_width = gradient.norm().inverse_width();
+    const E factor = gradient.norm().factor(sums.at[0]);
+    NormSlopes<E> slopes{factor, sums.at[1] * inverse_width * factor * factor, 0};
+    if constexpr (V::kExtends) {
+      if (gradient.norm().subtracts_mean()) slopes.mean = sums.at[2] * inverse_width;
+    }
+    return slopes;
+  }
+
+  ROPEWALK_FUNCTION void store(const Row<Int>& row, const Unit& unit, const Values& values) const {
+    gradient.store(row, kToTarget, unit, narrow<T>(values), 1);
+  }
+
+  /// Zeroes a span's partial sums in one row. Each lane takes the channels that it will add to.
+  template <class Lanes>
+  ROPEWALK_FUNCTION void clear(const Lanes& lanes, bool interleaved, std::int64_t sums_row,
+                               std::uint32_t span) const {
+    for_each_unit(lanes, interleaved, span, [&](std::uint32_t head, const Unit& unit) {
+      weight_sums.update(sums_row, head, unit, true, [](const Values& zeros) { return zeros; });
+      bias_sums.update(sums_row, head, unit, true, [](const Values& zeros) { return zeros; });
+    });
+  }
+
+  /// Any norm on any span, which is read once for each pass. Lanes that are not live only help with
+  /// the sums.
+  template <class Lanes, class Angles, class Position>
+  ROPEWALK_FUNCTION void run(const Lanes& lanes, const Angles& angles, const Position& position,
+                             Int token, std::int64_t sums_row, std::uint32_t span,
+                             bool is_live) const {
+    const auto& norm = gradient.norm();
+    const bool is_normalised = gradient.is_normalised();
+    E mean = 0;
+    // Calls body(row, unit, x, dy, finish), where finish(dx) takes dx through any rotation.
+    const auto pass = [&](const auto& body) {
+      if (!is_live) return;
+      for_each_unit(lanes, angles.interleaved, span, [&](std::uint32_t head, const Unit& unit) {
+        const Row<Int> row{token, head, {}};
+        Turn<T, N> back{};
+        if (unit.rotates) back = angles.turn(angles.fetch(position, unit));
+        const auto turned = [&](bool is_its_place, const Values& values, const Turn<T, N>& turn) {
+          return is_its_place && unit.rotates ? rotate_reals(values, turn, angles.interleaved)
+                                              : values;
+        };
+        const bool follows = norm.follows_rotation();
+        const Values dy = turned(!follows, widen<T>(gradient.load(row, unit)), back);
+        Values x{};
+        if (is_normalised)
+          x = turned(follows, widen<T>(input.load(row, unit)), {back.first, -back.second});
+        body(row, unit, Values{centred(x.first, mean), centred(x.second, mean)}, dy,
+             [&](const Values& dx) { store(row, unit, turned(follows, dx, back)); });
+      });
+    };
+
+    // A LayerNorm first finds the mean of x, by a pass in which x stands for u.
+    NormSlopes<E> slopes{};
+    ROPEWALK_NO_UNROLL
+    for (int left = !is_normalised ? 0 : (norm.subtracts_mean() ? 2 : 1); left > 0; --left) {
+      Moments moments;
+      pass([&](const Row<Int>& row, const Unit& unit, const Values& x, const Values& dy,
+               const auto&) {
+        moments.add(unit, x, left == 2 ? x : product(dy, norm.gains(row.head, unit)));
+      });
+      slopes = slopes_of(lanes, moments);
+      if (left == 2) mean = slopes.mean;
+    }
+    pass([&](const Row<Int>& row, const Unit& unit, const Values& x, const Values& dy,
+             const auto& finish) {
+      Values dx = dy;
+      if (is_normalised) {
+        const Values u = product(dy, norm.gains(row.head, unit));
+        dx = {slopes.of_input(x.first, u.first), slopes.of_input(x.second, u.second)};
+      }
+      finish(dx);
+      weight_sums.update(sums_row, row.head, unit, false, [&](const Values& sums) {
+        return Values{slopes.of_weight(x.first, dy.first, sums.first),
+                      slopes.of_weight(x.second, dy.second, sums.second)};
+      });
+      bias_sums.update(sums_row, row.head, unit, false, [&](const Values& sums) {
+        return Values{sums.first + dy.first, sums.second + dy.second};
+      });
+    });
+  }
+
+ private:
+  template <class Lanes, class Body>
+  ROPEWALK_FUNCTION void for_each_unit(const Lanes& lanes, bool interleaved, std::uint32_t span,
+                                       const Body& body) const {
+    ROPEWALK_NO_UNROLL
+    for (std::uint32_t i = lanes.lane(); i < heads_in_a_span * units.value(); i += lanes.count()) {
+      const auto [head, index] = units.divide(i);
+      body(span + head, gradient.units().at(index, interleaved));
+    }
+  }
+};
+
+}  // namespace ropewalk::detail
