@@ -1,0 +1,131 @@
+"""torch.ops.ropewalk.rotate, and its derivative.
+
+Its arguments are q, k, the order, and then the angles and both norms as apply_rope takes them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.autograd.function import once_differentiable
+
+from .. import _native
+from .._angles import NO_ANGLES
+from .._arguments import DEFAULT_OVERLAP, flat_norm, flat_position_scale
+from .._custom_ops import declarations_of
+from .._dispatch import is_in_a_mode, kernel
+from .._native import Error
+
+Results = tuple[Tensor, Tensor]
+
+_ANGLES = slice(3, 3 + len(NO_ANGLES))
+_NORM_LENGTH = len(flat_norm(None))
+_NORMS = (_ANGLES.stop, _ANGLES.stop + _NORM_LENGTH)
+_WEIGHT, _BIAS = 1, 3  # Within a norm.
+_LAST_GROUP = (*flat_position_scale(None), DEFAULT_OVERLAP)
+
+
+def call_rotate(*flat: Any) -> Results:
+    """The second result is empty if there is no k."""
+    if torch.compiler.is_dynamo_compiling() or is_in_a_mode() or _has_own_dispatch(flat[0]):
+        results: Results = _OPERATOR(*flat)
+        return results
+    # The dispatcher would take longer than a short call.
+    return _with_derivative(_run, flat)
+
+
+def _has_own_dispatch(q: Tensor) -> bool:
+    return q.is_meta or type(q) not in (Tensor, torch.nn.Parameter)
+
+
+def _with_derivative(run: Callable[..., Results], flat: tuple[Any, ...]) -> Results:
+    if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+        results: Results = _Rotate.apply(run, *flat)
+        return results
+    return run(*flat)
+
+
+def _allocate(q: Tensor, k: Tensor | None, *_: object) -> Results:
+    return torch.empty_like(q), q.new_empty(0) if k is None else torch.empty_like(k)
+
+
+def _run(q: Tensor, k: Tensor | None, order: str | None, *steps: object) -> Results:
+    new_q, new_k = _allocate(q, k)
+    flows = order, q, new_q, None, k, None if k is None else new_k, None
+    _native.apply_rope(flows, steps, _LAST_GROUP)
+    return new_q, new_k
+
+
+def _run_on_shapes(*flat: Any) -> Results:
+    """One meta tensor brings a call here, whose results would then hold nothing."""
+    devices = {str(value.device) for value in flat if isinstance(value, Tensor)}
+    if len(devices) > 1:
+        raise Error(f"ropewalk::rotate: tensors are on {sorted(devices)}; they need one device")
+    return _allocate(*flat)
+
+
+def _run_below_autograd(*flat: Any) -> Results:
+    with torch._C._AutoDispatchBelowAutograd():
+        results: Results = _OPERATOR(*flat)
+    return results
+
+
+class _Rotate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, run: Callable[..., Results], *flat: Any) -> Results:
+        results = run(*flat)
+        ctx.has_k = flat[1] is not None
+        ctx.strides = [result.stride() for result in results]
+        # Only a norm's derivative needs q or k.
+        inputs = [x if flat[norm] else None for x, norm in zip(flat[:2], _NORMS, strict=True)]
+        kept = [*inputs, *flat[2:]]
+        ctx.places = [i for i, value in enumerate(kept) if isinstance(value, Tensor)]
+        ctx.save_for_backward(*[kept[i] for i in ctx.places])
+        ctx.others = [None if isinstance(value, Tensor) else value for value in kept]
+        return results
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dq: Tensor, dk: Tensor) -> tuple[Tensor | None, ...]:
+        flat = list(ctx.others)
+        for place, tensor in zip(ctx.places, ctx.saved_tensors, strict=True):
+            flat[place] = tensor
+        gradients: list[Tensor | None] = [None] * len(flat)
+        # In the inputs' layout, which the projections' backward passes take without a copy.
+        gradients[0] = dq.new_empty_strided(dq.shape, ctx.strides[0])
+        if ctx.has_k:
+            gradients[1] = dk.new_empty_strided(dk.shape, ctx.strides[1])
+        workspace = None
+        for place in (norm + member for norm in _NORMS for member in (_WEIGHT, _BIAS)):
+            if ctx.needs_input_grad[1 + place]:
+                gradients[place] = torch.empty_like(flat[place])
+                if workspace is None:
+                    workspace = dq.new_empty(_native.workspace_doubles, dtype=torch.float64)
+
+        kernel("apply_rope_backward")(
+            (flat[2], dq, gradients[0], None, dk if ctx.has_k else None, gradients[1], None),
+            tuple(flat[_ANGLES.start :]),
+            *[
+                (flat[i], gradients[norm + _WEIGHT], gradients[norm + _BIAS])
+                for i, norm in enumerate(_NORMS)
+            ],
+            (workspace, DEFAULT_OVERLAP),
+        )
+        return None, *gradients
+
+
+def _schema() -> str:
+    first = _native.parameters["apply_rope"].index(("Tensor?", "the table"))
+    steps = _native.parameters["apply_rope"][first : first + len(NO_ANGLES) + 2 * _NORM_LENGTH]
+    declarations = ["Tensor q", "Tensor? k", "str? order", *declarations_of(steps)]
+    return f"rotate({', '.join(declarations)}) -> (Tensor, Tensor)"
+
+
+_library = torch.library.Library("ropewalk", "FRAGMENT")
+_library.define(_schema(), tags=(torch.Tag.needs_exact_strides, torch.Tag.pt2_compliant_tag))
+_OPERATOR = torch.ops.ropewalk.rotate.default
+_library.impl("rotate", _run, "CompositeExplicitAutograd")
+_library.impl("rotate", lambda *flat: _with_derivative(_run_below_autograd, flat), "Autograd")
+torch.library.register_fake(_OPERATOR, _run_on_shapes, lib=_library)
