@@ -18,6 +18,7 @@ endfunction()
 add_example(rope)
 add_example(tour)
 add_example(tutorial)
+add_example(training)
 add_example(device_functions)
 # SYCL's CPU device would take many minutes for the size that suits a GPU.
 add_example(decode_attention ARGUMENTS 3 150)

@@ -8,8 +8,9 @@ target_include_directories(ropewalk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                     PRIVATE .)
 target_compile_features(ropewalk PUBLIC cxx_std_20)
 target_link_libraries(ropewalk PUBLIC Kokkos::kokkos)
-set_target_properties(ropewalk PROPERTIES VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR} POSITION_INDEPENDENT_CODE ON)
+# The soname is that of the last release that changed the size of a public struct, or a signature.
+set_target_properties(ropewalk PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1.1
+                      POSITION_INDEPENDENT_CODE ON)
 
 # Adds sources to the library that have compile options of their own.
 function(ropewalk_add_part name)

@@ -17,6 +17,8 @@ void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
   table_angles(table, View<int***>());
   // error: indices must be integers of 32 or 64 bits
   slot_mapping(View<float*>());
+  // error: for fractions use grid_positions
+  table_angles(table, View<float*>());
   // error: a table must have rank 2
   table_angles(q, ids);
   // error: the first argument must be an execution space instance
@@ -34,5 +36,7 @@ void misuse_types(const View<float***>& q) {
   scaled(q, View<float*>());
   // error: pages must have rank 4
   nhd_pages(q);
+  // error: a batch must have rank 4
+  bhsd(q);
 }
 #endif

@@ -18,6 +18,6 @@ def test_snippets_are_from_the_examples_and_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("example", ["tour.py", "tutorial.py"])
+@pytest.mark.parametrize("example", ["tour.py", "tutorial.py", "training.py", "fine_tune.py"])
 def test_a_python_example_runs(example):
     assert subprocess.run([sys.executable, example], cwd=ROOT / "examples").returncode == 0

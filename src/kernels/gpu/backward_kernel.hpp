@@ -112,7 +112,7 @@ class BackwardKernel {
     const bool has_unit = group.lane() < steps.units.value();
     const Unit unit = steps.gradient.units().at(has_unit ? group.lane() : 0, angles_.interleaved);
     const bool is_normalised = steps.gradient.is_normalised();
-    const auto weights = steps.gradient.norm().load_weights(unit);
+    const Values gains = steps.gradient.norm().gains(steps.gradient.norm().load_weights(unit));
     Values sums{};
     bool has_bad_tokens = false;
 
@@ -133,7 +133,7 @@ class BackwardKernel {
         dy = rotate_reals(dy, angles_.turn(angles_.fetch(position, unit)), angles_.interleaved);
       if (is_normalised) {
         const Values x = widen<T>(input);
-        const Values u = Steps::product(dy, steps.gradient.norm().gains(weights));
+        const Values u = Steps::product(dy, gains);
         typename Steps::Moments moments;
         moments.add(unit, x, u);
         const auto slopes = steps.slopes_of(group, moments, has_unit);

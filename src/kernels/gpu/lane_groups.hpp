@@ -23,7 +23,8 @@ struct LaneGroups {
   template <class Batch>
   ROPEWALK_FUNCTION void store(const Batch& batch) const {
     if constexpr (V::kHasAlignedGroups) {
-      specialise(steps.groups().rule, [&](const GroupRule& rule) { store_aligned(rule, batch); });
+      specialise(steps.groups().rule,
+                 [&](const GroupRule& rule) ROPEWALK_INLINED { store_aligned(rule, batch); });
     } else {
       store_any(steps.groups().rule, batch);
     }
@@ -76,7 +77,7 @@ struct LaneGroups {
     const std::uint32_t group =
         steps.groups().width.divide(is_odd ? unit.second : unit.first).quotient;
     const bool is_first = (lane() & (sharing - 1)) < (is_one_group() ? 1 : 2);
-    repeat<Heads>([&](int i) {
+    repeat<Heads>([&](int i) ROPEWALK_INLINED {
       const std::uint32_t word = largest.at[i];
       const std::uint32_t own = is_one_group() ? most(word, word >> 16) : word >> (is_odd ? 16 : 0);
       const auto magnitude = widen<T>(Bits<T, 2>{{own}}).at[0];
@@ -108,7 +109,7 @@ struct LaneGroups {
     const std::uint32_t channel = lane() * 2 * N;
     const Division place = width.divide(channel);
     const bool is_first = place.remainder == 0 && channel < steps.units().width();
-    repeat<Heads>([&](int i) {
+    repeat<Heads>([&](int i) ROPEWALK_INLINED {
       const auto head = steps.grouped_head(batch.row(i), rule);
       const bool stores = i < batch.live && !batch.slot.is_padding();
       const float own =

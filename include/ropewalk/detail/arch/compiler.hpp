@@ -16,10 +16,13 @@
 #define ROPEWALK_ON_GPU 1
 #define ROPEWALK_UNROLL _Pragma("unroll")
 #define ROPEWALK_NO_UNROLL _Pragma("unroll 1")
+// For a long lambda. If it is called instead, each thread first copies the kernel's arguments.
+#define ROPEWALK_INLINED __attribute__((always_inline))
 #else
 #define ROPEWALK_ON_GPU 0
 #define ROPEWALK_UNROLL
 #define ROPEWALK_NO_UNROLL
+#define ROPEWALK_INLINED
 #endif
 
 #if defined(__CUDACC__) || defined(__HIPCC__) || defined(SYCL_LANGUAGE_VERSION)

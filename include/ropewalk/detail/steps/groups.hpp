@@ -36,7 +36,8 @@ struct GroupRule {
 template <class Visit>
 ROPEWALK_FUNCTION void specialise(const GroupRule& rule, const Visit& visit) {
   using Element = ElementFormat;
-  const auto visit_if = [&](Element element, ScaleFormat scale, bool by_reciprocal) {
+  const auto visit_if = [&](Element element, ScaleFormat scale,
+                            bool by_reciprocal) ROPEWALK_INLINED {
     const bool ties_away = element == Element::int8;
     if (rule.element != element || rule.scale != scale || rule.by_reciprocal != by_reciprocal ||
         rule.ties_away != ties_away)

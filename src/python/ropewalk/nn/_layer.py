@@ -68,11 +68,12 @@ class PatchedLayer(nn.Module):
         if name is None or name not in self._ropewalk_norms:
             return None
         norm, module = self._ropewalk_norms[name], getattr(self, name)
-        return norm.of(module) if type(module) is norm.module_class and is_bare(module) else None
+        return norm.of(module) if is_bare(module) and type(module) is norm.module_class else None
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         """The class is made at run time, so pickle cannot find it by its name."""
-        return _new_layer, (type(self).__bases__[-1],), self.__getstate__()
+        state = self.__getstate__()  # type: ignore[no-untyped-call]
+        return _new_layer, (type(self).__bases__[-1],), state
 
 
 def is_bare(module: nn.Module) -> bool:
@@ -85,8 +86,12 @@ def is_bare(module: nn.Module) -> bool:
     )
 
 
+def patched_class(layer: nn.Module) -> type[PatchedLayer]:
+    return _subclass_of(type(layer))  # type: ignore[arg-type]
+
+
 @functools.cache
-def patched_class(original: Any) -> type[PatchedLayer]:
+def _subclass_of(original: Any) -> type[PatchedLayer]:
     """It keeps the name, by which transformers and FSDP find layers."""
     source = rewrite(original.forward)
     members = {"forward": source.forward, "_ropewalk_source": source}
@@ -94,4 +99,4 @@ def patched_class(original: Any) -> type[PatchedLayer]:
 
 
 def _new_layer(original: type) -> PatchedLayer:
-    return object.__new__(patched_class(original))
+    return object.__new__(_subclass_of(original))

@@ -42,7 +42,7 @@ def _has_own_dispatch(q: Tensor) -> bool:
 
 def _with_derivative(run: Callable[..., Results], flat: tuple[Any, ...]) -> Results:
     if torch.is_grad_enabled() or forward_ad._current_level >= 0:
-        results: Results = _Rotate.apply(run, *flat)
+        results: Results = _Rotate.apply(run, *flat)  # type: ignore[no-untyped-call]
         return results
     return run(*flat)
 

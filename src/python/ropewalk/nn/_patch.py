@@ -43,7 +43,7 @@ def patch(model: Model) -> Model:
     for name, found in steps.items():
         if found is not None:
             layer = trials[name].layer
-            layer.__class__ = patched_class(type(layer))
+            layer.__class__ = patched_class(layer)
             layer._ropewalk_rotation, layer._ropewalk_norms = found
     return model
 
@@ -72,7 +72,7 @@ def _find_layers(model: nn.Module) -> dict[str, Trial]:
                 raise UnprovenError(f"it rotates with {min(others)}, and not {ROTATION}")
             if "forward" in module.__dict__:
                 raise UnprovenError("another library has replaced its forward")
-            patched_class(type(module))
+            patched_class(module)
         trials[name] = Trial(module)
     return trials
 
@@ -96,7 +96,7 @@ def _prove(name: str, trial: Trial) -> tuple[Rotation, dict[str | None, Norm]] |
         rotation = prove_rotation(trial.function, *trial.arguments)
 
     norms: dict[str | None, Norm] = {}
-    names = patched_class(type(layer))._ropewalk_source.norms
+    names = patched_class(layer)._ropewalk_source.norms
     for norm, heads in zip(names, trial.arguments[:2], strict=True):
         if norm is None or norm not in trial.normalised or names[0] == names[1]:
             continue

@@ -27,7 +27,7 @@ class Trial:
 
     def forward(self, *arguments: object, **keywords: object) -> Any:
         self.has_run = True
-        return patched_class(type(self.layer)).forward(self.layer, *arguments, **keywords)
+        return patched_class(self.layer).forward(self.layer, *arguments, **keywords)
 
     def normalise(self, name: str, x: Tensor) -> Tensor:
         result: Tensor = getattr(self.layer, name)(x)

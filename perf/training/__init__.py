@@ -1,0 +1,1 @@
+"""ropewalk.nn against Liger, torch.compile and the unpatched model."""
