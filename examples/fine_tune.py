@@ -31,18 +31,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     name = parser.parse_args().model
-    if torch.cuda.is_available() and "CUDA" in ropewalk.kokkos_configuration:
-        torch.set_default_device("cuda")
+    has_gpu = torch.cuda.is_available() and "CUDA" in ropewalk.kokkos_configuration
+    device = "cuda" if has_gpu else "cpu"
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
-    prompts = tokenizer(PROMPTS, padding=True, return_tensors="pt")
+    prompts = tokenizer(PROMPTS, padding=True, return_tensors="pt").to(device)
     text = tokenizer(pydoc_data.topics.topics["execmodel"], return_tensors="pt").input_ids
-    batches = text[0, : STEPS * BATCH * SEQ].view(STEPS, BATCH, SEQ)
+    batches = text[0, : STEPS * BATCH * SEQ].view(STEPS, BATCH, SEQ).to(device)
 
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
     expected_tokens, expected_losses = run(model, prompts, batches)
 
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
     ropewalk.nn.patch(model)
     tokens, losses = run(model, prompts, batches)
 

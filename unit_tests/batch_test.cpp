@@ -183,6 +183,11 @@ TEST(BatchesOnTheHost, MistakesAreRefused) {
       apply_rope(Host(), bshd(x), bshd(filled<float****, Host>({1}, 1, 3, 1, 2)), at(3)));
   EXPECT_REFUSED("positions has rank 2; it needs rank 1",
                  apply_rope(Host(), merge_tokens(x), at(2, 3)));
+  const auto cache = paged_cache(nhd_pages(filled<float****, Host>({0}, 2, 3, 4, 2)));
+  EXPECT_REFUSED("slots has 3 entries; it needs 6",
+                 write_kv_cache(Host(), bshd(x), cache, slot_mapping(indices<Host>({0, 1, 2}))));
+  const auto pages = block_table(filled<int**, Host>({0, 1}, 2, 1), indices<Host>({3, 3}));
+  EXPECT_REFUSED("its pages then need cu_seqlens", write_kv_cache(Host(), bshd(x), cache, pages));
   const auto axes = multi_axis_positions(filled<int**, Host>({0}, 2, 3), AxisMap({1}));
   EXPECT_REFUSED("it needs rank 3: [axes, batch, seq]",
                  apply_rope(Host(), bshd(x), table_angles(table, axes)));

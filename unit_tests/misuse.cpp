@@ -4,6 +4,7 @@
 using namespace ropewalk;
 using Kokkos::View;
 
+#ifndef ROPEWALK_MISUSE_TYPES
 void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
             const View<float**>& table, const View<int*>& ids) {
   const auto angles = table_angles(table, ids);
@@ -28,15 +29,16 @@ void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
   apply_rope(Kokkos::DefaultHostExecutionSpace(), q, angles);
 #endif
 }
-
-// After one of these errors, nvcc no longer looks into the calls above.
-#ifdef ROPEWALK_MISUSE_TYPES
+#else
+// After one of these errors, nvcc would no longer look into the calls above.
 void misuse_types(const View<float***>& q) {
-  // error: only fp8 Views take a scale
+  // type error: only fp8 Views take a scale
   scaled(q, View<float*>());
-  // error: pages must have rank 4
+  // type error: pages must have rank 4
   nhd_pages(q);
-  // error: a batch must have rank 4
+  // type error: a batch must have rank 4
   bhsd(q);
+  // type error: for a batch, name its order
+  [[maybe_unused]] const NormGradients gradients{.input = View<float****>()};
 }
 #endif

@@ -8,7 +8,7 @@
 
 namespace ropewalk {
 
-/// For M-RoPE: the axis (time, height, width, ...) whose position turns each pair of channels.
+/// For M-RoPE and grids: the axis (time, height, width, ...) whose position turns each pair.
 class AxisMap {
  public:
   static constexpr int kMaxAxes = 4;

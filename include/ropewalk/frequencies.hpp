@@ -76,8 +76,8 @@ struct GridFrequencies {
   AxisMap axis_map;
 };
 
-/// Axis a turns the next widths[a] / 2 pairs, and the frequencies restart on each axis:
-/// scale * base^(-2j / widths[a]) for its pair j.
+/// Axis a has widths[a] channels, so it turns the next widths[a] / 2 pairs. The frequencies
+/// restart: scale * base^(-2j / widths[a]) for its pair j.
 GridFrequencies make_grid_frequencies(const std::vector<int>& widths, double base,
                                       double scale = 1);
 

@@ -11,7 +11,8 @@
 
 namespace ropewalk {
 
-/// Copies k and v, each [tokens, heads, its width], to their slots. The cache may quantise them.
+/// Copies k and v, each [tokens, heads, width] or a batch, to their slots. The cache may quantise
+/// them.
 template <class Exec, class K, class V, class CacheSpace, class SlotSpace>
 void write_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<CacheSpace>& cache,
                     const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {

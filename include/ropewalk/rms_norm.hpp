@@ -7,7 +7,7 @@
 namespace ropewalk {
 
 /// Normalises each head of q and k in one launch.
-/// Each is [tokens, heads, head_size], in place, or into(out, in).
+/// Each is [tokens, heads, width] or a batch, in place, or into(out, in).
 template <class Exec, class Q, class K>
 void apply_rms_norm(const Exec& exec, const Q& q, const K& k, const RmsNorm& q_norm,
                     const RmsNorm& k_norm, const LaunchOptions& options = {}) {

@@ -37,7 +37,6 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     machine = describe(torch.device(options.device))
-    torch.set_default_device(machine.device)
     if machine.is_gpu:
         torch.cuda.set_stream(timing.side_stream())  # The default stream cannot be captured.
     has_liger = machine.is_gpu and importlib.util.find_spec("liger_kernel") is not None

@@ -57,9 +57,10 @@ def time_row(options: argparse.Namespace, machine: Machine, name: str) -> list[s
     config = transformers.Qwen3Config(
         **SIZES, num_hidden_layers=options.layers, vocab_size=options.vocab_size
     )
-    model: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    with machine.device:
+        model: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+        ids = torch.randint(config.vocab_size, (options.batch_size, options.seq_len))
     optimiser = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
-    ids = torch.randint(config.vocab_size, (options.batch_size, options.seq_len))
 
     def train() -> float:
         loss = model(ids, labels=ids, use_cache=False).loss

@@ -59,7 +59,8 @@ def check(name: str, provider: Provider, inputs: Inputs) -> None:
 def time_row(
     options: argparse.Namespace, machine: Machine, has_liger: bool, heads: int, has_norm: bool
 ) -> list[str]:
-    inputs = make_inputs(options.batch_size, options.seq_len, heads, has_norm)
+    with machine.device:
+        inputs = make_inputs(options.batch_size, options.seq_len, heads, has_norm)
     size = inputs.q.nbytes + inputs.k.nbytes
     sets = range(min(1 + 2 * machine.cache_bytes // size, MOST_SETS))
 
@@ -70,12 +71,13 @@ def time_row(
         check(name, provider, inputs)
         return microseconds([partial(run, provider, inputs.copy(), backward) for _ in sets])
 
-    buffers = [torch.ones(2, size // 4) for _ in sets]
+    buffers = [torch.ones(2, size // 4, device=machine.device) for _ in sets]
     copy = microseconds([partial(torch.neg, source, out=target) for source, target in buffers])
     forward, both = (of_provider("ropewalk", providers.ours, x) for x in (False, True))
     rivals = [of_provider("torch.compile", providers.compiled())]
     if has_liger:
-        rivals.append(of_provider("Liger", providers.liger))
+        forms = providers.liger_forms()[: 2 if has_norm else 1]
+        rivals.append(min(of_provider("Liger", form) for form in forms))
     # A norm's backward pass reads its input too.
     backward_copy = copy * (1.5 if has_norm else 1)
     return [

@@ -154,6 +154,10 @@ void use_positions(Checker& check, Argument first, const PositionSource& source,
   if (source.axis_map) use_axis_map(check, ids, *source.axis_map, rotation);
   const TokenStrides strides = strides_of_tokens(check, first, ids, before, count);
   if (source.is_grid) return use_coordinates(check, ids, strides, rotation);
+  if (is_activation(ids.array.type)) {
+    check.refuse("positions has type ", name_of(ids.array.type),
+                 "; it needs int32 or int64, signed or not, unless it is marked as a grid's");
+  }
   rotation.positions = use_indices(check, ids, before + count, "");
   rotation.positions.byte_stride = strides.bytes;
   rotation.positions_gap = strides.gap;
@@ -181,6 +185,16 @@ void require_at_most_tokens(const Checker& check, Argument first, Argument entri
   if (entries.array.extent[0] <= tokens_in(first.array)) return;
   check.refuse(entries.name, " has ", entries.array.extent[0], " entries; it needs at most ",
                tokens_in(first.array), ", the tokens of ", first.name);
+}
+
+/// In a batch, tokens beyond the entries would more likely be a mistake than padding.
+void require_one_for_each_token(const Checker& check, Argument first, Argument entries,
+                                bool by_block_table) {
+  if (by_block_table && first.array.extent[1] > 1) {
+    check.refuse(first.name, " has ", first.array.extent[1],
+                 " tokens in a sequence; its pages then need cu_seqlens: 0, seq, 2 * seq, ...");
+  }
+  check.require_extent(entries, 0, "entries", tokens_in(first.array), "batch * seq");
 }
 
 }  // namespace
@@ -261,6 +275,8 @@ void plan_addressing(Checker& check, Argument first, const CacheLayout& cache,
   addressing.entry_count = entries.array.extent[0];
   if (slots.cu_seqlens.is_given()) {
     addressing.ragged = use_sequences(check, first, slots.cu_seqlens, entries);
+  } else if (is_batch(first.array)) {
+    require_one_for_each_token(check, first, entries, addressing.by_block_table);
   } else {
     require_at_most_tokens(check, first, entries);
   }

@@ -40,7 +40,10 @@ TokenStrides strides_of_tokens(const Checker& check, Argument first, Argument ar
     return {byte_stride(array, axis)};
   }
   const int seq = axis + count - 1;
-  check.require_extent(argument, seq, "tokens in a sequence", first.array.extent[1], first.name);
+  if (array.extent[seq] != first.array.extent[1]) {
+    check.refuse(argument.name, " has ", array.extent[seq], " tokens in a sequence; it needs ",
+                 first.array.extent[1], ", as ", first.name, " has in the order that was named");
+  }
   if (count == 1 || array.extent[axis] == 1) {
     return batch_strides(check, first, 0, byte_stride(array, seq));
   }

@@ -82,7 +82,8 @@ void CudaGpu::run(const Place& place, const Launch& launch) {
   if (place.gpu != spare_->cuda_device()) {
     detail::refuse("ropewalk", "the tensors are on cuda:", place.gpu,
                    ", but this process started ropewalk on cuda:", spare_->cuda_device(),
-                   "; it needs one process for each GPU");
+                   "; it needs one process for each GPU, and torch.cuda.set_device before the "
+                   "first call, even one on the CPU");
   }
   const OnDevice guard(place.gpu);
   const cudaStream_t stream = stream_of(place);

@@ -86,6 +86,15 @@ def test_wan_with_its_norm_across_heads(device, monkeypatch):
     assert_close([q, k], expected, **CLOSE)
 
 
+def test_a_grid_of_one_axis():
+    x = torch.tensor([1.0, 0.0]).repeat(1, 2, 1, 1)
+    rope, coordinates = rw.Rope.for_grid([2]), torch.tensor([-0.5, 2.0])
+    with pytest.raises(rw.Error, match=r"it needs rank 3: \[axes, batch, seq\]"):
+        rope.apply(rw.GridPositions(coordinates), x, order="bshd")
+    rope.apply(rw.GridPositions(coordinates[None, None]), x, order="bshd")
+    assert_close(x.flatten(), torch.tensor([f(a) for a in (-0.5, 2) for f in (math.cos, math.sin)]))
+
+
 def test_mistakes_are_refused():
     rope, x = rw.Rope.for_grid([2, 2]), torch.ones(3, 1, 4)
     with pytest.raises(IndexError, match="has position -1"):

@@ -143,6 +143,7 @@ def test_no_other_model_changes_and_nor_do_the_mode_or_the_random_numbers(calls)
     assert rw.nn.patch(rw.nn.patch(model)) is model
     assert torch.equal(torch.get_rng_state(), state)
     assert [module.training for module in model.modules()] == modes
+    calls.clear()
     for untouched in other, build("qwen3"):
         untouched(**padded_batch())
     assert not calls
@@ -187,6 +188,17 @@ def test_a_norm_that_is_hooked_or_replaced_later_runs_as_its_module(calls):
         second.q_norm = second.k_norm = torch.nn.Tanh()
     expect_same_training(patched, plain)
     assert calls == [1, 0]
+
+
+def test_a_new_epsilon_counts_and_a_new_layer_can_be_patched(calls):
+    patched, plain = twins("qwen3")
+    patched.model.layers[1] = copy.deepcopy(plain.model.layers[1])
+    rw.nn.patch(torch.compile(patched, backend="eager"))
+    for model in patched, plain:
+        model.model.layers[0].self_attn.q_norm.variance_epsilon = 1.0
+    calls.clear()
+    expect_same_training(patched, plain)
+    assert calls == [2, 2]
 
 
 def test_a_norm_that_ropewalk_lacks_is_left_with_a_warning(calls):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import ropewalk as rw
 import torch
+from conftest import NEEDS_GPU
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
@@ -147,6 +148,42 @@ def test_tokens_without_a_batch_or_k_and_with_frozen_weights():
     assert torch.autograd.gradcheck(lambda q: rw.nn.rotate(q, None, angles, q_norm=norm)[0], q)
 
 
+@pytest.mark.parametrize("used", [0, 1])
+def test_an_unused_result_gives_no_gradients(used):
+    case = Case("layer_norm")
+    found, expected = (
+        torch.autograd.grad(function()[used], case.leaves, case.upstream[used], allow_unused=True)
+        for function in (case.ours, case.formula)
+    )
+    assert sum(gradient is None for gradient in found) == 3
+    assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_frozen_input_gives_a_frozen_result(is_compiled):
+    case = Case("none")
+    case.q.requires_grad_(False)
+    torch._dynamo.reset()
+    q, k = torch.compile(case.ours, backend="aot_eager", disable=not is_compiled)()
+    assert not q.requires_grad
+    assert_close(
+        *(torch.autograd.grad(x, case.k, case.upstream[1]) for x in (k, case.formula()[1]))
+    )
+
+
+@NEEDS_GPU
+def test_a_cuda_graph_replays_both_passes():
+    # Without a default device, since that takes a call through the dispatcher.
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        with torch.device("cuda"):
+            case = Case("plain", torch.bfloat16, seq=300)
+        expected = [x.detach() for x in case.results_and_gradients(case.ours)]
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        found = case.results_and_gradients(case.ours)
+    graph.replay()
+    assert_close(found, expected, rtol=0, atol=0)
+
+
 def test_a_layer_without_rope_is_only_normalised():
     config = {"model_type": "smollm3", "hidden_size": 64, "num_attention_heads": 4}
     angles = rw.Rope.from_config(config, layer=3).angles(torch.arange(SEQ))
@@ -180,9 +217,12 @@ def test_positions_that_change_before_the_backward_pass_are_noticed():
 
 def test_derivatives_that_it_lacks_are_refused():
     case = Case("plain")
-    (first,) = torch.autograd.grad(case.ours()[0].square().sum(), case.q, create_graph=True)
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        first.sum().backward()
+    with pytest.raises(rw.Error, match="it has no second derivative"):
+        torch.autograd.grad(case.ours()[0].sum(), case.q, create_graph=True)
+    angles = ROPE.angles(case.positions)
+    for transform in torch.func.grad, torch.func.vmap:
+        with pytest.raises(rw.Error, match=r"under torch\.func"):
+            transform(lambda q: rw.nn.rotate(q, None, angles, order="bshd")[0].sum())(case.q)
     with torch.autograd.forward_ad.dual_level(), torch.no_grad():
         case.q = torch.autograd.forward_ad.make_dual(case.q, case.q.clone())
         with pytest.raises(NotImplementedError, match="jvp"):

@@ -141,9 +141,9 @@ class Rope:
         scale: float = 1.0,
         pairing: Pairing = "half_split",
     ) -> Rope:
-        """Axis a turns the next widths[a] / 2 pairs, and the frequencies restart on each axis.
+        """Axis a has widths[a] channels, so it turns the next widths[a] / 2 pairs.
 
-        Its pair j has the frequency scale * base^(-2j / widths[a]).
+        The frequencies restart on each axis, whose pair j has scale * base^(-2j / widths[a]).
         """
         if not isinstance(widths, Iterable):
             raise wrong_kind("widths", widths, "a list with the channels of each axis")
@@ -265,9 +265,12 @@ class Rope:
         """Text alone may give one position for all axes. A patch of a grid cannot."""
         array = positions.coordinates if isinstance(positions, GridPositions) else positions
         shape: Any = getattr(array, "shape", ())
-        if shape[0] != self._axes if len(shape) >= 2 else self._is_axial:
-            rows = shape[0] if len(shape) >= 2 else 1
-            raise Error(f"ropewalk: positions has {rows} axes; this model's have {self._axes}")
+        rows = shape[0] if len(shape) >= 2 else 1
+        if rows != self._axes and (len(shape) >= 2 or self._is_axial):
+            raise Error(
+                f"ropewalk: positions has {rows} axes; this model's have {self._axes}, as"
+                " [axes, tokens] or [axes, batch, seq]"
+            )
 
     def _require_head_size(self, name: str, x: Array | None) -> None:
         shape: Any = getattr(x, "shape", ())

@@ -27,18 +27,19 @@ class Rotation:
 
 @dataclass(frozen=True)
 class Norm:
-    """What a norm's module computes. The weights stay the module's."""
+    """What a norm's module computes. The weights and the epsilon stay the module's."""
 
     module_class: type
-    epsilon: float
+    epsilon_name: str
     unit_offset: bool
     subtract_mean: bool
     across_heads: bool
 
     def of(self, module: Any) -> RmsNorm:
         weight, bias = getattr(module, "weight", None), getattr(module, "bias", None)
+        epsilon = getattr(module, self.epsilon_name)
         return RmsNorm(
-            weight, self.epsilon, self.unit_offset, self.subtract_mean, bias, self.across_heads
+            weight, epsilon, self.unit_offset, self.subtract_mean, bias, self.across_heads
         )
 
 

@@ -9,11 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.autograd.function import once_differentiable
 
 from .. import _native
 from .._angles import NO_ANGLES
-from .._arguments import DEFAULT_OVERLAP, flat_norm, flat_position_scale
+from .._arguments import DEFAULT_OVERLAP, Flat, flat_norm, flat_position_scale
 from .._custom_ops import declarations_of
 from .._dispatch import is_in_a_mode, kernel
 from .._native import Error
@@ -21,8 +20,8 @@ from .._native import Error
 Results = tuple[Tensor, Tensor]
 
 _ANGLES = slice(3, 3 + len(NO_ANGLES))
-_NORM_LENGTH = len(flat_norm(None))
-_NORMS = (_ANGLES.stop, _ANGLES.stop + _NORM_LENGTH)
+_NO_NORM = flat_norm(None)
+_NORMS = (_ANGLES.stop, _ANGLES.stop + len(_NO_NORM))
 _WEIGHT, _BIAS = 1, 3  # Within a norm.
 _LAST_GROUP = (*flat_position_scale(None), DEFAULT_OVERLAP)
 
@@ -41,6 +40,8 @@ def _has_own_dispatch(q: Tensor) -> bool:
 
 
 def _with_derivative(run: Callable[..., Results], flat: tuple[Any, ...]) -> Results:
+    if torch._C._are_functorch_transforms_active():
+        raise Error("ropewalk::rotate: it does not work under torch.func's transforms")
     if torch.is_grad_enabled() or forward_ad._current_level >= 0:
         results: Results = _Rotate.apply(run, *flat)  # type: ignore[no-untyped-call]
         return results
@@ -76,7 +77,11 @@ class _Rotate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, run: Callable[..., Results], *flat: Any) -> Results:
         results = run(*flat)
-        ctx.has_k = flat[1] is not None
+        # A result that is frozen or unused gives no gradients, rather than zeros.
+        ctx.set_materialize_grads(False)
+        needs = ctx.needs_input_grad[1:]
+        trained = [any(needs[i] for i in (p, n + _WEIGHT, n + _BIAS)) for p, n in enumerate(_NORMS)]
+        ctx.mark_non_differentiable(*[x for x, t in zip(results, trained, strict=True) if not t])
         ctx.strides = [result.stride() for result in results]
         # Only a norm's derivative needs q or k.
         inputs = [x if flat[norm] else None for x, norm in zip(flat[:2], _NORMS, strict=True)]
@@ -87,38 +92,48 @@ class _Rotate(torch.autograd.Function):
         return results
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dq: Tensor, dk: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *given: Tensor | None) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise Error("ropewalk::rotate: it has no second derivative, so no create_graph=True")
         flat = list(ctx.others)
         for place, tensor in zip(ctx.places, ctx.saved_tensors, strict=True):
             flat[place] = tensor
         gradients: list[Tensor | None] = [None] * len(flat)
-        # In the inputs' layout, which the projections' backward passes take without a copy.
-        gradients[0] = dq.new_empty_strided(dq.shape, ctx.strides[0])
-        if ctx.has_k:
-            gradients[1] = dk.new_empty_strided(dk.shape, ctx.strides[1])
-        workspace = None
-        for place in (norm + member for norm in _NORMS for member in (_WEIGHT, _BIAS)):
-            if ctx.needs_input_grad[1 + place]:
-                gradients[place] = torch.empty_like(flat[place])
-                if workspace is None:
-                    workspace = dq.new_empty(_native.workspace_doubles, dtype=torch.float64)
-
-        kernel("apply_rope_backward")(
-            (flat[2], dq, gradients[0], None, dk if ctx.has_k else None, gradients[1], None),
-            tuple(flat[_ANGLES.start :]),
-            *[
-                (flat[i], gradients[norm + _WEIGHT], gradients[norm + _BIAS])
-                for i, norm in enumerate(_NORMS)
-            ],
-            (workspace, DEFAULT_OVERLAP),
-        )
+        parts = [(part, x) for part, x in enumerate(given) if x is not None]
+        for part, gradient in parts:
+            # In the input's layout, which a projection's backward pass takes without a copy.
+            gradients[part] = gradient.new_empty_strided(gradient.shape, ctx.strides[part])
+            for place in _NORMS[part] + _WEIGHT, _NORMS[part] + _BIAS:
+                if ctx.needs_input_grad[1 + place]:
+                    gradients[place] = torch.empty_like(flat[place])
+        if parts:
+            _run_backward(flat, parts, gradients)
         return None, *gradients
+
+
+def _run_backward(
+    flat: list[Any], parts: list[tuple[int, Tensor]], gradients: list[Tensor | None]
+) -> None:
+    """`parts` has the gradients of one or both results. A lone one takes q's place in the call."""
+    nothing: Flat = None, None, None
+    flows, norms, of_norms = [nothing] * 2, [_NO_NORM] * 2, [nothing] * 2
+    for i, (part, gradient) in enumerate(parts):
+        norm = _NORMS[part]
+        flows[i] = gradient, gradients[part], None
+        norms[i] = tuple(flat[norm : norm + len(_NO_NORM)])
+        of_norms[i] = flat[part], gradients[norm + _WEIGHT], gradients[norm + _BIAS]
+    workspace = None
+    if any(gradient is not None for gradient in gradients[2:]):
+        workspace = parts[0][1].new_empty(_native.workspace_doubles, dtype=torch.float64)
+    steps = *flat[_ANGLES], *norms[0], *norms[1]
+    kernel("apply_rope_backward")(
+        (flat[2], *flows[0], *flows[1]), steps, *of_norms, (workspace, DEFAULT_OVERLAP)
+    )
 
 
 def _schema() -> str:
     first = _native.parameters["apply_rope"].index(("Tensor?", "the table"))
-    steps = _native.parameters["apply_rope"][first : first + len(NO_ANGLES) + 2 * _NORM_LENGTH]
+    steps = _native.parameters["apply_rope"][first : first + len(NO_ANGLES) + 2 * len(_NO_NORM)]
     declarations = ["Tensor q", "Tensor? k", "str? order", *declarations_of(steps)]
     return f"rotate({', '.join(declarations)}) -> (Tensor, Tensor)"
 

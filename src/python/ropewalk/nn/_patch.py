@@ -17,17 +17,18 @@ from ._trial import Trial, run_trials
 
 Model = TypeVar("Model", bound=nn.Module)
 
+_HINT = "patch the language model instead"
+
 
 def patch(model: Model) -> Model:
     """Makes this model rotate with ropewalk, with its QK-norm fused, and returns it.
 
     Its weights must be loaded, since it is run once on a few tokens. If ropewalk cannot show that
     it computes what each layer does, it raises Error with the reason and changes nothing.
+    With several GPUs, first move the model to its GPU or call torch.cuda.set_device.
     """
     if not isinstance(model, nn.Module) or not hasattr(model, "get_input_embeddings"):
         raise wrong_kind("the model", model, "a transformers model")
-    if any(isinstance(module, PatchedLayer) for module in model.modules()):
-        return model
     with _refusing(type(model).__name__):
         _require_usable(model)
     trials = _find_layers(model)
@@ -37,7 +38,7 @@ def patch(model: Model) -> Model:
         with _refusing(type(model).__name__):
             _try_out(model, list(trials.values()))
         steps = {name: _prove(name, trial) for name, trial in trials.items()}
-    if not any(steps.values()):
+    if not any(steps.values()) and not any(isinstance(x, PatchedLayer) for x in model.modules()):
         raise Error(f"ropewalk::patch: {type(model).__name__} has no layer that calls {ROTATION}")
 
     for name, found in steps.items():
@@ -69,7 +70,8 @@ def _find_layers(model: nn.Module) -> dict[str, Trial]:
             continue
         with _refusing(f"{name} ({type(module).__name__})"):
             if others := rotations[type(module)] - {ROTATION}:
-                raise UnprovenError(f"it rotates with {min(others)}, and not {ROTATION}")
+                hint = f"; {_HINT}" if "vision" in min(others) else ""
+                raise UnprovenError(f"it rotates with {min(others)}, and not {ROTATION}{hint}")
             if "forward" in module.__dict__:
                 raise UnprovenError("another library has replaced its forward")
             patched_class(module)
@@ -90,7 +92,7 @@ def _prove(name: str, trial: Trial) -> tuple[Rotation, dict[str | None, Norm]] |
     layer: Any = trial.layer
     with _refusing(f"{name} ({type(layer).__name__})"):
         if not trial.has_run:
-            raise UnprovenError("text alone does not reach it; patch the language model instead")
+            raise UnprovenError(f"text alone does not reach it; {_HINT}")
         if not trial.arguments:
             return None
         rotation = prove_rotation(trial.function, *trial.arguments)

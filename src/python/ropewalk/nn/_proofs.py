@@ -19,7 +19,7 @@ _PAIRINGS: tuple[Pairing, ...] = ("half_split", "interleaved")
 def prove_rotation(function: Any, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> Rotation:
     """The tensors are those that the layer passed to `function` in a trial."""
     if q.ndim != 4 or cos.ndim != 3 or cos.shape[1] != q.shape[2] or cos.is_complex():
-        raise UnprovenError("it does not rotate [batch, heads, seq, dim] by [batch, seq, columns]")
+        raise UnprovenError("it does not rotate [batch, heads, seq, width] by token angles")
     width = cos.shape[2]
     spreads: list[tuple[tuple[int, int, int], Callable[[Tensor], Tensor]]] = [
         ((0, width // 2, 1), lambda x: x.repeat(1, 1, 2)),
@@ -42,7 +42,8 @@ def prove_rotation(function: Any, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor
 
 def prove_norm(module: Any, result: Tensor, heads: Tensor) -> Norm:
     """In a trial, the module's `result` reached the rotation as `heads`."""
-    epsilon = getattr(module, "variance_epsilon", getattr(module, "eps", None))
+    epsilon_name = "variance_epsilon" if hasattr(module, "variance_epsilon") else "eps"
+    epsilon = getattr(module, epsilon_name, None)
     if not isinstance(epsilon, float) or not is_bare(module):
         raise UnprovenError("it has hooks, or does not state its epsilon")
     arrange = _find_arrangement(result, heads)
@@ -58,7 +59,7 @@ def prove_norm(module: Any, result: Tensor, heads: Tensor) -> Norm:
     no_turn = torch.ones(1, heads.shape[2], 1, device=heads.device)
     angles = Rotation("half_split", (0, 1, 1)).angles(no_turn, 0 * no_turn)
     for flags in itertools.product((False, True), repeat=3):
-        norm = Norm(type(module), epsilon, *flags)
+        norm = Norm(type(module), epsilon_name, *flags)
         try:
             found = [
                 rotate(arrange(x), None, angles, order="bhsd", q_norm=norm.of(twin))[0]

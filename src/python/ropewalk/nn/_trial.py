@@ -46,7 +46,7 @@ def run_trials(model: Any, trials: list[Trial]) -> None:
     if axes := _axes_of(model):
         # Text has one position for all axes, which would hide how they share out the channels.
         inputs["position_ids"] = torch.randint(16, (axes, *ids.shape), device=ids.device)
-    with _in_evaluation(model), _watched(trials):
+    with _in_evaluation(model), _watched(trials), torch.compiler.set_stance("force_eager"):
         model(**inputs, use_cache=False)
 
 
