@@ -20,6 +20,8 @@ void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
   slot_mapping(View<float*>());
   // error: for fractions use grid_positions
   table_angles(table, View<float*>());
+  // error: a norm's input must have rank 3
+  [[maybe_unused]] const NormGradients gradients{.input = View<float****>()};
   // error: a table must have rank 2
   table_angles(q, ids);
   // error: the first argument must be an execution space instance
@@ -38,7 +40,5 @@ void misuse_types(const View<float***>& q) {
   nhd_pages(q);
   // type error: a batch must have rank 4
   bhsd(q);
-  // type error: for a batch, name its order
-  [[maybe_unused]] const NormGradients gradients{.input = View<float****>()};
 }
 #endif

@@ -6,15 +6,18 @@ namespace ropewalk {
 namespace detail::opaque {
 
 /// An optional member of a struct, which refers to a View without keeping it alive.
-template <bool IsWritten, bool IsActivations = false>
+template <bool IsWritten>
 class AnyView {
  public:
   AnyView() = default;
 
   template <class View, class = typename View::memory_space>
   AnyView(const View& view) : description_(ViewAdapter<View>::describe(view)) {
-    if constexpr (IsWritten) require_writable<ViewAdapter<View>>();
-    if constexpr (IsActivations) require_heads<ViewAdapter<View>>();
+    using Adapter = ViewAdapter<View>;
+    static_assert(!IsWritten || Adapter::kIsWritable,
+                  "ropewalk: an output must not be a View of const");
+    static_assert(IsWritten || Adapter::kRank == 3 || Adapter::kIsBatch,
+                  "ropewalk: a norm's input must have rank 3, or be a batch from bshd or bhsd");
   }
 
  private:
@@ -27,7 +30,7 @@ class AnyView {
 /// What the backward pass of one norm reads and writes. A gradient has the shape of the weight or
 /// the bias, and any activation type. It is overwritten, and may be left out.
 struct NormGradients {
-  detail::opaque::AnyView<false, true> input{};  ///< q or k as the forward pass read it.
+  detail::opaque::AnyView<false> input{};  ///< q or k as the forward pass read it.
   detail::opaque::AnyView<true> weight{};
   detail::opaque::AnyView<true> bias{};
 };

@@ -36,6 +36,18 @@ inline constexpr bool kIsScaled = false;
 template <class View, class ScaleView>
 inline constexpr bool kIsScaled<Scaled<View, ScaleView>> = true;
 
+template <class Adapter>
+constexpr void require_heads() {
+  static_assert(Adapter::kRank == 3 || Adapter::kIsBatch,
+                "ropewalk: operands must have rank 3: [tokens, heads, width]; for a batch, name "
+                "its order with bshd or bhsd");
+}
+
+template <class Adapter>
+constexpr void require_writable() {
+  static_assert(Adapter::kIsWritable, "ropewalk: an output must not be a View of const");
+}
+
 template <class View>
 constexpr void require_activations() {
   static_assert(is_activation(kTypeOf<View>),

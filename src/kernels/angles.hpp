@@ -196,7 +196,7 @@ struct AnyAngles {
                                      [&](int i) { return rows.at[i]; }));
       return angles;
     }
-    look_up(angles, position.on_axis[0], [&]<class Table>(const Table& table) {
+    look_up(angles, position.on_axis[0], [&]<class Table>(const Table& table) ROPEWALK_INLINED {
       // Not an array of packs, on which GCC 12 for Arm crashes.
       using E = std::remove_cvref_t<decltype(*table.data)>;
       Elements<E, N> values;
@@ -232,7 +232,7 @@ struct AnyAngles {
 
   template <class Read>
   ROPEWALK_FUNCTION void look_up(Fetched& angles, Int row, const Read& read) const {
-    const auto keep = [&]<class E>(E /*of the same size*/) {
+    const auto keep = [&]<class E>(E /*of the same size*/) ROPEWALK_INLINED {
       angles.keep(Two<Bits<E, N>>{read(for_token(cos, cos_gap, row).template as<const E>()),
                                   read(for_token(sin, sin_gap, row).template as<const E>())});
     };

@@ -67,18 +67,6 @@ inline Array with_seq_before_heads(Array array) {
 template <class View>
 struct ViewAdapter;
 
-template <class Adapter>
-constexpr void require_heads() {
-  static_assert(Adapter::kRank == 3 || Adapter::kIsBatch,
-                "ropewalk: operands must have rank 3: [tokens, heads, width]; for a batch, name "
-                "its order with bshd or bhsd");
-}
-
-template <class Adapter>
-constexpr void require_writable() {
-  static_assert(Adapter::kIsWritable, "ropewalk: an output must not be a View of const");
-}
-
 /// Reaches the private parts of the public types.
 struct Access {
   template <class Public>

@@ -12,17 +12,22 @@
 #define ROPEWALK_FUNCTION __attribute__((always_inline)) inline
 #endif
 
+// For a long lambda. If it were called, a GPU's threads would each copy the kernel's arguments, and
+// on a CPU the linker could pick the copy of another instruction set.
+#ifdef ROPEWALK_NO_FORCED_INLINING
+#define ROPEWALK_INLINED
+#else
+#define ROPEWALK_INLINED __attribute__((always_inline))
+#endif
+
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)
 #define ROPEWALK_ON_GPU 1
 #define ROPEWALK_UNROLL _Pragma("unroll")
 #define ROPEWALK_NO_UNROLL _Pragma("unroll 1")
-// For a long lambda. If it is called instead, each thread first copies the kernel's arguments.
-#define ROPEWALK_INLINED __attribute__((always_inline))
 #else
 #define ROPEWALK_ON_GPU 0
 #define ROPEWALK_UNROLL
 #define ROPEWALK_NO_UNROLL
-#define ROPEWALK_INLINED
 #endif
 
 #if defined(__CUDACC__) || defined(__HIPCC__) || defined(SYCL_LANGUAGE_VERSION)
