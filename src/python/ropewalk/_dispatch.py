@@ -16,9 +16,9 @@ if importlib.util.find_spec("torch") is None:
         return _DIRECT[name]
 
 else:
+    from torch import compiler
     from torch._C import _is_torch_function_mode_enabled, _is_tracing, _len_torch_dispatch_stack
     from torch.autograd import forward_ad
-    from torch.compiler import is_dynamo_compiling
 
     from ._custom_ops import CustomOp
 
@@ -34,6 +34,7 @@ else:
         )
 
     def kernel(name: str) -> Kernel:
-        if is_dynamo_compiling():
+        # After a graph break, Dynamo compiles a function only if it names a module of PyTorch.
+        if compiler.is_dynamo_compiling():
             return _OPS[name].call
         return _OPS[name].call_in_mode if is_in_a_mode() else _DIRECT[name]
