@@ -67,13 +67,17 @@ def time_row(
     def microseconds(calls: Sequence[timing.Call]) -> float:
         return timing.measure(calls, machine.device, 4 * size, options.samples).median
 
-    def of_provider(name: str, provider: Provider, backward: bool = True) -> float:
-        check(name, provider, inputs)
+    def of_passes(provider: Provider, backward: bool) -> float:
         return microseconds([partial(run, provider, inputs.copy(), backward) for _ in sets])
+
+    def of_provider(name: str, provider: Provider) -> float:
+        check(name, provider, inputs)
+        return of_passes(provider, backward=True)
 
     buffers = [torch.ones(2, size // 4, device=machine.device) for _ in sets]
     copy = microseconds([partial(torch.neg, source, out=target) for source, target in buffers])
-    forward, both = (of_provider("ropewalk", providers.ours, x) for x in (False, True))
+    both = of_provider("ropewalk", providers.ours)
+    forward = of_passes(providers.ours, backward=False)
     rivals = [of_provider("torch.compile", providers.compiled())]
     if has_liger:
         forms = providers.liger_forms()[: 2 if has_norm else 1]
