@@ -23,6 +23,7 @@ struct BackwardShape {
   std::int64_t length;
   std::int64_t width;
   bool is_plain;
+  bool has_wide_spans = false;  ///< Which a warp cannot hold.
 };
 
 /// q or k, with a random norm.
@@ -34,17 +35,18 @@ struct BackwardPart {
 
   Random& random;
   BackwardShape shape;
-  std::int64_t heads = random.between(1, 3);
+  std::int64_t heads = random.between(1, shape.has_wide_spans ? 14 : 3);
   std::int64_t channels = heads * shape.width;
   typename Batch::Extents extents{shape.sequences, shape.length, heads, shape.width};
   Values x = exact_noise(random, shape.sequences* shape.length* channels + 1);
   Values dy = exact_noise(random, std::ssize(x));
-  Random* layout = random.one_in(2) ? &random : nullptr;
+  Random* layout = random.one_in(shape.has_wide_spans ? 6 : 2) ? &random : nullptr;
   Batch input{x, extents, layout};
   Batch gradient{dy, extents, layout};
   Batch out = random.one_in(2) ? gradient : Batch(dy, extents, layout);
 
-  bool across_heads = !shape.is_plain && random.one_in(3);
+  bool across_heads =
+      shape.has_wide_spans ? !random.one_in(5) : !shape.is_plain && random.one_in(3);
   bool for_each_head = across_heads || (!shape.is_plain && random.one_in(2));
   typename Weights::Extents weight_extents{for_each_head ? heads : 1, shape.width};
   Values gains = exact_noise(random, weight_extents[0] * shape.width);
@@ -123,11 +125,14 @@ struct BackwardPart {
 };
 
 template <class T, class Exec>
-void check_backward(std::uint64_t seed,
+void check_backward(std::uint64_t seed, bool has_wide_spans,
                     const Kokkos::View<double*, typename Exec::memory_space>& workspace) {
   Random random(seed);
-  const BackwardShape shape{random.between(1, 3), random.pick({0, 1, 3, 7, 14}),
-                            random.pick({2, 7, 16, 24, 32, 48, 64, 64}), random.one_in(2)};
+  const BackwardShape shape =
+      has_wide_spans ? BackwardShape{2, random.between(1, 9), random.pick({56, 64, 96}),
+                                     !random.one_in(6), true}
+                     : BackwardShape{random.between(1, 3), random.pick({0, 1, 3, 7, 14}),
+                                     random.pick({2, 7, 16, 24, 32, 48, 64, 64}), random.one_in(2)};
   const std::int64_t pairs = random.pick({shape.width / 2, shape.width / 2, (shape.width + 3) / 4});
   Frequencies frequencies = make_frequencies(2 * pairs, 100);
   frequencies.magnitude = 1.25;
@@ -169,10 +174,19 @@ TYPED_TEST(BackwardPass, IsAProductWithTheJacobian) {
   const auto workspace = make_workspace(TypeParam());
   for (std::uint64_t seed = 0; seed < 160 && !this->HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    if (seed % 4 < 2) check_backward<bfloat16, TypeParam>(seed, workspace);
-    if (seed % 4 == 2) check_backward<float, TypeParam>(seed, workspace);
-    if (seed % 8 == 3) check_backward<float16, TypeParam>(seed, workspace);
-    if (seed % 8 == 7) check_backward<double, TypeParam>(seed, workspace);
+    if (seed % 4 < 2) check_backward<bfloat16, TypeParam>(seed, false, workspace);
+    if (seed % 4 == 2) check_backward<float, TypeParam>(seed, false, workspace);
+    if (seed % 8 == 3) check_backward<float16, TypeParam>(seed, false, workspace);
+    if (seed % 8 == 7) check_backward<double, TypeParam>(seed, false, workspace);
+  }
+}
+
+TYPED_TEST(BackwardPass, ANormSpansManyHeads) {
+  const auto workspace = make_workspace(TypeParam());
+  for (std::uint64_t seed = 0; seed < 24 && !this->HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    if (seed % 2 == 0) check_backward<bfloat16, TypeParam>(seed, true, workspace);
+    if (seed % 2 == 1) check_backward<float, TypeParam>(seed, true, workspace);
   }
 }
 

@@ -38,6 +38,21 @@ TEST_P(Mappings, ANormOfHeadsAroundWhatAWarpHolds) {
   }
 }
 
+TEST_P(Mappings, ANormAcrossHeadsHasTheSameBitsInAWarpAndInATeam) {
+  for (const auto& [heads, head_size] : {std::pair(1, 128), {19, 128}, {37, 48}, {5, 512}}) {
+    Scenario plain = prologue(head_size, 32);
+    plain.q_heads = heads;
+    plain.kv_heads = 2;
+    plain.has_padding = true;
+    plain.fp8_cache = head_size == 48;
+    plain.defect = heads == 19 ? Defect::bad_indices : Defect::none;
+    plain.norm_variant = {.across_heads = true};
+    Scenario left = plain;
+    left.layout = Layout::left;
+    expect_same(left, plain);
+  }
+}
+
 TEST_P(Mappings, SeveralTilesOfTokensWithBadOnesAmongThem) {
   for (const Defect defect : {Defect::none, Defect::bad_indices}) {
     Scenario plain = prologue(128, 64);

@@ -52,7 +52,10 @@ def measure(step: Callable[[], float], machine: Machine, samples: int) -> list[s
 
 
 def time_row(options: argparse.Namespace, machine: Machine, name: str) -> list[str]:
-    gc.collect()  # The last row's model would count towards this one's memory.
+    # The last row's model, and the workspace of its backward pass, would count as this one's.
+    gc.collect()
+    if machine.is_gpu:
+        torch._C._cuda_clearCublasWorkspaces()
     torch.manual_seed(0)
     config = transformers.Qwen3Config(
         **SIZES, num_hidden_layers=options.layers, vocab_size=options.vocab_size

@@ -58,6 +58,22 @@ struct BackwardSteps {
     return {a.first * b.first, a.second * b.second};
   }
 
+  ROPEWALK_FUNCTION static Values sum(const Values& a, const Values& b) {
+    return {a.first + b.first, a.second + b.second};
+  }
+
+  /// For lanes that hold a whole span, a unit each.
+  template <class Lanes>
+  [[nodiscard]] ROPEWALK_FUNCTION Values centred_in_span(const Lanes& lanes, const Unit& unit,
+                                                         const Values& x, bool has_share) const {
+    if (!gradient.norm().subtracts_mean()) return x;
+    const auto own = unit.second != unit.first ? x.first + x.second : x.first;
+    Elements<E, 1> total{has_share ? sum_by_halves(own) : 0};
+    lanes.sum(total);
+    const E mean = total.at[0] * gradient.norm().inverse_width();
+    return {centred(x.first, mean), centred(x.second, mean)};
+  }
+
   template <class Lanes>
   [[nodiscard]] ROPEWALK_FUNCTION NormSlopes<E> slopes_of(const Lanes& lanes,
                                                           const Moments& moments,
@@ -84,8 +100,8 @@ struct BackwardSteps {
   ROPEWALK_FUNCTION void clear(const Lanes& lanes, bool interleaved, std::int64_t sums_row,
                                std::uint32_t span) const {
     for_each_unit(lanes, interleaved, span, [&](std::uint32_t head, const Unit& unit) {
-      weight_sums.update(sums_row, head, unit, true, [](const Values& zeros) { return zeros; });
-      bias_sums.update(sums_row, head, unit, true, [](const Values& zeros) { return zeros; });
+      weight_sums.set(sums_row, head, unit, Values{});
+      bias_sums.set(sums_row, head, unit, Values{});
     });
   }
 
@@ -133,19 +149,10 @@ struct BackwardSteps {
     }
     pass([&](const Row<Int>& row, const Unit& unit, const Values& x, const Values& dy,
              const auto& finish) {
-      Values dx = dy;
-      if (is_normalised) {
-        const Values u = product(dy, norm.gains(row.head, unit));
-        dx = {slopes.of_input(x.first, u.first), slopes.of_input(x.second, u.second)};
-      }
-      finish(dx);
-      weight_sums.update(sums_row, row.head, unit, false, [&](const Values& sums) {
-        return Values{slopes.of_weight(x.first, dy.first, sums.first),
-                      slopes.of_weight(x.second, dy.second, sums.second)};
-      });
-      bias_sums.update(sums_row, row.head, unit, false, [&](const Values& sums) {
-        return Values{sums.first + dy.first, sums.second + dy.second};
-      });
+      finish(is_normalised ? slopes.of_input(x, product(dy, norm.gains(row.head, unit))) : dy);
+      weight_sums.update(sums_row, row.head, unit,
+                         [&](const Values& sums) { return slopes.of_weight(x, dy, sums); });
+      bias_sums.update(sums_row, row.head, unit, [&](const Values& sums) { return sum(sums, dy); });
     });
   }
 

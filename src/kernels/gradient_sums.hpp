@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "plan/backward.hpp"
+#include "ropewalk/detail/arch/arch.hpp"
 #include "ropewalk/scalars.hpp"
 
 namespace ropewalk::detail {
@@ -11,7 +13,8 @@ namespace ropewalk::detail {
 /// Each element is a column of the partial sums, and a group is some neighbouring columns.
 class GradientSums {
  public:
-  static constexpr std::uint32_t kColumns = 8;
+  static constexpr std::uint32_t kColumns = 4;
+  static constexpr int kRowsAtOnce = 16;
 
   explicit GradientSums(const Backward& backward)
       : is_double_(backward.plan.type == Type::float64) {
@@ -23,12 +26,14 @@ class GradientSums {
         if (gradient.is_shared) gradient.rows *= tensor.heads;
         const std::uint32_t columns = tensor.head.width * (gradient.is_shared ? 1 : tensor.heads);
         matrices_[count_++] = {gradient, Divisor(tensor.head.width), columns, groups_};
+        most_rows_ = std::max(most_rows_, gradient.rows);
         groups_ += divide_up(columns, kColumns);
       }
     }
   }
 
   [[nodiscard]] std::uint32_t groups() const { return groups_; }
+  [[nodiscard]] std::int64_t most_rows() const { return most_rows_; }
 
   /// Of the rows first, first + step, and so on.
   [[nodiscard]] ROPEWALK_FUNCTION double sum(std::uint32_t group, std::uint32_t i,
@@ -69,15 +74,15 @@ class GradientSums {
     template <class E>
     [[nodiscard]] ROPEWALK_FUNCTION double sum(std::uint32_t column, std::int64_t row,
                                                std::int64_t step) const {
-      constexpr int at_once = 8;
       const E* const sums = static_cast<const E*>(gradient.partial_sums) + column;
       double total = 0;
-      for (; row < gradient.rows; row += at_once * step) {
-        Elements<E, at_once> loaded;
-        repeat<at_once>([&](int i) {
-          loaded.at[i] = row + i * step < gradient.rows ? sums[(row + i * step) * columns] : 0;
+      for (; row < gradient.rows; row += kRowsAtOnce * step) {
+        Elements<E, kRowsAtOnce> loaded;
+        repeat<kRowsAtOnce>([&](int i) {
+          const std::int64_t own = row + i * step;
+          loaded.at[i] = own < gradient.rows ? arch::load<E>(sums + own * columns, false) : 0;
         });
-        repeat<at_once>([&](int i) { total += loaded.at[i]; });
+        repeat<kRowsAtOnce>([&](int i) { total += loaded.at[i]; });
       }
       return total;
     }
@@ -92,6 +97,7 @@ class GradientSums {
   Matrix matrices_[2 * Backward::kMaxParts];
   int count_ = 0;
   std::uint32_t groups_ = 0;
+  std::int64_t most_rows_ = 0;
   bool is_double_;
 };
 

@@ -19,17 +19,16 @@ class NormStep {
   NormStep() = default;
 
   ROPEWALK_FUNCTION explicit NormStep(const Tensor& tensor)
-      : weight_(tensor.norm.weight[0].as<const void, Int>()),
+      : weight_(tensor.norm.weight.as<const void, Int>()),
         epsilon_(static_cast<Real<T>>(tensor.norm.epsilon)),
         inverse_width_(static_cast<Real<T>>(1.0 / tensor.head.width /
                                             (tensor.norm.across_heads ? tensor.heads : 1))),
         is_enabled_(tensor.norm.enabled),
         weight_is_float32_(tensor.norm.weight_is_float32),
         unit_offset_(tensor.norm.unit_offset),
-        extension_(maybe<V::kExtends>(Extension{
-            tensor.norm.bias.as<const void, Int>(),
-            static_cast<Int>(tensor.norm.weight.byte_strides[0]), tensor.norm.subtract_mean,
-            tensor.norm.across_heads, tensor.norm.after_rotation})) {}
+        extension_(maybe<V::kExtends>(Extension{tensor.norm.bias.as<const void, Int>(),
+                                                tensor.norm.subtract_mean, tensor.norm.across_heads,
+                                                tensor.norm.after_rotation})) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION bool is_enabled() const { return is_enabled_; }
 
@@ -39,8 +38,9 @@ class NormStep {
     return extension_.after_rotation;
   }
 
+  /// Those of a norm whose heads share them.
   [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load_weights(const Unit& unit) const {
-    return load(weight_, unit, 1);
+    return load({weight_.data, {weight_.byte_strides[1]}}, unit, 1);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(const RawReals<T, N>& weights) const {
@@ -53,7 +53,7 @@ class NormStep {
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(std::uint32_t head,
                                                          const Unit& unit) const {
-    return gains(load(weight_.displaced(head, extension_.weight_stride), unit, 1));
+    return gains(load(weight_[head], unit, 1));
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Real<T> inverse_width() const { return inverse_width_; }
@@ -82,7 +82,6 @@ class NormStep {
 
   struct Extension {
     StridedView<const void, 2, Int> bias;
-    Int weight_stride;  ///< From head to head.
     bool subtract_mean;
     bool across_heads;
     bool after_rotation;
@@ -119,7 +118,7 @@ class NormStep {
     return {gains_of(first, unit_offset), gains_of(second, unit_offset)};
   }
 
-  Weights weight_;
+  StridedView<const void, 2, Int> weight_;
   Real<T> epsilon_;
   Real<T> inverse_width_;
   bool is_enabled_;

@@ -18,22 +18,29 @@ class PartialSums {
         heads_(tensor.heads),
         width_(tensor.head.width) {}
 
-  /// Replaces a unit's sums by change(sums), or at first by change(0).
+  ROPEWALK_FUNCTION void set(std::int64_t row, std::uint32_t head, const Unit& unit,
+                             const Two<Pack<E, N>>& sums) const {
+    if (data_ == nullptr) return;
+    store(of_head(row, head) + unit.second, sums.second);
+    store(of_head(row, head) + unit.first, sums.first);
+  }
+
+  /// Replaces a unit's sums by change(sums).
   template <class Change>
   ROPEWALK_FUNCTION void update(std::int64_t row, std::uint32_t head, const Unit& unit,
-                                bool is_first, const Change& change) const {
+                                const Change& change) const {
     if (data_ == nullptr) return;
-    E* const own = data_ + (row * heads_ + head) * width_;
-    Two<Pack<E, N>> sums{};
-    if (!is_first) sums = {load(own + unit.first), load(own + unit.second)};
-    sums = change(sums);
-    store(own + unit.second, sums.second);
-    store(own + unit.first, sums.first);
+    const E* const own = of_head(row, head);
+    set(row, head, unit, change({load(own + unit.first), load(own + unit.second)}));
   }
 
  private:
   static constexpr int kPiece = ROPEWALK_ON_GPU && N * sizeof(E) > 16 ? 16 / sizeof(E) : N;
   using Pieces = Elements<Bits<E, kPiece>, N / kPiece>;
+
+  [[nodiscard]] ROPEWALK_FUNCTION E* of_head(std::int64_t row, std::uint32_t head) const {
+    return data_ + (row * heads_ + head) * width_;
+  }
 
   ROPEWALK_FUNCTION static Pack<E, N> load(const E* from) {
     Pieces pieces;

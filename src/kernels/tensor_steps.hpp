@@ -97,6 +97,12 @@ class TensorSteps {
                                                : load_elements<N>(pack));
   }
 
+  /// A unit, which is to stay in the cache.
+  [[nodiscard]] ROPEWALK_FUNCTION Packs peek(const Row<Int>& row, const Unit& unit) const {
+    const auto [first, second] = source_of(row, unit);
+    return load_packs<N>(first, second, false, false);
+  }
+
   [[nodiscard]] ROPEWALK_FUNCTION Source source_of(const Row<Int>& row, const Unit& unit) const {
     const auto head = in_source(row);
     return {head.from(unit.first), head.from(unit.second)};

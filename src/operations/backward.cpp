@@ -138,6 +138,7 @@ void apply_rope_backward(const Instance& on, const Flow& dq, const Flow* dk,
 
   check.require_known(options.overlap);
   backward.plan = call.plan();
+  backward.plan.overlap = options.overlap;
   std::int64_t channels = 0;
   for (int part = 0; part < backward.parts(); ++part) {
     channels += std::int64_t{backward.gradient(part).heads} * backward.gradient(part).head.width;

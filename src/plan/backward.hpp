@@ -32,7 +32,7 @@ struct Backward {
   void* workspace = nullptr;
   std::int64_t workspace_bytes = 0;
   Divisor units[kMaxParts];  ///< In a head. This and the rest are set when the work is divided.
-  std::int64_t slices = 0;   ///< Of the tokens, each for its own threads.
+  std::int64_t slices = 0;   ///< Of the tokens on a CPU, each for its own thread.
 
   [[nodiscard]] ROPEWALK_FUNCTION int parts() const { return plan.tensor_count / 2; }
   [[nodiscard]] ROPEWALK_FUNCTION const Tensor& gradient(int part) const {

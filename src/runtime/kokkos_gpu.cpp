@@ -45,6 +45,13 @@ struct KokkosGpu {
   const std::string& label;
   const Overlap& overlap;  ///< Of the plan, which the choice of a kernel may change.
 
+  /// Turns the plan's overlap off where there can be none.
+  static KokkosGpu of(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
+                      Overlap& overlap) {
+    if (overlap != Overlap::off && !gpu_backend::can_overlap(exec)) overlap = Overlap::off;
+    return {exec, label, overlap};
+  }
+
   [[nodiscard]] GpuSize size() const { return {gpu_backend::kWarpSize, exec.concurrency()}; }
 
   template <LaunchBounds Bounds, class Kernel>
@@ -54,11 +61,12 @@ struct KokkosGpu {
     });
   }
 
-  template <class Kernel>
-  void for_each_team(std::uint32_t teams, const Kernel& kernel) const {
+  template <LaunchBounds Bounds = kTileBounds, class Kernel>
+  void for_each_team(std::uint32_t teams, const Kernel& kernel,
+                     std::uint32_t team_size = Bounds.block_threads) const {
     start([&] {
-      gpu_backend::for_each_team<kTileThreads, typename Kernel::Scratch>(exec, label, teams,
-                                                                         Reporting<Kernel>{kernel});
+      gpu_backend::for_each_team<Bounds, typename Kernel::Scratch>(exec, label, teams, team_size,
+                                                                   Reporting<Kernel>{kernel});
     });
   }
 
@@ -79,14 +87,13 @@ struct Nothing {
 template <class T>
 void GpuKernels<T>::launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
                            Plan& plan) {
-  if (plan.overlap != Overlap::off && !gpu_backend::can_overlap(exec)) plan.overlap = Overlap::off;
-  launch_on_gpu<T>(KokkosGpu{exec, label, plan.overlap}, plan);
+  launch_on_gpu<T>(KokkosGpu::of(exec, label, plan.overlap), plan);
 }
 
 template <class T>
 void GpuKernels<T>::launch(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
                            Backward& backward) {
-  launch_backward<T>(KokkosGpu{exec, label, backward.plan.overlap}, backward);
+  launch_backward<T>(KokkosGpu::of(exec, label, backward.plan.overlap), backward);
 }
 
 template <class T>
@@ -99,8 +106,7 @@ template struct GpuKernels<ROPEWALK_ELEMENT>;
 #ifdef ROPEWALK_ELEMENT_IS_A_BYTE
 void launch_page_copy(const Kokkos::DefaultExecutionSpace& exec, const std::string& label,
                       PageCopy& copy) {
-  if (copy.overlap != Overlap::off && !gpu_backend::can_overlap(exec)) copy.overlap = Overlap::off;
-  const KokkosGpu gpu{exec, label, copy.overlap};
+  const auto gpu = KokkosGpu::of(exec, label, copy.overlap);
   const PageCopyKernel kernel(copy, gpu.size());
   gpu.for_each_team(kernel.teams(), kernel);
 }

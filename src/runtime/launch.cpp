@@ -78,15 +78,13 @@ void launch_on_host(const Instance& on, const std::string& label, PageCopy& copy
 }
 
 #ifdef ROPEWALK_HAS_DEVICE
-void launch_on_device(const Instance& on, const std::string& label, Plan& plan) {
-  visit_element(plan.type, [&]<class T>(T /*element*/) {
-    GpuKernels<T>::launch(as<Kokkos::DefaultExecutionSpace>(on), label, plan);
-  });
-}
+Type type_of(const Plan& plan) { return plan.type; }
+Type type_of(const Backward& backward) { return backward.plan.type; }
 
-void launch_on_device(const Instance& on, const std::string& label, Backward& backward) {
-  visit_element(backward.plan.type, [&]<class T>(T /*element*/) {
-    GpuKernels<T>::launch(as<Kokkos::DefaultExecutionSpace>(on), label, backward);
+template <class Work>
+void launch_on_device(const Instance& on, const std::string& label, Work& work) {
+  visit_element(type_of(work), [&]<class T>(T /*element*/) {
+    GpuKernels<T>::launch(as<Kokkos::DefaultExecutionSpace>(on), label, work);
   });
 }
 

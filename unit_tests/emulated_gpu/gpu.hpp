@@ -30,12 +30,13 @@ class EmulatedGpu {
     }
   }
 
-  template <class Kernel>
-  void for_each_team(std::uint32_t teams, const Kernel& kernel) const {
+  template <detail::LaunchBounds Bounds = detail::kTileBounds, class Kernel>
+  void for_each_team(std::uint32_t teams, const Kernel& kernel,
+                     std::uint32_t team_size = Bounds.block_threads) const {
     const auto scratch = std::make_unique<typename Kernel::Scratch>();
     for (std::uint32_t team = 0; team < teams; ++team) {
       std::memset(static_cast<void*>(scratch.get()), 0xff, sizeof(*scratch));
-      run_together(detail::kTileThreads, [&](std::uint32_t rank) {
+      run_together(team_size, [&](std::uint32_t rank) {
         kernel.run(Member{team, rank}, *scratch, report);
       });
     }

@@ -15,13 +15,13 @@ from torch.utils.checkpoint import checkpoint
 BATCH, SEQ, HEADS, WIDTH = 2, 5, 3, 16
 ROPE = rw.Rope(rw.make_frequencies(WIDTH), magnitude=1.25)
 NORMS = {
-    "none": lambda new: None,
-    "unweighted": lambda new: rw.RmsNorm(),
-    "plain": lambda new: rw.RmsNorm(new(WIDTH)),
-    "unit_offset": lambda new: rw.RmsNorm(new(WIDTH), unit_offset=True),
-    "across_heads": lambda new: rw.RmsNorm(new(HEADS * WIDTH), across_heads=True),
-    "layer_norm": lambda new: rw.RmsNorm(new(HEADS, WIDTH), subtract_mean=True, bias=new(WIDTH)),
-    "after_rotation": lambda new: rw.RmsNorm(new(WIDTH), after_rotation=True),
+    "none": lambda new, h, w: None,
+    "unweighted": lambda new, h, w: rw.RmsNorm(),
+    "plain": lambda new, h, w: rw.RmsNorm(new(w)),
+    "unit_offset": lambda new, h, w: rw.RmsNorm(new(w), unit_offset=True),
+    "across_heads": lambda new, h, w: rw.RmsNorm(new(h * w), across_heads=True),
+    "layer_norm": lambda new, h, w: rw.RmsNorm(new(h, w), subtract_mean=True, bias=new(w)),
+    "after_rotation": lambda new, h, w: rw.RmsNorm(new(w), after_rotation=True),
 }
 every_norm = pytest.mark.parametrize("kind", NORMS)
 
@@ -29,16 +29,20 @@ every_norm = pytest.mark.parametrize("kind", NORMS)
 class Case:
     """q and k are [batch, heads, seq, width], as views of a projection."""
 
-    def __init__(self, kind, dtype=torch.float32, weights=None, seq=SEQ):
+    def __init__(
+        self, kind, dtype=torch.float32, weights=None, seq=SEQ, heads=(HEADS, HEADS), width=WIDTH
+    ):
         def new(*shape, dtype=weights or dtype):
             self.leaves.append(torch.randn(shape, dtype=dtype, requires_grad=True))
             return self.leaves[-1]
 
         self.leaves = []
-        self.q, self.k = (new(BATCH, seq, HEADS, WIDTH, dtype=dtype) for _ in range(2))
-        self.norms = {"q_norm": NORMS[kind](new), "k_norm": NORMS[kind](new)}
+        self.q, self.k = (new(BATCH, seq, h, width, dtype=dtype) for h in heads)
+        self.norms = {
+            f"{x}_norm": NORMS[kind](new, h, width) for x, h in zip("qk", heads, strict=True)
+        }
         self.positions = torch.randint(100, (BATCH, seq))
-        self.upstream = [torch.randn(BATCH, HEADS, seq, WIDTH).to(dtype) for _ in range(2)]
+        self.upstream = [torch.randn(BATCH, h, seq, width).to(dtype) for h in heads]
 
     def ours(self):
         q, k = self.q.transpose(1, 2), self.k.transpose(1, 2)
@@ -51,8 +55,8 @@ class Case:
         cos, sin = 1.25 * angle.cos(), 1.25 * angle.sin()
 
         def turned(x):
-            a, b = x.chunk(2, -1)
-            return torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
+            a, b = x[..., :WIDTH].chunk(2, -1)
+            return torch.cat([a * cos - b * sin, b * cos + a * sin, x[..., WIDTH:]], -1)
 
         def step(x, norm):
             if norm is None:
@@ -62,7 +66,7 @@ class Case:
             axes = (-2, -1) if norm.across_heads else -1
             x = x * (x.square().mean(axes, True) + norm.epsilon).rsqrt()
             if norm.weight is not None:
-                x = x * (norm.weight.double().view(-1, WIDTH) + norm.unit_offset)
+                x = x * (norm.weight.double().view(-1, x.shape[-1]) + norm.unit_offset)
             x = x if norm.bias is None else x + norm.bias
             return x if norm.after_rotation else turned(x)
 
@@ -73,18 +77,30 @@ class Case:
         results = function()
         return [*results, *torch.autograd.grad(results, self.leaves, self.upstream)]
 
+    def check(self):
+        found, expected = map(self.results_and_gradients, (self.ours, self.formula))
+        dtype = self.q.dtype
+        share = max(2 * torch.finfo(dtype).eps, 1e-12 if dtype == torch.float64 else 4e-6)
+        for x, y in zip(found, expected, strict=True):
+            assert_close(x, y, rtol=0, atol=share * y.abs().max().item())
+        return found
+
 
 @every_norm
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
 def test_results_and_gradients_are_the_formulas(device, kind, dtype):
     case = Case(kind, dtype)
     before = case.q.detach().clone()
-    found, expected = map(case.results_and_gradients, (case.ours, case.formula))
-    share = max(2 * torch.finfo(dtype).eps, 1e-12 if dtype == torch.float64 else 4e-6)
-    for x, y in zip(found, expected, strict=True):
-        assert_close(x, y, rtol=0, atol=share * y.abs().max().item())
+    found = case.check()
     assert torch.equal(case.q, before)
     assert found[0].stride() == case.q.transpose(1, 2).stride()
+
+
+@every_norm
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(("heads", "width"), [((40, 8), 128), ((9, 3), 80), ((4, 1), 256)])
+def test_more_tokens_than_a_gpu_takes_at_once(gpu, kind, dtype, heads, width):
+    Case(kind, dtype, seq=1501, heads=heads, width=width).check()
 
 
 @every_norm
@@ -177,11 +193,15 @@ def test_a_cuda_graph_replays_both_passes():
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         with torch.device("cuda"):
             case = Case("plain", torch.bfloat16, seq=300)
-        expected = [x.detach() for x in case.results_and_gradients(case.ours)]
+        case.results_and_gradients(case.ours)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
         found = case.results_and_gradients(case.ours)
-    graph.replay()
-    assert_close(found, expected, rtol=0, atol=0)
+    # With new inputs, a kernel that did not wait for the one before it would read old sums.
+    with torch.cuda.stream(stream):
+        for _ in range(20):
+            case.upstream[0].normal_()
+            graph.replay()
+            assert_close(found, case.results_and_gradients(case.ours), rtol=0, atol=0)
 
 
 def test_a_layer_without_rope_is_only_normalised():

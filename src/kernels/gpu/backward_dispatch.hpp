@@ -3,75 +3,55 @@
 #include <cstdint>
 
 #include "kernels/gpu/backward_kernel.hpp"
-#include "kernels/gpu/tile_order.hpp"
-#include "kernels/gradient_sums.hpp"
+#include "kernels/gpu/gradient_sum_kernel.hpp"
 
 // From a backward pass to its two kernels, on a `Gpu` as in dispatch.hpp.
 namespace ropewalk::detail {
 
-/// A team adds up a group of columns. Its threads share out the rows, and then add in their order.
-struct GradientSumKernel {
-  static constexpr std::uint32_t kColumns = GradientSums::kColumns;
-  using Scratch = Elements<double, kTileThreads>;
-
-  GradientSums sums;
-
-  template <class Member, class Report>
-  ROPEWALK_FUNCTION void run(const Member& member, Scratch& scratch, const Report& /*none*/) const {
-    const auto thread = static_cast<std::uint32_t>(member.team_rank());
-    const auto group = static_cast<std::uint32_t>(member.league_rank());
-    scratch.at[thread] =
-        sums.sum(group, thread % kColumns, thread / kColumns, kTileThreads / kColumns);
-    member.team_barrier();
-    if (thread >= kColumns) return;
-    double total = 0;
-    for (std::uint32_t i = thread; i < kTileThreads; i += kColumns) total += scratch.at[i];
-    sums.store(group, thread, total);
-  }
-};
-
-template <class V, class Gpu>
+template <class Gpu, class T, BackwardMapping M, StepAxis S, AngleAxis A = AngleAxis::any>
 void launch_backward_variant(const Gpu& gpu, const Backward& backward, const BackwardOrder& order) {
-  const std::uint32_t warp = gpu.size().warp;
-  constexpr bool is_lean = V::kHasPlainHeads;
-  gpu.template for_each_thread<is_lean ? kBackwardBounds : LaunchBounds{}>(
-      static_cast<std::uint32_t>(backward.slices) * order.spans * warp,
-      BackwardKernel<V>(backward, order, warp));
+  constexpr bool loops = M == BackwardMapping::loops;
+  using V = Variant<T, loops ? 1 : kWidestPackBytes / sizeof(T), A, CacheAxis::none, S,
+                    std::conditional_t<loops, std::int64_t, std::uint32_t>, !loops, !loops, true>;
+  const BackwardKernel<V> kernel(backward, order);
+  if constexpr (M == BackwardMapping::wide_teams) {
+    gpu.template for_each_team<backward_bounds(M, S)>(order.teams(), kernel, order.team_size);
+  } else {
+    gpu.template for_each_thread<backward_bounds(M, S)>(order.teams() * order.team_size, kernel);
+  }
 }
 
-template <class T, int N>
-using LoopingBackward = Variant<T, N, AngleAxis::any, CacheAxis::none, StepAxis::extended,
-                                std::int64_t, false, false, true>;
-
-template <class T, AngleAxis A>
-using KeepingBackward = Variant<T, kWidestPackBytes / sizeof(T), A, CacheAxis::none, StepAxis::norm,
-                                std::uint32_t, true, true, true>;
-
-template <class T, class Gpu>
+template <class Gpu, class T>
 auto backward_launcher(const BackwardOrder& order) {
+  using enum BackwardMapping;
   if constexpr (sizeof(T) == 2) {
     if (order.angles == AngleAxis::float_table)
-      return launch_backward_variant<KeepingBackward<T, AngleAxis::float_table>, Gpu>;
+      return launch_backward_variant<Gpu, T, warps, StepAxis::norm, AngleAxis::float_table>;
     if (order.angles == AngleAxis::native_table)
-      return launch_backward_variant<KeepingBackward<T, AngleAxis::native_table>, Gpu>;
+      return launch_backward_variant<Gpu, T, warps, StepAxis::norm, AngleAxis::native_table>;
     if (order.angles == AngleAxis::computed)
-      return launch_backward_variant<KeepingBackward<T, AngleAxis::computed>, Gpu>;
+      return launch_backward_variant<Gpu, T, warps, StepAxis::norm, AngleAxis::computed>;
   }
   if constexpr (sizeof(T) < 8) {
-    if (order.keeps_heads) return launch_backward_variant<KeepingBackward<T, AngleAxis::any>, Gpu>;
-    if (order.pack > 1)
-      return launch_backward_variant<LoopingBackward<T, kWidestPackBytes / sizeof(T)>, Gpu>;
+    if (order.mapping == wide_teams)
+      return launch_backward_variant<Gpu, T, wide_teams, StepAxis::norm>;
+    if (order.steps == StepAxis::norm)
+      return launch_backward_variant<Gpu, T, warps, StepAxis::norm>;
+    if (order.mapping == warps) return launch_backward_variant<Gpu, T, warps, StepAxis::extended>;
   }
-  return launch_backward_variant<LoopingBackward<T, 1>, Gpu>;
+  return launch_backward_variant<Gpu, T, loops, StepAxis::extended>;
 }
 
 template <class T, class Gpu>
 void launch_backward([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Backward& backward) {
   if constexpr (sizeof(T) > 1) {
     const BackwardOrder order = order_backward(backward, gpu.size());
-    if (backward.slices * order.spans > 0) backward_launcher<T, Gpu>(order)(gpu, backward, order);
-    const GradientSums sums(backward);
-    if (sums.groups() > 0) gpu.for_each_team(sums.groups(), GradientSumKernel{sums});
+    if (order.teams() > 0) backward_launcher<Gpu, T>(order)(gpu, backward, order);
+    const GradientSumKernel kernel(backward);
+    if (kernel.teams() > 0) {
+      gpu.template for_each_team<GradientSumKernel::kBounds>(kernel.teams(), kernel,
+                                                             kernel.team_size());
+    }
   }
 }
 

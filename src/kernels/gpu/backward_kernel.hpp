@@ -4,49 +4,36 @@
 
 #include "kernels/angles.hpp"
 #include "kernels/backward_steps.hpp"
-#include "kernels/gpu/backward_order.hpp"
-#include "kernels/gpu/reductions.hpp"
+#include "kernels/gpu/backward_teams.hpp"
 #include "kernels/lookups.hpp"
 
 namespace ropewalk::detail {
 
-/// A variant with extended steps loops over its spans. Any other keeps a head in its registers.
+/// A variant with packs of one element loops over its spans. Any other holds them in registers.
 template <class V>
 class BackwardKernel {
  public:
-  BackwardKernel(const Backward& backward, const BackwardOrder& order, std::uint32_t warp)
-      : lookups_(backward.plan),
+  using Scratch = WideTeamScratch;
+
+  BackwardKernel(const Backward& backward, const BackwardOrder& order)
+      : overlap_(backward.plan.overlap),
+        lookups_(backward.plan),
         angles_(backward.plan.rotation),
         tokens_(static_cast<Int>(backward.plan.tokens)),
-        slices_(static_cast<std::uint32_t>(backward.slices)),
-        spans_(order.spans),
-        warp_(warp),
+        team_size_(order.team_size),
         status_(backward.plan.status) {
-    for (int i = 0; i < backward.parts(); ++i)
-      parts_[i] = {Steps(backward, i), Divisor(order.lanes[i])};
+    for (int i = 0; i < backward.parts(); ++i) parts_[i] = {Steps(backward, i), order.shares[i]};
   }
 
   template <class Warp, class Report>
   ROPEWALK_FUNCTION void run(std::uint32_t thread, const Warp& warp, const Report& report) const {
-    const auto [slice, of_both] = spans_.divide(warp_.divide(thread).quotient);
-    const bool is_k = warp.agreed(of_both >= parts_[0].steps.spans);
-    const Part& part = parts_[is_k ? 1 : 0];
-    const auto [group, lane] = part.lanes.divide(warp.lane());
-    const Group<Warp> own{warp,
-                          lane,
-                          part.lanes.value(),
-                          group,
-                          part.lanes.divide(warp_.value()).quotient,
-                          slice,
-                          is_k ? of_both - parts_[0].steps.spans : of_both};
-    const auto report_once = [&, reports = of_both == 0 && lane == 0](Int token) {
-      if (reports) report(status_, token, lookups_.fault_of(token));
-    };
-    if constexpr (V::kExtends) {
-      loop_over_spans(part.steps, own, report_once);
-    } else {
-      keep_heads(part.steps, own, report_once);
-    }
+    run_in(WarpTeam<Warp>{warp, team_size_.divide(thread).quotient}, report);
+  }
+
+  template <class Member, class Report>
+  ROPEWALK_FUNCTION void run(const Member& member, Scratch& scratch, const Report& report) const {
+    const auto number = static_cast<std::uint32_t>(member.league_rank());
+    run_in(WideTeam<Member>{member, scratch, number, team_size_.value()}, report);
   }
 
  private:
@@ -54,120 +41,164 @@ class BackwardKernel {
   using Int = typename V::Int;
   using Steps = BackwardSteps<V>;
   using Values = typename Steps::Values;
-  using Position = typename LookupsFor<V>::Positions::Resolved;
+  using Positions = typename LookupsFor<V>::Positions;
   static constexpr int N = V::kPack;
 
   struct Part {
     Steps steps;
-    Divisor lanes;
+    BackwardShare share;
   };
 
-  /// The lanes that share a span of one token at a time.
-  template <class Warp>
-  struct Group {
-    const Warp& warp;
-    std::uint32_t own_lane;
-    std::uint32_t lanes;
-    std::uint32_t number;
-    std::uint32_t in_the_warp;
-    std::uint32_t slice;
-    std::uint32_t span;
-
-    [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t lane() const { return own_lane; }
-    [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t count() const { return lanes; }
-
-    template <class E, int Count>
-    ROPEWALK_FUNCTION void sum(Elements<E, Count>& values) const {
-      sum_over_lanes(warp, lanes, values);
-    }
+  /// A group's token. One that does not exist repeats another, whose results it does not store.
+  struct Token {
+    Int index;
+    bool exists;
   };
 
-  /// Calls body(token, exists) equally often in every lane of the warp.
-  template <class Warp, class Body>
-  ROPEWALK_FUNCTION void for_each_token(const Group<Warp>& group, const Body& body) const {
-    ROPEWALK_NO_UNROLL
-    for (Int first = group.slice * group.in_the_warp; first < tokens_;
-         first += slices_ * group.in_the_warp) {
-      const bool exists = first + group.number < tokens_;
-      body(exists ? first + group.number : first, exists);
-    }
-  }
+  /// What is loaded a token ahead, since few threads fit on the GPU.
+  struct Loaded {
+    typename Positions::Fetched position;
+    typename V::Packs gradient;
+    typename V::Packs input;
+  };
 
-  template <class Warp, class Report>
-  ROPEWALK_FUNCTION void loop_over_spans(const Steps& steps, const Group<Warp>& group,
-                                         const Report& report) const {
-    const std::int64_t sums_row = std::int64_t{group.slice} * group.in_the_warp + group.number;
-    steps.clear(group, angles_.interleaved, sums_row, group.span);
-    for_each_token(group, [&](Int token, bool exists) {
-      typename LookupsFor<V>::Found found;
-      const bool is_good = !lookups_.find(token, found);
-      steps.run(group, angles_, found.position, token, sums_row, group.span, exists && is_good);
-      if (ROPEWALK_RARELY(exists && !is_good)) report(token);
-    });
-  }
-
-  template <class Warp, class Report>
-  ROPEWALK_FUNCTION void keep_heads(const Steps& steps, const Group<Warp>& group,
-                                    const Report& report) const {
-    const bool has_unit = group.lane() < steps.units.value();
-    const Unit unit = steps.gradient.units().at(has_unit ? group.lane() : 0, angles_.interleaved);
-    const bool is_normalised = steps.gradient.is_normalised();
-    const Values gains = steps.gradient.norm().gains(steps.gradient.norm().load_weights(unit));
-    Values sums{};
+  template <class Team, class Report>
+  ROPEWALK_FUNCTION void run_in(const Team& team, const Report& report) const {
+    const bool is_k = team.agreed(team.number >= parts_[0].share.teams);
+    const Part& part = parts_[is_k ? 1 : 0];
+    const auto [slice, span] =
+        part.share.spans.divide(is_k ? team.number - parts_[0].share.teams : team.number);
+    const auto [number, lane] = part.share.lanes.divide(team.rank());
+    const BackwardGroup<Team> group{team, part.share, number, lane, slice, span};
+    if (overlap_ != Overlap::off) arch::wait_for_kernel_before();
     bool has_bad_tokens = false;
+    if constexpr (N == 1) {
+      has_bad_tokens = loop_over_spans(part.steps, group);
+    } else {
+      has_bad_tokens = hold_spans(part.steps, group);
+    }
+    // Looking again spares the loops above the registers of a call.
+    const bool reports = (!is_k || parts_[0].share.teams == 0) && (span | lane) == 0;
+    if (ROPEWALK_RARELY(has_bad_tokens) && reports) {
+      for_each_token(group, [&](const Token& token, const Token& /*next*/) {
+        const Fault fault = lookups_.fault_of(token.index);
+        if (token.exists && fault) report(status_, token.index, fault);
+      });
+    }
+  }
 
-    for_each_token(group, [&](Int token, bool exists) {
-      const Row<Int> row{token, group.span, {}};
-      const auto fetched = lookups_.positions.fetch(token);
-      const auto loaded = steps.gradient.load(row, unit);
-      typename V::Packs input{};
-      if (is_normalised) input = steps.input.load(row, unit);
-      Position position;
-      const bool is_good = !lookups_.positions.resolve(token, fetched, position);
+  template <class Group>
+  [[nodiscard]] ROPEWALK_FUNCTION Token token_of(const Group& group, Int first) const {
+    const bool exists = !group.is_idle() && first + group.number < tokens_;
+    return {exists ? first + group.number : tokens_ - 1, exists};
+  }
+
+  /// Calls body(token, the next token) equally often in every thread of the team.
+  template <class Group, class Body>
+  ROPEWALK_FUNCTION void for_each_token(const Group& group, const Body& body) const {
+    const Int step = group.share.slices * group.share.groups;
+    ROPEWALK_NO_UNROLL
+    for (Int first = group.slice * group.share.groups; first < tokens_; first += step)
+      body(token_of(group, first), token_of(group, first + step));
+  }
+
+  /// Returns whether a token had a bad index, as does hold_spans.
+  template <class Group>
+  ROPEWALK_FUNCTION bool loop_over_spans(const Steps& steps, const Group& group) const {
+    if (!group.is_idle()) steps.clear(group, angles_.interleaved, group.row(), group.span);
+    bool has_bad_tokens = false;
+    for_each_token(group, [&](const Token& token, const Token& /*next*/) {
+      typename LookupsFor<V>::Found found;
+      const bool is_good = !lookups_.find(token.index, found);
+      has_bad_tokens |= !is_good;
+      steps.run(group, angles_, found.position, token.index, group.row(), group.span,
+                token.exists && is_good);
+    });
+    return has_bad_tokens;
+  }
+
+  template <class Group>
+  ROPEWALK_FUNCTION bool hold_spans(const Steps& steps, const Group& group) const {
+    const auto& norm = steps.gradient.norm();
+    const bool is_normalised = steps.gradient.is_normalised();
+    const bool has_unit = group.lane() < steps.heads_in_a_span * steps.units.value();
+    const auto [in_span, index] = steps.units.divide(has_unit ? group.lane() : 0);
+    const std::uint32_t head = group.span + in_span;
+    const Unit unit = steps.gradient.units().at(index, angles_.interleaved);
+    const Values gains = norm.gains(head, unit);
+    bool follows = false;
+    if constexpr (V::kExtends) follows = norm.follows_rotation();
+
+    Loaded loaded{};
+    const auto load = [&](const Token& token) {
+      loaded.position = lookups_.positions.fetch(token.index);
+      loaded.gradient = steps.gradient.load({token.index, head, {}}, unit);
+      if (is_normalised) loaded.input = steps.input.load({token.index, head, {}}, unit);
+    };
+    load(token_of(group, group.slice * group.share.groups));
+
+    Values of_weights{};
+    Values of_biases{};
+    bool has_bad_tokens = false;
+    for_each_token(group, [&](const Token& token, const Token& next) {
+      typename Positions::Resolved position;
+      const bool is_good = !lookups_.positions.resolve(token.index, loaded.position, position);
       if (!is_good) position = {};
       has_bad_tokens |= !is_good;
-      const bool is_live = exists && is_good && has_unit;
+      const bool is_live = token.exists && is_good && has_unit;
+      typename AnglesFor<V>::Fetched fetched;
+      if (unit.rotates) fetched = angles_.fetch(position, unit);
+      Values dy = widen<T>(loaded.gradient);
+      Values x = widen<T>(loaded.input);
+      if (next.exists) load(next);
 
-      Values dy = widen<T>(loaded);
-      if (unit.rotates)
-        dy = rotate_reals(dy, angles_.turn(angles_.fetch(position, unit)), angles_.interleaved);
+      Turn<T, N> back;
+      if (unit.rotates) back = angles_.turn(fetched);
+      if (unit.rotates && !follows) dy = rotate_reals(dy, back, angles_.interleaved);
+      if (unit.rotates && follows)
+        x = rotate_reals(x, {back.first, -back.second}, angles_.interleaved);
       if (is_normalised) {
-        const Values x = widen<T>(input);
+        if constexpr (V::kExtends) x = steps.centred_in_span(group, unit, x, has_unit);
         const Values u = Steps::product(dy, gains);
         typename Steps::Moments moments;
         moments.add(unit, x, u);
         const auto slopes = steps.slopes_of(group, moments, has_unit);
         if (is_live) {
-          sums = {slopes.of_weight(x.first, dy.first, sums.first),
-                  slopes.of_weight(x.second, dy.second, sums.second)};
+          of_weights = slopes.of_weight(x, dy, of_weights);
+          if constexpr (V::kExtends) of_biases = Steps::sum(of_biases, dy);
         }
-        dy = {slopes.of_input(x.first, u.first), slopes.of_input(x.second, u.second)};
+        dy = slopes.of_input(x, u);
       }
-      if (is_live) steps.store(row, unit, dy);
+      if (unit.rotates && follows) dy = rotate_reals(dy, back, angles_.interleaved);
+      if (is_live) steps.store({token.index, head, {}}, unit, dy);
     });
 
-    auto all = bit_cast<Elements<Real<T>, 2 * N>>(sums);
-    reduce_over_lanes(
-        group.warp, warp_.value(), all, [](auto a, auto b) { return a + b; }, group.lanes);
-    if (group.number == 0 && has_unit) {
-      steps.weight_sums.update(group.slice, group.span, unit, true,
-                               [&](const Values&) { return bit_cast<Values>(all); });
-    }
-    // Looking again spares the loop above the registers of a call.
-    if (ROPEWALK_RARELY(has_bad_tokens)) {
-      for_each_token(group, [&](Int token, bool exists) {
-        if (exists && lookups_.fault_of(token)) report(token);
-      });
+    store_sums(steps.weight_sums, group, head, unit, of_weights, has_unit);
+    if constexpr (V::kExtends) store_sums(steps.bias_sums, group, head, unit, of_biases, has_unit);
+    return has_bad_tokens;
+  }
+
+  template <class Team>
+  ROPEWALK_FUNCTION void store_sums(const PartialSums<Real<T>, N>& to,
+                                    const BackwardGroup<Team>& group, std::uint32_t head,
+                                    const Unit& unit, const Values& sums, bool has_unit) const {
+    if constexpr (Team::kIsAWarp) {
+      auto all = bit_cast<Elements<Real<T>, 2 * N>>(sums);
+      reduce_over_lanes(
+          group.team.warp, team_size_.value(), all, [](auto a, auto b) { return a + b; },
+          group.count());
+      if (has_unit && group.number == 0) to.set(group.slice, head, unit, bit_cast<Values>(all));
+    } else if (has_unit && !group.is_idle()) {
+      to.set(group.row(), head, unit, sums);
     }
   }
 
+  Overlap overlap_;
   LookupsFor<V> lookups_;
   AnglesFor<V> angles_;
   Part parts_[Backward::kMaxParts] = {};
   Int tokens_;
-  std::uint32_t slices_;
-  Divisor spans_;
-  Divisor warp_;
+  Divisor team_size_;
   BadIndices* status_;
 };
 

@@ -63,6 +63,15 @@ bool suits_lanes(const Plan& plan, std::uint32_t pack) {
   });
 }
 
+bool suits_spans(const Plan& plan, int pack, const GpuSize& gpu) {
+  return any_tensor(plan, [](const Tensor& tensor) { return tensor.norm.across_heads; }) &&
+         !any_tensor(plan, [&](const Tensor& tensor) {
+           const auto& norm = tensor.norm;
+           return tensor.groups || units_in(tensor.head, pack) > gpu.warp ||
+                  (norm.enabled && (!norm.across_heads || norm.after_rotation));
+         });
+}
+
 StepAxis steps_needed(const Plan& plan) {
   StepAxis steps = StepAxis::plain;
   for (const Tensor& tensor : tensors_of(plan)) steps = std::max(steps, steps_needed(plan, tensor));
@@ -185,10 +194,13 @@ KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
            (!needs_batches || has_batch_channels(size, choice.pack_bytes, choice.steps));
   };
   if (choice.steps >= StepAxis::grouped) {
-    const bool has_lanes = is_small && use_channels() &&
-                           has_extended_channels(size, choice.pack_bytes) &&
-                           suits_lanes(plan, widest);
-    if (!has_lanes) pack_for(Mapping::rows, widest);
+    const bool has_lanes =
+        is_small && use_channels() && has_extended_channels(size, choice.pack_bytes);
+    if (has_lanes && suits_spans(plan, widest, gpu)) {
+      choice.mapping = Mapping::spans;
+    } else if (!has_lanes || !suits_lanes(plan, widest)) {
+      pack_for(Mapping::rows, widest);
+    }
   } else if (!is_small || !(use_tiles() || use_channels())) {
     pack_for(Mapping::loops, widest);
   }

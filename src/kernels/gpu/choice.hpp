@@ -17,6 +17,7 @@ namespace ropewalk::detail {
 enum class Mapping {
   channels,  ///< channel_kernel.hpp
   tiles,     ///< tile_kernel.hpp
+  spans,     ///< span_kernel.hpp
   loops,     ///< loop_kernel.hpp
   rows,      ///< row_kernel.hpp
 };
@@ -46,7 +47,7 @@ struct GpuSize {
 inline constexpr int kWidestPackBytes = 16;
 
 /// How many values each member of a KernelChoice can ask for.
-inline constexpr std::array<std::size_t, 6> kAxisLengths{4, 5, 5, 3, 8, 4};
+inline constexpr std::array<std::size_t, 6> kAxisLengths{5, 5, 5, 3, 8, 4};
 inline constexpr std::size_t kChoices =
     std::accumulate(kAxisLengths.begin(), kAxisLengths.end(), std::size_t{1}, std::multiplies{});
 
@@ -94,7 +95,7 @@ constexpr bool is_light(const KernelChoice& choice) {
          choice.steps == StepAxis::plain && choice.pack_bytes == kWidestPackBytes;
 }
 
-/// Whether the channel mapping has the steps from `grouped` on.
+/// Whether the channel mapping has the steps from `grouped` on, and the span mapping exists.
 constexpr bool has_extended_channels(int element_size, int pack_bytes) {
   return pack_bytes == kWidestPackBytes && (element_size == 2 || element_size == 4);
 }
@@ -147,6 +148,13 @@ constexpr KernelChoice compiled_for_batches(int element_size, KernelChoice choic
 /// moves to `any`.
 constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   auto& [mapping, pack_bytes, angles, cache, steps, grain] = choice;
+  if (mapping == Mapping::spans) {
+    if (has_extended_channels(element_size, pack_bytes)) {
+      return {mapping,        pack_bytes,         AngleAxis::any,
+              CacheAxis::any, StepAxis::extended, Grain::one_head};
+    }
+    mapping = Mapping::rows;
+  }
   if (grain == Grain::batches) {
     if (mapping == Mapping::channels && has_batch_channels(element_size, pack_bytes, steps))
       return compiled_for_batches(element_size, choice);
@@ -192,9 +200,9 @@ constexpr bool has_several_heads(const KernelChoice& choice) {
   return choice.grain == Grain::several_heads || choice.grain == Grain::batches;
 }
 
-/// The mappings that have no limits take batches in every variant.
+/// The mappings that loop take batches in every variant.
 constexpr bool takes_batches(const KernelChoice& choice) {
-  return choice.grain == Grain::batches || choice.mapping >= Mapping::loops;
+  return choice.grain == Grain::batches || choice.mapping >= Mapping::spans;
 }
 
 constexpr int heads_for_each_thread(const KernelChoice& choice) {
@@ -207,6 +215,7 @@ constexpr int heads_for_each_thread(const KernelChoice& choice) {
 /// to itself the compiler may take a few more, which costs a block and a tenth of the speed.
 constexpr LaunchBounds launch_bounds(int element_size, const KernelChoice& choice) {
   if (choice.grain == Grain::small_blocks) return {.block_threads = 32};
+  if (choice.mapping == Mapping::spans) return {.resident_blocks = 6};
   if (choice.grain == Grain::batches && choice.angles == AngleAxis::any) return {};
   if (choice.steps == StepAxis::extended && heads_for_each_thread(choice) == 2)
     return {.resident_blocks = 5};

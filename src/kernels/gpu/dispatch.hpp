@@ -9,6 +9,7 @@
 #include "kernels/gpu/channel_kernel.hpp"
 #include "kernels/gpu/loop_kernel.hpp"
 #include "kernels/gpu/row_kernel.hpp"
+#include "kernels/gpu/span_kernel.hpp"
 #include "kernels/gpu/tile_kernel.hpp"
 
 // From a plan to a running kernel. A `Gpu` has size(), for_each_thread() and for_each_team(); the
@@ -66,14 +67,17 @@ void launch_variant(const Gpu& gpu, const Plan& plan) {
   constexpr int pack = Choice.pack_bytes / sizeof(T);
   using Int = std::conditional_t<Choice.mapping >= Mapping::loops, std::int64_t, std::uint32_t>;
   constexpr auto angles = Choice.steps == StepAxis::shift ? AngleAxis::distances : Choice.angles;
-  using V = Variant<T, pack, angles, Choice.cache, Choice.steps, Int,
-                    (Choice.mapping == Mapping::channels && pack > 1), always_evicts_first(Choice),
-                    takes_batches(Choice)>;
+  constexpr bool has_contiguous_rows =
+      (Choice.mapping == Mapping::channels && pack > 1) || Choice.mapping == Mapping::spans;
+  using V = Variant<T, pack, angles, Choice.cache, Choice.steps, Int, has_contiguous_rows,
+                    always_evicts_first(Choice), takes_batches(Choice)>;
   if constexpr (Choice.mapping == Mapping::channels) {
     launch_threads<ChannelKernel<V, heads_for_each_thread(Choice)>,
                    launch_bounds(sizeof(T), Choice)>(gpu, plan, Choice);
   } else if constexpr (Choice.mapping == Mapping::tiles) {
     launch_tiles<V>(gpu, plan);
+  } else if constexpr (Choice.mapping == Mapping::spans) {
+    launch_threads<SpanKernel<V>, launch_bounds(sizeof(T), Choice)>(gpu, plan, Choice);
   } else if constexpr (Choice.mapping == Mapping::rows) {
     launch_rows<V>(gpu, plan);
   } else {

@@ -23,6 +23,8 @@ Share share_of(const Plan& plan, const Tensor& tensor, const KernelChoice& choic
     return {Divisor(std::min({std::bit_ceil(units), warp, kMostLoopingLanes})),
             std::min(tensor.heads, kMostLoopingGroups), tensor.heads};
   }
+  if (choice.mapping == Mapping::spans)
+    return {Divisor(std::bit_ceil(units)), warp / std::bit_ceil(units), tensor.heads};
   return {Divisor(reduces(plan, tensor) ? std::bit_ceil(units) : units),
           divide_up(tensor.heads, heads_for_each_thread(choice)), tensor.heads};
 }

@@ -4,8 +4,9 @@
 
 #include "kernels/gpu/choice.hpp"
 
-// The threads of the channel and loop mappings. From slowest to fastest they go by run of tokens,
-// tensor, token, head and lane. A run is one token, or enough to give each tensor whole warps.
+// The threads of the channel, span and loop mappings. From slowest to fastest they go by run of
+// tokens, tensor, token, head and lane. A run is one token, or enough to give each tensor whole
+// warps.
 namespace ropewalk::detail {
 
 /// The threads that serve one tensor of one token: `groups` groups of `lanes`. Group g takes heads

@@ -12,6 +12,7 @@ namespace ropewalk::detail {
 
 inline constexpr std::uint32_t kTileThreadBits = 8;
 inline constexpr std::uint32_t kTileThreads = 1U << kTileThreadBits;
+inline constexpr LaunchBounds kTileBounds{kTileThreads, 3};
 inline constexpr std::uint32_t kMostUnitsInATile = 32;
 
 /// How one tensor is cut into tiles.

@@ -11,8 +11,8 @@
 
 // In these versions a RangePolicy of less than 2^31 items gives each a thread of its own, and
 // neighbouring items are the lanes of a warp. That is up to 0.3 us faster than a TeamPolicy, which
-// likewise gives each team a block of its own. The
-// test GpuLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if it stops being true.
+// likewise gives each team a block of its own. The test
+// GpuLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if it stops being true.
 #if KOKKOS_VERSION >= 40700 && KOKKOS_VERSION < 50300 && \
     !defined(KOKKOS_IMPL_DEBUG_CUDA_SERIAL_EXECUTION) && !defined(ROPEWALK_PORTABLE_LAUNCH)
 #define ROPEWALK_RANGE_IS_WARPS
@@ -52,11 +52,11 @@ struct Once {
   }
 };
 
-template <std::uint32_t Threads, class Scratch, class Functor>
+template <LaunchBounds Bounds, class Scratch, class Functor>
 void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
-                   const Functor& functor) {
+                   std::uint32_t team_size, const Functor& functor) {
   guard_first_launch(exec.cuda_device(), has_several_gpus(), [&] {
-    portable::for_each_team<Threads, Scratch>(exec, label, teams, Once<Functor>{functor});
+    portable::for_each_team<Bounds, Scratch>(exec, label, teams, team_size, Once<Functor>{functor});
   });
 }
 

@@ -36,11 +36,12 @@ inline bool is_on_another_device(const Device& exec, const void* pointer) {
 }
 
 /// Asks for one resident team, since a compute unit's 64 KiB of scratch may not hold more.
-template <std::uint32_t Threads, class Scratch, class Functor>
+template <LaunchBounds Bounds, class Scratch, class Functor>
 void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
-                   const Functor& functor) {
+                   std::uint32_t team_size, const Functor& functor) {
   guard_first_launch(exec.hip_device(), has_several_gpus(), [&] {
-    portable::for_each_team<Threads, Scratch, 1>(exec, label, teams, functor);
+    portable::for_each_team<LaunchBounds{Bounds.block_threads, 1}, Scratch>(exec, label, teams,
+                                                                            team_size, functor);
   });
 }
 

@@ -27,13 +27,13 @@ struct WithScratch {
   }
 };
 
-/// Calls functor(member, scratch) on `teams` teams of `Threads`.
-template <std::uint32_t Threads, class Scratch, unsigned ResidentTeams = (Threads > 32 ? 3 : 0),
-          class Functor>
+/// Calls functor(member, scratch) on `teams` teams, of at most the bounds' threads.
+template <LaunchBounds Bounds, class Scratch, class Functor>
 void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
-                   const Functor& functor) {
-  Kokkos::TeamPolicy<Device, Kokkos::LaunchBounds<Threads, ResidentTeams>, LightWeight> policy(
-      exec, static_cast<int>(teams), Threads);
+                   std::uint32_t team_size, const Functor& functor) {
+  Kokkos::TeamPolicy<Device, Kokkos::LaunchBounds<Bounds.block_threads, Bounds.resident_blocks>,
+                     LightWeight>
+      policy(exec, static_cast<int>(teams), static_cast<int>(team_size));
   policy.set_scratch_size(0, Kokkos::PerTeam(sizeof(Scratch) + alignof(Scratch)));
   Kokkos::parallel_for(label, policy, WithScratch<Scratch, Functor>{functor});
 }
@@ -80,8 +80,9 @@ struct AsWarps {
 template <LaunchBounds Bounds, class Functor>
 void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
                      const Functor& functor) {
-  for_each_team<kWarpSize, Mailboxes>(exec, label, (threads + kWarpSize - 1) / kWarpSize,
-                                      AsWarps<Functor>{functor, threads});
+  for_each_team<LaunchBounds{kWarpSize}, Mailboxes>(exec, label,
+                                                    (threads + kWarpSize - 1) / kWarpSize,
+                                                    kWarpSize, AsWarps<Functor>{functor, threads});
 }
 
 inline bool can_overlap(const Device& /*exec*/) { return false; }

@@ -24,17 +24,20 @@ struct NormSlopes {
   E mean;        ///< mean(u), or 0
 
   template <int N>
-  [[nodiscard]] ROPEWALK_FUNCTION Pack<E, N> of_input(const Pack<E, N>& x,
-                                                      const Pack<E, N>& u) const {
-    return multiply_add(x, broadcast<N>(negated(projection)), centred(u, mean)) *
-           broadcast<N>(factor);
+  [[nodiscard]] ROPEWALK_FUNCTION Two<Pack<E, N>> of_input(const Two<Pack<E, N>>& x,
+                                                           const Two<Pack<E, N>>& u) const {
+    const auto slope = broadcast<N>(negated(projection));
+    return {multiply_add(x.first, slope, centred(u.first, mean)) * broadcast<N>(factor),
+            multiply_add(x.second, slope, centred(u.second, mean)) * broadcast<N>(factor)};
   }
 
-  /// `sum`, plus this head's share of the weight's gradient.
+  /// `sums`, plus this head's share of the weight's gradient.
   template <int N>
-  [[nodiscard]] ROPEWALK_FUNCTION Pack<E, N> of_weight(const Pack<E, N>& x, const Pack<E, N>& dy,
-                                                       const Pack<E, N>& sum) const {
-    return multiply_add(x * broadcast<N>(factor), dy, sum);
+  [[nodiscard]] ROPEWALK_FUNCTION Two<Pack<E, N>> of_weight(const Two<Pack<E, N>>& x,
+                                                            const Two<Pack<E, N>>& dy,
+                                                            const Two<Pack<E, N>>& sums) const {
+    return {multiply_add(x.first * broadcast<N>(factor), dy.first, sums.first),
+            multiply_add(x.second * broadcast<N>(factor), dy.second, sums.second)};
   }
 };
 
