@@ -11,8 +11,8 @@
 
 namespace ropewalk {
 
-/// Copies k and v, each [tokens, heads, width] or a batch, to their slots. The cache may quantise
-/// them.
+/// Copies k and v, each [tokens, heads, width] or a batch, to their slots.
+/// The cache may quantise them.
 template <class Exec, class K, class V, class CacheSpace, class SlotSpace>
 void write_kv_cache(const Exec& exec, const K& k, const V& v, const PagedCache<CacheSpace>& cache,
                     const Slots<SlotSpace>& slots, const CacheOptions& options = {}) {
@@ -86,9 +86,9 @@ void shift_keys(const Exec& exec, const Angles<AngleSpace>& angles,
                      options);
 }
 
-/// Copies page sources[i] to page targets[i], with any scales that it stores. A pair with a
-/// negative page is padding. A target that is also a source, or another pair's target, is a bad
-/// index.
+/// Copies page sources[i] to page targets[i], with any scales that it stores.
+/// A pair with a negative page is padding.
+/// A target that is also a source, or another pair's target, is a bad index.
 template <class Exec, class CacheSpace, class Sources, class Targets>
 void copy_pages(const Exec& exec, const PagedCache<CacheSpace>& cache, const Sources& sources,
                 const Targets& targets, const CacheOptions& options = {}) {

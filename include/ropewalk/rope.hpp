@@ -7,8 +7,8 @@
 
 namespace ropewalk {
 
-/// Rotates q and k in one launch. Each is [tokens, heads, width] or a batch, in place, or into(out,
-/// in).
+/// Rotates q and k in one launch. Each is [tokens, heads, width] or a batch.
+/// It is changed in place, unless it is given as into(out, in).
 template <class Exec, class Q, class K, class Space>
 void apply_rope(const Exec& exec, const Q& q, const K& k, const Angles<Space>& angles,
                 const RopeOptions& options = {}) {

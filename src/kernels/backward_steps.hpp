@@ -36,7 +36,7 @@ struct BackwardSteps {
   };
 
   TensorSteps<V> gradient;
-  TensorSteps<V> input;
+  TensorSteps<V> input;  ///< Without a norm it is not needed, but can still be read.
   PartialSums<E, N> weight_sums;
   PartialSums<E, N> bias_sums;
   Divisor units;
@@ -47,7 +47,7 @@ struct BackwardSteps {
 
   ROPEWALK_FUNCTION BackwardSteps(const Backward& backward, int part)
       : gradient(backward.gradient(part)),
-        input(backward.input(part)),
+        input(gradient.is_normalised() ? backward.input(part) : backward.gradient(part)),
         weight_sums(backward.weight_and_bias[part].first, backward.gradient(part)),
         bias_sums(backward.weight_and_bias[part].second, backward.gradient(part)),
         units(backward.units[part]),

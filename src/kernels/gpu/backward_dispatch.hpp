@@ -21,22 +21,27 @@ void launch_backward_variant(const Gpu& gpu, const Backward& backward, const Bac
   }
 }
 
-template <class Gpu, class T>
-auto backward_launcher(const BackwardOrder& order) {
-  using enum BackwardMapping;
+template <class Gpu, class T, BackwardMapping M>
+auto rms_norm_launcher([[maybe_unused]] AngleAxis angles) {
+  using enum AngleAxis;
   if constexpr (sizeof(T) == 2) {
-    if (order.angles == AngleAxis::float_table)
-      return launch_backward_variant<Gpu, T, warps, StepAxis::norm, AngleAxis::float_table>;
-    if (order.angles == AngleAxis::native_table)
-      return launch_backward_variant<Gpu, T, warps, StepAxis::norm, AngleAxis::native_table>;
-    if (order.angles == AngleAxis::computed)
-      return launch_backward_variant<Gpu, T, warps, StepAxis::norm, AngleAxis::computed>;
+    if (angles == float_table)
+      return launch_backward_variant<Gpu, T, M, StepAxis::norm, float_table>;
+    if (angles == native_table)
+      return launch_backward_variant<Gpu, T, M, StepAxis::norm, native_table>;
+    if constexpr (M == BackwardMapping::warps) {
+      if (angles == computed) return launch_backward_variant<Gpu, T, M, StepAxis::norm, computed>;
+    }
   }
+  return launch_backward_variant<Gpu, T, M, StepAxis::norm>;
+}
+
+template <class Gpu, class T>
+auto backward_launcher([[maybe_unused]] const BackwardOrder& order) {
+  using enum BackwardMapping;
   if constexpr (sizeof(T) < 8) {
-    if (order.mapping == wide_teams)
-      return launch_backward_variant<Gpu, T, wide_teams, StepAxis::norm>;
-    if (order.steps == StepAxis::norm)
-      return launch_backward_variant<Gpu, T, warps, StepAxis::norm>;
+    if (order.mapping == wide_teams) return rms_norm_launcher<Gpu, T, wide_teams>(order.angles);
+    if (order.steps == StepAxis::norm) return rms_norm_launcher<Gpu, T, warps>(order.angles);
     if (order.mapping == warps) return launch_backward_variant<Gpu, T, warps, StepAxis::extended>;
   }
   return launch_backward_variant<Gpu, T, loops, StepAxis::extended>;

@@ -49,7 +49,7 @@ class BackwardKernel {
     BackwardShare share;
   };
 
-  /// A group's token. One that does not exist repeats another, whose results it does not store.
+  /// A group's token. One that does not exist repeats the last, and stores nothing.
   struct Token {
     Int index;
     bool exists;
@@ -129,11 +129,11 @@ class BackwardKernel {
     bool follows = false;
     if constexpr (V::kExtends) follows = norm.follows_rotation();
 
-    Loaded loaded{};
+    Loaded loaded;
     const auto load = [&](const Token& token) {
       loaded.position = lookups_.positions.fetch(token.index);
       loaded.gradient = steps.gradient.load({token.index, head, {}}, unit);
-      if (is_normalised) loaded.input = steps.input.load({token.index, head, {}}, unit);
+      loaded.input = steps.input.load({token.index, head, {}}, unit);
     };
     load(token_of(group, group.slice * group.share.groups));
 
@@ -146,17 +146,15 @@ class BackwardKernel {
       if (!is_good) position = {};
       has_bad_tokens |= !is_good;
       const bool is_live = token.exists && is_good && has_unit;
-      typename AnglesFor<V>::Fetched fetched;
-      if (unit.rotates) fetched = angles_.fetch(position, unit);
+      Turn<T, N> back;
+      if (unit.rotates) back = angles_.turn(angles_.fetch(position, unit));
       Values dy = widen<T>(loaded.gradient);
       Values x = widen<T>(loaded.input);
-      if (next.exists) load(next);
-
-      Turn<T, N> back;
-      if (unit.rotates) back = angles_.turn(fetched);
       if (unit.rotates && !follows) dy = rotate_reals(dy, back, angles_.interleaved);
       if (unit.rotates && follows)
         x = rotate_reals(x, {back.first, -back.second}, angles_.interleaved);
+      // Not earlier: a GPU counts its loads together, so a wait for the angles would include these.
+      load(next);
       if (is_normalised) {
         if constexpr (V::kExtends) x = steps.centred_in_span(group, unit, x, has_unit);
         const Values u = Steps::product(dy, gains);

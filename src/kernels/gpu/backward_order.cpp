@@ -49,11 +49,11 @@ BackwardOrder order_backward(Backward& backward, const GpuSize& gpu) {
   BackwardOrder order;
   const int pack = choose_mapping(backward, gpu, order);
   use_pack(backward, pack, Alignment::required);
-  const bool in_warps = order.mapping == BackwardMapping::warps;
-  if (in_warps && order.steps == StepAxis::norm && size_of(plan.type) == 2 && plan.rotation.enabled)
+  if (order.steps == StepAxis::norm && size_of(plan.type) == 2 && plan.rotation.enabled)
     order.angles = angles_needed(plan, pack, true);
 
   // A warp adds up the sums in its groups' registers. Otherwise each group needs a row of its own.
+  const bool in_warps = order.mapping == BackwardMapping::warps;
   const auto fitting = std::min<std::int64_t>(rows_that_fit(backward), INT32_MAX);
   double teams_for_a_token = 0;
   for (int part = 0; part < backward.parts(); ++part) {

@@ -72,6 +72,10 @@ bool suits_spans(const Plan& plan, int pack, const GpuSize& gpu) {
          });
 }
 
+bool has_more_than_a_norm(const Tensor& tensor) {
+  return tensor.norm.bias.data != nullptr || tensor.position_factor || tensor.is_encoded();
+}
+
 StepAxis steps_needed(const Plan& plan) {
   StepAxis steps = StepAxis::plain;
   for (const Tensor& tensor : tensors_of(plan)) steps = std::max(steps, steps_needed(plan, tensor));
@@ -198,6 +202,7 @@ KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
         is_small && use_channels() && has_extended_channels(size, choice.pack_bytes);
     if (has_lanes && suits_spans(plan, widest, gpu)) {
       choice.mapping = Mapping::spans;
+      if (!any_tensor(plan, has_more_than_a_norm)) choice.steps = StepAxis::norm;
     } else if (!has_lanes || !suits_lanes(plan, widest)) {
       pack_for(Mapping::rows, widest);
     }

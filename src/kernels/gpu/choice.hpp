@@ -144,15 +144,25 @@ constexpr KernelChoice compiled_for_batches(int element_size, KernelChoice choic
   return choice;
 }
 
+/// compiled_for, in the span mapping. Many heads share each angle, so it takes any.
+constexpr KernelChoice compiled_for_spans(int element_size, const KernelChoice& choice) {
+  const bool is_lean =
+      element_size == 2 && choice.cache != CacheAxis::any && choice.steps == StepAxis::norm;
+  return {Mapping::spans,
+          kWidestPackBytes,
+          AngleAxis::any,
+          is_lean ? CacheAxis::simple : CacheAxis::any,
+          is_lean ? StepAxis::norm : StepAxis::extended,
+          Grain::one_head};
+}
+
 /// The variant that is compiled for a choice. Where a variant of its own would gain little, an axis
 /// moves to `any`.
 constexpr KernelChoice compiled_for(int element_size, KernelChoice choice) {
   auto& [mapping, pack_bytes, angles, cache, steps, grain] = choice;
   if (mapping == Mapping::spans) {
-    if (has_extended_channels(element_size, pack_bytes)) {
-      return {mapping,        pack_bytes,         AngleAxis::any,
-              CacheAxis::any, StepAxis::extended, Grain::one_head};
-    }
+    if (has_extended_channels(element_size, pack_bytes))
+      return compiled_for_spans(element_size, choice);
     mapping = Mapping::rows;
   }
   if (grain == Grain::batches) {
@@ -215,7 +225,8 @@ constexpr int heads_for_each_thread(const KernelChoice& choice) {
 /// to itself the compiler may take a few more, which costs a block and a tenth of the speed.
 constexpr LaunchBounds launch_bounds(int element_size, const KernelChoice& choice) {
   if (choice.grain == Grain::small_blocks) return {.block_threads = 32};
-  if (choice.mapping == Mapping::spans) return {.resident_blocks = 6};
+  if (choice.mapping == Mapping::spans)
+    return {.resident_blocks = choice.steps == StepAxis::norm ? 7U : 5U};
   if (choice.grain == Grain::batches && choice.angles == AngleAxis::any) return {};
   if (choice.steps == StepAxis::extended && heads_for_each_thread(choice) == 2)
     return {.resident_blocks = 5};

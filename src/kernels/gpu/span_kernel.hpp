@@ -39,18 +39,14 @@ class SpanKernel {
     Turn<T, N> turn{};
     if (unit.rotates) turn = angles.turn(angles.fetch(found.position, unit));
     const unsigned to = steps.destinations(found.slot, unit);
-    Packs next{};
-    if (work.group < share.heads) next = steps.load({work.token, work.group, {}}, unit);
     ROPEWALK_NO_UNROLL
     for (std::uint32_t head = work.group; head < share.heads; head += share.groups) {
-      Packs packs = next;
-      if (head + share.groups < share.heads)
-        next = steps.load({work.token, head + share.groups, {}}, unit);
-      if (steps.is_normalised()) packs = steps.norm().apply(packs, 0, factor, head, unit);
-      if (unit.rotates) packs = rotate<T, N>(packs, turn, angles.interleaved);
       const Row<Int> row{work.token, head, found.slot};
-      steps.store(row, to, unit, steps.scaled_at(found.position.on_axis[0], packs),
-                  steps.load_scale(row));
+      Packs packs = steps.load(row, unit);
+      if (steps.is_normalised()) packs = normalise(steps.norm(), packs, factor, head, unit);
+      if (unit.rotates) packs = rotate<T, N>(packs, turn, angles.interleaved);
+      if constexpr (V::kExtends) packs = steps.scaled_at(found.position.on_axis[0], packs);
+      steps.store(row, to, unit, packs, steps.load_scale(row));
     }
   }
 
@@ -60,6 +56,12 @@ class SpanKernel {
   using Packs = typename V::Packs;
   using Steps = TensorSteps<V>;
   static constexpr int N = V::kPack;
+
+  ROPEWALK_FUNCTION static Packs normalise(const NormStep<V>& norm, const Packs& packs,
+                                           Real<T> factor, std::uint32_t head, const Unit& unit) {
+    if constexpr (V::kExtends) return norm.apply(packs, 0, factor, head, unit);
+    return normalised<T, N>(packs, factor, norm.gains(head, unit));
+  }
 
   /// The heads' own sums are added in their order and in double, as in the row mapping.
   template <class Warp>
