@@ -125,7 +125,6 @@ class BackwardKernel {
     const auto [in_span, index] = steps.units.divide(has_unit ? group.lane() : 0);
     const std::uint32_t head = group.span + in_span;
     const Unit unit = steps.gradient.units().at(index, angles_.interleaved);
-    const Values gains = norm.gains(head, unit);
     bool follows = false;
     if constexpr (V::kExtends) follows = norm.follows_rotation();
 
@@ -137,6 +136,7 @@ class BackwardKernel {
     };
     load(token_of(group, group.slice * group.share.groups));
 
+    const Values gains = norm.gains(head, unit);
     Values of_weights{};
     Values of_biases{};
     bool has_bad_tokens = false;
