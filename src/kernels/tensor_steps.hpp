@@ -97,7 +97,7 @@ class TensorSteps {
                                                : load_elements<N>(pack));
   }
 
-  /// A unit, which is to stay in the cache.
+  /// A unit that will be read again, so it is not evicted first.
   [[nodiscard]] ROPEWALK_FUNCTION Packs peek(const Row<Int>& row, const Unit& unit) const {
     const auto [first, second] = source_of(row, unit);
     return load_packs<N>(first, second, false, false);

@@ -1,6 +1,7 @@
 // Compiled once for each ROPEWALK_ELEMENT.
 #include "runtime/kokkos_gpu.hpp"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "kernels/gpu/backward_dispatch.hpp"
@@ -52,7 +53,10 @@ struct KokkosGpu {
     return {exec, label, overlap};
   }
 
-  [[nodiscard]] GpuSize size() const { return {gpu_backend::kWarpSize, exec.concurrency()}; }
+  [[nodiscard]] GpuSize size() const {
+    return {gpu_backend::kWarpSize, exec.concurrency(),
+            std::min(kWidestTeam, gpu_backend::kMostTeamThreads)};
+  }
 
   template <LaunchBounds Bounds, class Kernel>
   void for_each_thread(std::uint32_t threads, const Kernel& kernel) const {

@@ -195,13 +195,13 @@ def test_a_cuda_graph_replays_both_passes():
             case = Case("plain", torch.bfloat16, seq=300)
         case.results_and_gradients(case.ours)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
-        found = case.results_and_gradients(case.ours)
+        found = [case.results_and_gradients(case.ours) for _ in range(2)]
     # With new inputs, a kernel that did not wait for the one before it would read old sums.
     with torch.cuda.stream(stream):
         for _ in range(20):
             case.upstream[0].normal_()
             graph.replay()
-            assert_close(found, case.results_and_gradients(case.ours), rtol=0, atol=0)
+            assert_close(found, [case.results_and_gradients(case.ours)] * 2, rtol=0, atol=0)
 
 
 def test_a_layer_without_rope_is_only_normalised():

@@ -8,10 +8,11 @@
 // From a backward pass to its two kernels, on a `Gpu` as in dispatch.hpp.
 namespace ropewalk::detail {
 
-template <class Gpu, class T, BackwardMapping M, StepAxis S, AngleAxis A = AngleAxis::any>
+template <class Gpu, class T, BackwardMapping M, StepAxis S, AngleAxis A = AngleAxis::any,
+          int N = kWidestPackBytes / sizeof(T)>
 void launch_backward_variant(const Gpu& gpu, const Backward& backward, const BackwardOrder& order) {
   constexpr bool loops = M == BackwardMapping::loops;
-  using V = Variant<T, loops ? 1 : kWidestPackBytes / sizeof(T), A, CacheAxis::none, S,
+  using V = Variant<T, N, A, CacheAxis::none, S,
                     std::conditional_t<loops, std::int64_t, std::uint32_t>, !loops, !loops, true>;
   const BackwardKernel<V> kernel(backward, order);
   if constexpr (M == BackwardMapping::wide_teams) {
@@ -43,8 +44,9 @@ auto backward_launcher([[maybe_unused]] const BackwardOrder& order) {
     if (order.mapping == wide_teams) return rms_norm_launcher<Gpu, T, wide_teams>(order.angles);
     if (order.steps == StepAxis::norm) return rms_norm_launcher<Gpu, T, warps>(order.angles);
     if (order.mapping == warps) return launch_backward_variant<Gpu, T, warps, StepAxis::extended>;
+    if (order.pack > 1) return launch_backward_variant<Gpu, T, loops, StepAxis::extended>;
   }
-  return launch_backward_variant<Gpu, T, loops, StepAxis::extended>;
+  return launch_backward_variant<Gpu, T, loops, StepAxis::extended, AngleAxis::any, 1>;
 }
 
 template <class T, class Gpu>
@@ -52,7 +54,7 @@ void launch_backward([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Backward&
   if constexpr (sizeof(T) > 1) {
     const BackwardOrder order = order_backward(backward, gpu.size());
     if (order.teams() > 0) backward_launcher<Gpu, T>(order)(gpu, backward, order);
-    const GradientSumKernel kernel(backward);
+    const GradientSumKernel kernel(backward, gpu.size());
     if (kernel.teams() > 0) {
       gpu.template for_each_team<GradientSumKernel::kBounds>(kernel.teams(), kernel,
                                                              kernel.team_size());

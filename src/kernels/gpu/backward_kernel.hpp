@@ -9,7 +9,7 @@
 
 namespace ropewalk::detail {
 
-/// A variant with packs of one element loops over its spans. Any other holds them in registers.
+/// A variant for contiguous rows holds its spans in registers. Any other loops over them.
 template <class V>
 class BackwardKernel {
  public:
@@ -49,7 +49,7 @@ class BackwardKernel {
     BackwardShare share;
   };
 
-  /// A group's token. One that does not exist repeats the last, and stores nothing.
+  /// A group's token. One that does not exist loads the last token, but uses nothing of it.
   struct Token {
     Int index;
     bool exists;
@@ -72,10 +72,10 @@ class BackwardKernel {
     const BackwardGroup<Team> group{team, part.share, number, lane, slice, span};
     if (overlap_ != Overlap::off) arch::wait_for_kernel_before();
     bool has_bad_tokens = false;
-    if constexpr (N == 1) {
-      has_bad_tokens = loop_over_spans(part.steps, group);
-    } else {
+    if constexpr (V::kHasContiguousRows) {
       has_bad_tokens = hold_spans(part.steps, group);
+    } else {
+      has_bad_tokens = loop_over_spans(part.steps, group);
     }
     // Looking again spares the loops above the registers of a call.
     const bool reports = (!is_k || parts_[0].share.teams == 0) && (span | lane) == 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
@@ -17,70 +18,75 @@ bool is_extended(const Tensor& tensor) {
          tensor.norm.bias.data != nullptr;
 }
 
-std::uint32_t units_in_a_span(const Backward& backward, int part, int pack) {
-  return std::max(units_in(backward.gradient(part).head, pack) * backward.heads_in_a_span(part),
-                  1U);
+int pack_of(const Plan& plan) {
+  const int pack = kWidestPackBytes / static_cast<int>(size_of(plan.type));
+  return plan.type != Type::float64 && widest_pack(plan, Alignment::required) >= pack ? pack : 1;
 }
 
-/// All of the order but its shares. Returns the pack.
-int choose_mapping(const Backward& backward, const GpuSize& gpu, BackwardOrder& order) {
+std::uint32_t units_in_a_span(const Backward& backward, int part) {
+  return std::max(backward.units[part].value() * backward.heads_in_a_span(part), 1U);
+}
+
+/// An order that still lacks its shares.
+BackwardOrder choose_variant(const Backward& backward, int pack, const GpuSize& gpu) {
   const Plan& plan = backward.plan;
-  const int pack = kWidestPackBytes / static_cast<int>(size_of(plan.type));
-  order.team_size = gpu.warp;
-  if (plan.type == Type::float64 || widest_pack(plan, Alignment::required) < pack ||
-      !has_contiguous_rows(plan) || !fits_32_bits(plan)) {
-    return 1;
-  }
   std::uint32_t widest = 0;
   for (int part = 0; part < backward.parts(); ++part)
-    widest = std::max(widest, units_in_a_span(backward, part, pack));
+    widest = std::max(widest, units_in_a_span(backward, part));
   const bool extends = std::ranges::any_of(tensors_of(plan), is_extended);
-  if (widest > (extends ? gpu.warp : kWidestTeam)) return 1;
-  order.mapping = widest > gpu.warp ? BackwardMapping::wide_teams : BackwardMapping::warps;
-  order.steps = extends ? StepAxis::extended : StepAxis::norm;
-  order.team_size = divide_up(widest, gpu.warp) * gpu.warp;
-  return pack;
+  if (pack == 1 || !has_contiguous_rows(plan) || !fits_32_bits(plan) ||
+      widest > (extends ? gpu.warp : gpu.widest_team)) {
+    return {BackwardMapping::loops, pack, StepAxis::extended, AngleAxis::any, gpu.warp};
+  }
+  return {widest > gpu.warp ? BackwardMapping::wide_teams : BackwardMapping::warps, pack,
+          extends ? StepAxis::extended : StepAxis::norm,
+          plan.rotation.enabled ? angles_needed(plan, pack, true) : AngleAxis::any,
+          divide_up(widest, gpu.warp) * gpu.warp};
+}
+
+/// A share that still lacks its slices. The workspace has room for `rows` of partial sums.
+BackwardShare divide_a_team(const Backward& backward, int part, const BackwardOrder& order,
+                            std::int64_t rows) {
+  const std::uint32_t units = units_in_a_span(backward, part);
+  const std::uint32_t lanes = order.mapping == BackwardMapping::wide_teams
+                                  ? divide_up(units, kAddingLanes) * kAddingLanes
+                                  : std::min(std::bit_ceil(units), order.team_size);
+  const std::uint32_t groups = order.team_size / lanes;
+  return {
+      .lanes = Divisor(lanes),
+      .groups = order.has_a_row_for_each_group() ? std::min<std::uint32_t>(groups, rows) : groups,
+      .spans = Divisor(std::max(backward.spans(part), 1U))};
+}
+
+/// How many tokens the teams that fit on the GPU take together.
+std::int64_t tokens_at_once(const BackwardOrder& order, int parts, const GpuSize& gpu) {
+  double teams_for_a_token = 0;
+  for (const BackwardShare& share : std::span(order.shares, parts))
+    teams_for_a_token += static_cast<double>(share.spans.value()) / share.groups;
+  const auto [block, blocks] = backward_bounds(order.mapping, order.steps);
+  const std::int64_t teams = std::max<std::int64_t>(gpu.threads / kThreadsOfAMultiprocessor, 1) *
+                             (block * blocks / order.team_size);
+  return static_cast<std::int64_t>(static_cast<double>(teams) / teams_for_a_token);
 }
 
 }  // namespace
 
 BackwardOrder order_backward(Backward& backward, const GpuSize& gpu) {
-  const Plan& plan = backward.plan;
-  BackwardOrder order;
-  const int pack = choose_mapping(backward, gpu, order);
+  const int pack = pack_of(backward.plan);
   use_pack(backward, pack, Alignment::required);
-  if (order.steps == StepAxis::norm && size_of(plan.type) == 2 && plan.rotation.enabled)
-    order.angles = angles_needed(plan, pack, true);
+  BackwardOrder order = choose_variant(backward, pack, gpu);
+  const auto most_rows = std::min<std::int64_t>(rows_that_fit(backward), INT32_MAX);
+  for (int part = 0; part < backward.parts(); ++part)
+    order.shares[part] = divide_a_team(backward, part, order, most_rows);
 
-  // A warp adds up the sums in its groups' registers. Otherwise each group needs a row of its own.
-  const bool in_warps = order.mapping == BackwardMapping::warps;
-  const auto fitting = std::min<std::int64_t>(rows_that_fit(backward), INT32_MAX);
-  double teams_for_a_token = 0;
+  const std::int64_t at_once = tokens_at_once(order, backward.parts(), gpu);
+  std::array<std::int64_t, Backward::kMaxParts> rows{};
   for (int part = 0; part < backward.parts(); ++part) {
     BackwardShare& share = order.shares[part];
-    const std::uint32_t units = units_in_a_span(backward, part, pack);
-    share.lanes = Divisor(order.mapping == BackwardMapping::wide_teams
-                              ? divide_up(units, kAddingLanes) * kAddingLanes
-                              : std::min(std::bit_ceil(units), gpu.warp));
-    share.groups = order.team_size / share.lanes.value();
-    if (!in_warps) share.groups = std::min<std::uint32_t>(share.groups, fitting);
-    share.spans = Divisor(std::max(backward.spans(part), 1U));
-    teams_for_a_token += static_cast<double>(share.spans.value()) / share.groups;
-  }
-
-  const auto [block, blocks] = backward_bounds(order.mapping, order.steps);
-  const std::int64_t resident = std::max<std::int64_t>(gpu.threads / kThreadsOfAMultiprocessor, 1) *
-                                (block * blocks / order.team_size);
-  const auto tokens_at_once = std::min(
-      static_cast<std::int64_t>(static_cast<double>(resident) / teams_for_a_token), plan.tokens);
-  std::array<std::int64_t, Backward::kMaxParts> rows{};
-  for (int part = 0; part < backward.parts() && plan.tokens > 0; ++part) {
-    BackwardShare& share = order.shares[part];
-    const std::int64_t rows_of_a_slice = in_warps ? 1 : share.groups;
-    const std::int64_t wanted = tokens_at_once == plan.tokens
-                                    ? (plan.tokens + share.groups - 1) / share.groups
-                                    : tokens_at_once / share.groups;
-    share.slices = std::clamp<std::int64_t>(wanted, 1, fitting / rows_of_a_slice);
+    const std::int64_t rows_of_a_slice = order.has_a_row_for_each_group() ? share.groups : 1;
+    const std::int64_t useful = (backward.plan.tokens + share.groups - 1) / share.groups;
+    const std::int64_t resident = std::max<std::int64_t>(at_once / share.groups, 1);
+    share.slices = std::min({useful, resident, most_rows / rows_of_a_slice});
     share.teams = share.slices * backward.spans(part);
     rows[part] = share.slices * rows_of_a_slice;
   }

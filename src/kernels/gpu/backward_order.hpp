@@ -13,10 +13,8 @@ namespace ropewalk::detail {
 enum class BackwardMapping {
   warps,       ///< A team is a warp, which holds spans and their sums in registers.
   wide_teams,  ///< The same in a team of several warps, for a norm across heads.
-  loops,       ///< A warp loops over the elements of any span, with the sums in the workspace.
+  loops,       ///< A warp loops over any span, with the sums in the workspace.
 };
-
-inline constexpr std::uint32_t kWidestTeam = 512;
 
 /// In a wide team, the lanes of a group are a multiple of this.
 inline constexpr std::uint32_t kAddingLanes = 16;
@@ -31,11 +29,15 @@ struct BackwardShare {
 };
 
 struct BackwardOrder {
-  BackwardMapping mapping = BackwardMapping::loops;
-  StepAxis steps = StepAxis::extended;
-  AngleAxis angles = AngleAxis::any;
-  std::uint32_t team_size = 0;
-  BackwardShare shares[Backward::kMaxParts];
+  BackwardMapping mapping;
+  int pack;
+  StepAxis steps;
+  AngleAxis angles;  ///< A variant without code of its own for these takes any.
+  std::uint32_t team_size;
+  BackwardShare shares[Backward::kMaxParts] = {};
+
+  /// Of partial sums. A warp that holds its groups' sums adds them up first.
+  [[nodiscard]] bool has_a_row_for_each_group() const { return mapping != BackwardMapping::warps; }
 
   [[nodiscard]] std::uint32_t teams() const { return shares[0].teams + shares[1].teams; }
 };

@@ -52,6 +52,7 @@ struct WideTeam {
     scratch.terms[rank()] = values;
     member.team_barrier();
     if (lane < kAddingLanes) {
+      // An idle group may be cut short by the end of the team.
       const std::uint32_t end = first + lanes < size ? first + lanes : size;
       values = {};
       for (std::uint32_t i = rank(); i < end; i += kAddingLanes) add(values, scratch.terms[i]);

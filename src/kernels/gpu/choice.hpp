@@ -39,9 +39,12 @@ struct KernelChoice {
   Grain grain;
 };
 
+inline constexpr std::uint32_t kWidestTeam = 512;
+
 struct GpuSize {
   std::uint32_t warp;    ///< The lanes that can exchange registers: a power of two from 16 to 64.
   std::int64_t threads;  ///< How many run at once.
+  std::uint32_t widest_team = kWidestTeam;
 };
 
 inline constexpr int kWidestPackBytes = 16;

@@ -4,24 +4,24 @@
 #include <bit>
 #include <cstdint>
 
+#include "kernels/gpu/choice.hpp"
 #include "kernels/gradient_sums.hpp"
 #include "ropewalk/detail/arch/arch.hpp"
-#include "ropewalk/detail/arch/launch_bounds.hpp"
 
 namespace ropewalk::detail {
 
 /// A team adds up a group of columns. Its threads share out the rows, and then add by halves.
 class GradientSumKernel {
  public:
-  static constexpr LaunchBounds kBounds{512, 1};
+  static constexpr LaunchBounds kBounds{kWidestTeam, 1};
   using Scratch = Elements<double, kBounds.block_threads>;
 
-  explicit GradientSumKernel(const Backward& backward)
+  GradientSumKernel(const Backward& backward, const GpuSize& gpu)
       : overlap_(backward.plan.overlap), sums_(backward) {
     // The time goes in waiting for loads, so each thread should need one round of them.
     const auto wanted = std::clamp<std::int64_t>(
         (sums_.most_rows() + GradientSums::kRowsAtOnce - 1) / GradientSums::kRowsAtOnce * kColumns,
-        64, kBounds.block_threads);
+        64, gpu.widest_team);
     team_size_ = std::bit_ceil(static_cast<std::uint32_t>(wanted));
   }
 

@@ -9,7 +9,7 @@
 namespace ropewalk::detail {
 
 /// The mapping for a norm across heads. A warp loops over all heads of one tensor and token, first
-/// for their squares and then for the other steps, when it finds them in the cache.
+/// for their squares and then for the other steps. The second pass mostly reads from the L2 cache.
 template <class V>
 class SpanKernel {
  public:

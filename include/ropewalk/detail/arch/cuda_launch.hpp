@@ -23,6 +23,8 @@ namespace ropewalk::detail::cuda {
 using portable::Device;
 using portable::kWarpSize;
 
+inline constexpr std::uint32_t kMostTeamThreads = 1024;
+
 inline bool has_several_gpus() {
   static const bool has_several = [] {
     int count = 0;

@@ -17,6 +17,7 @@ using portable::Device;
 using portable::launch_overlapped;
 
 inline constexpr std::uint32_t kWarpSize = Kokkos::Impl::HIPTraits::WarpSize;
+inline constexpr std::uint32_t kMostTeamThreads = 1024;
 
 // One wavefront for each SIMD of a compute unit.
 inline constexpr unsigned kBlockThreads = 4 * kWarpSize;

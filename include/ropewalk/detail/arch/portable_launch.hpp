@@ -15,6 +15,7 @@ using Device = Kokkos::DefaultExecutionSpace;
 using LightWeight = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
 
 inline constexpr std::uint32_t kWarpSize = 32;
+inline constexpr std::uint32_t kMostTeamThreads = 256;
 
 template <class Scratch, class Functor>
 struct WithScratch {
