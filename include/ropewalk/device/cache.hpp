@@ -69,16 +69,15 @@ KOKKOS_FUNCTION void visit_head(const Member& member, const device::CacheRows<T>
   member.team_barrier();
 }
 
-KOKKOS_INLINE_FUNCTION GroupedHead<std::int64_t, false> grouped_head(const CacheSide& side,
-                                                                     const device::Slot& slot,
-                                                                     std::int64_t head,
-                                                                     float global_scale) {
-  return {side.groups,
-          side.groups.rule,
-          side.elements.as<std::uint8_t>(),
-          slot,
-          static_cast<std::uint32_t>(head),
-          global_scale};
+/// Calls visit(the head), which refers to a copy of the groups. With a reference into a kernel's
+/// arguments, nvcc would have each thread copy them all.
+template <class Visit>
+KOKKOS_FORCEINLINE_FUNCTION void visit_groups(const CacheSide& side, const device::Slot& slot,
+                                              std::int64_t head, float global_scale,
+                                              const Visit& visit) {
+  const Groups<> groups = side.groups;
+  visit(GroupedHead<std::int64_t, false>(groups, groups.rule, side.elements.as<std::uint8_t>(),
+                                         slot, static_cast<std::uint32_t>(head), global_scale));
 }
 
 }  // namespace detail
@@ -95,7 +94,9 @@ KOKKOS_FUNCTION void read_row(const Member& member, const CacheRows<T>& rows, co
   visit_head(member, rows, slot, head, row, [&](float scale) {
     share_out(member, side.width, [&](std::uint32_t channel) {
       if (side.groups) {
-        return set_bits(row, channel, grouped_head(side, slot, head, scale).load<E, 1>(channel));
+        return visit_groups(side, slot, head, scale, [&](const auto& stored) {
+          set_bits(row, channel, stored.template load<E, 1>(channel));
+        });
       }
       const auto place = side.elements.from(slot, head, channel);
       const Type format = side.encoding.format;
@@ -126,8 +127,10 @@ KOKKOS_FUNCTION void write_row(const Member& member, const CacheRows<T>& rows, c
   visit_head(member, rows, slot, head, row, [&](float scale) {
     if (side.groups) {
       return share_out(member, side.width / side.groups.width.value(), [&](std::uint32_t group) {
-        grouped_head(side, slot, head, scale).store_group<1>(group, [&](std::uint32_t channel) {
-          return convert<float>(widen<E>(bits_at(row, channel)));
+        visit_groups(side, slot, head, scale, [&](const auto& stored) {
+          stored.template store_group<1>(group, [&](std::uint32_t channel) {
+            return convert<float>(widen<E>(bits_at(row, channel)));
+          });
         });
       });
     }
