@@ -95,10 +95,10 @@ CacheAxis cache_needed(const Plan& plan) {
   return scatters(plan) || plan.addressing.by_block_table ? CacheAxis::any : CacheAxis::simple;
 }
 
-bool has_sparse_rows(const Plan& plan) {
+bool has_sparse_rows(const Plan& plan, std::int64_t most_bytes) {
   const Tensor& first = plan.tensors[0];
   const std::int64_t bytes = first.head.width * size_of(plan.type);
-  return bytes <= 64 && first.source.byte_strides[1] >= 2 * bytes;
+  return bytes <= most_bytes && first.source.byte_strides[1] >= 2 * bytes;
 }
 
 bool concatenates(const Plan& plan) {
@@ -119,8 +119,15 @@ Grain choose_grain(const Plan& plan, const KernelChoice& choice, double waves) {
       !any_tensor(plan, [](const Tensor& tensor) { return tensor.heads > 1; })) {
     return Grain::one_head;
   }
-  if (!is_light(choice)) return Grain::several_heads;
-  if (waves > 3 && choice.cache == CacheAxis::none && has_sparse_rows(plan))
+  if (!is_light(choice)) {
+    // Short rows far apart wait for memory, whatever it costs to look up an adapter.
+    const bool only_rotates = choice.steps == StepAxis::plain && choice.cache == CacheAxis::none &&
+                              choice.pack_bytes == kWidestPackBytes;
+    const bool has_adapters = plan.rotation.adapters.data != nullptr && plan.rotation.axes == 1;
+    return only_rotates && has_adapters && has_sparse_rows(plan, 128) ? Grain::one_head
+                                                                      : Grain::several_heads;
+  }
+  if (waves > 3 && choice.cache == CacheAxis::none && has_sparse_rows(plan, 64))
     return Grain::small_blocks;
   // Sharing angles pays only if they come from memory, or if the thread has a cache row to find.
   const bool has_cheap_angles = reads_a_table(plan) || (choice.angles == AngleAxis::computed &&
