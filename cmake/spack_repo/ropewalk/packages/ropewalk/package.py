@@ -24,7 +24,7 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
     test_requires_compiler = True
 
     version("main", branch="main")
-    version("1.1.0", commit="a652dd9c4eeea50955853bf038182dd86cc06cd9")
+    version("1.1.0", commit="d8a0673a7c435a4fe65e53b93c72dd1efa15ce34")
     version("1.0.0", commit="b7417b897f252ce263d8dc588c3c7abd728916a5")
 
     variant("sycl", default=False, description="Run on an Intel GPU with SYCL")
