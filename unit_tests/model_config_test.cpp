@@ -15,6 +15,7 @@ std::string model(const std::string& type, const std::string& keys = "") {
 }
 
 RopeConfig llama(const std::string& keys) { return parse_config(model("llama", keys)); }
+RopeConfig phi3(const std::string& keys) { return parse_config(model("phi3", keys)); }
 
 std::string widened(const std::string& text, std::size_t width, bool big_endian) {
   std::string wide(text.size() * width, '\0');
@@ -42,17 +43,17 @@ TEST(ModelConfig, TextConfigHoldsEverything) {
 }
 
 TEST(ModelConfig, PartialRotaryUnderEachName) {
-  EXPECT_EQ(llama(R"("partial_rotary_factor": 0.75)").rotary_dim, 48);
-  EXPECT_EQ(
-      llama(R"("partial_rotary_factor": 1, "rope_parameters": {"partial_rotary_factor": 0.5})")
-          .rotary_dim,
-      32);
+  EXPECT_EQ(phi3(R"("partial_rotary_factor": 0.75)").rotary_dim, 48);
+  EXPECT_EQ(phi3(R"("partial_rotary_factor": 1, "rope_parameters": {"partial_rotary_factor": 0.5})")
+                .rotary_dim,
+            32);
   EXPECT_EQ(parse_config(model("gpt_neox", R"("rotary_pct": 0.5)")).rotary_dim, 32);
   EXPECT_EQ(parse_config(model("stablelm")).rotary_dim, 16);
   EXPECT_EQ(parse_config(R"({"model_type": "gptj", "n_embd": 512, "n_head": 4, "rotary_dim": 24})")
                 .rotary_dim,
             24);
-  for (const char* keys : {R"("rotary_pct": 0.125)", R"("rotary_dim": 8)"}) {
+  for (const char* keys : {R"("rotary_pct": 0.125, "rotary_emb_base": 100)",
+                           R"("rotary_dim": 8, "rope_theta": 100)"}) {
     EXPECT_EQ(parse_config(model("other", keys), {.pairing = Pairing::half_split}).rotary_dim, 8);
   }
 }
@@ -78,10 +79,12 @@ TEST(ModelConfig, ALayerByItsIndex) {
   EXPECT_FALSE(without.rotates);
   EXPECT_EQ(without.rotary_dim, 0);
   EXPECT_EQ(without.head_size, 64);
-  for (const RopeConfig& config : {parse_config(text, {.layer = 2}), parse_config(text)}) {
-    EXPECT_TRUE(config.rotates);
-    EXPECT_EQ(config.frequencies.radians, make_frequencies(64, 2e6).radians);
-  }
+  const RopeConfig with = parse_config(text, {.layer = 2});
+  EXPECT_TRUE(with.rotates);
+  EXPECT_EQ(with.frequencies.radians, make_frequencies(64, 2e6).radians);
+  for (const char* type : {"smollm3", "llama4_text", "cohere2", "exaone4", "qwen3_next"})
+    EXPECT_REFUSED("or pass layer, a layer's index", parse_config(model(type)));
+  EXPECT_TRUE(parse_config(model("smollm3", R"("no_rope_layers": [1, 1])")).rotates);
   EXPECT_REFUSED("layer is 3; it needs to be from 0 to 2", parse_config(text, {.layer = 3}));
   EXPECT_REFUSED("layer is -1", parse_config(text, {.layer = -1}));
   EXPECT_REFUSED("so pass layer", parse_config(text, {.layer_type = "full_attention"}));
@@ -96,7 +99,8 @@ TEST(ModelConfig, ALayerByItsIndex) {
 TEST(ModelConfig, AKeyThatBearsOnTheRotationIsReadOrRefused) {
   for (const std::string type : {"llama", "novel"}) {
     const auto read = [&](const std::string& keys) {
-      return parse_config(model(type, keys), {.pairing = Pairing::half_split});
+      return parse_config(model(type, R"("rope_theta": 1e4, )" + keys),
+                          {.pairing = Pairing::half_split});
     };
     for (const std::string key : {"rope_ratio", "swa_rope_theta", "rotary_emb_scale_base",
                                   "use_dynamic_ntk", "yarn_factor", "mscale", "RoPE_Base"}) {
@@ -118,7 +122,9 @@ TEST(ModelConfig, AKeyThatTransformersIgnoresMustAgreeWithTheRest) {
   EXPECT_FALSE(read("llama4_text", R"("nope_layer_interval": 4)").rotates);
   EXPECT_REFUSED("nope_layer_interval bears", read("llama4_text", R"("nope_layer_interval": 3)"));
   EXPECT_EQ(read("minimax_m2", R"("rotary_dim": 64, "partial_rotary_factor": 0.5)").rotary_dim, 64);
-  EXPECT_REFUSED("rotary_dim bears", read("minimax_m2", R"("rotary_dim": 64)"));
+  EXPECT_EQ(read("minimax_m2", R"("rotary_dim": 64)").rotary_dim, 64);
+  EXPECT_REFUSED("rotary_dim bears", read("qwen3", R"("rotary_dim": 64)"));
+  EXPECT_REFUSED("rotates all 64 channels", read("llama", R"("partial_rotary_factor": 0.5)"));
 }
 
 TEST(ModelConfig, TheOuterOriginalLengthWinsAndGivesAMissingFactor) {
@@ -136,16 +142,26 @@ TEST(ModelConfig, DeepSeekV3CanSwitchItsPairing) {
 }
 
 TEST(ModelConfig, NeverGuesses) {
-  EXPECT_REFUSED("model_type is 'novel', so the pairing is not known; pass it",
+  EXPECT_REFUSED("model_type is 'novel', so the pairing is not known. If you know a model type",
                  parse_config(model("novel")));
   EXPECT_REFUSED("rope_scaling.type is 'cubic'; it needs to be default",
                  llama(R"("rope_scaling": {"type": "cubic"})"));
   EXPECT_REFUSED("rope_scaling.factor is missing", llama(R"("rope_scaling": {"type": "linear"})"));
+  EXPECT_REFUSED("rope_theta is missing",
+                 parse_config(model("novel"), {.pairing = Pairing::half_split}));
+  for (const char* keys :
+       {R"("rope_scaling": {"factor": 4})",
+        R"("rope_parameters": {"rope_theta": 100, "rope_type": null, "factor": 4})",
+        R"("rope_scaling": {"original_max_position_embeddings": 64})"})
+    EXPECT_REFUSED("rope_type is missing", llama(keys));
+  for (const char* keys : {R"("rope_scaling": {"factor": 8})",
+                           R"("rope_parameters": {"full_attention": {"factor": 8}})"})
+    EXPECT_REFUSED("rope_type is missing", parse_config(model("gemma3_text", keys), {.layer = 5}));
   EXPECT_REFUSED("hidden_size is missing", parse_config(R"({"model_type": "llama"})"));
   EXPECT_REFUSED("rope_theta is given twice", llama(R"("rope_theta": 100, "rope_theta": 200)"));
   EXPECT_REFUSED(R"(rope_theta is "10,000")", llama(R"("rope_theta": "10,000")"));
   EXPECT_REFUSED(R"(rope_theta is "NaN")", llama(R"("rope_theta": NaN)"));
-  EXPECT_REFUSED("rotary width of 19", llama(R"("partial_rotary_factor": 0.3)"));
+  EXPECT_REFUSED("rotary width of 19", phi3(R"("partial_rotary_factor": 0.3)"));
   EXPECT_REFUSED("mrope_section has 3 sections of 64", parse_config(model("qwen2_vl")));
   EXPECT_REFUSED("alibi is true", parse_config(model("falcon", R"("alibi": true)")));
 }
@@ -173,7 +189,7 @@ TEST(ModelConfig, FilesAsPeopleSaveThem) {
 
 TEST(ModelConfig, AnUnusedKeyMayBeGivenTwice) {
   for (const char* type : {"llama", "novel"}) {
-    const std::string text = model(type, R"("name": "a", "name": "b")");
+    const std::string text = model(type, R"("name": "a", "name": "b", "rope_theta": 100)");
     EXPECT_EQ(parse_config(text, {.pairing = Pairing::half_split}).rotary_dim, 64);
   }
 }
@@ -189,6 +205,25 @@ TEST(ModelConfig, RefusesWhatIsNoConfig) {
   EXPECT_EQ(llama(R"("deep": )" + std::string(63, '[') + std::string(63, ']')).head_size, 64);
   EXPECT_REFUSED("more than 64 levels",
                  llama(R"("deep": )" + std::string(64, '[') + std::string(64, ']')));
+}
+
+TEST(ModelConfig, WhatWouldTakeLongIsRefused) {
+  const auto many = [](int count, const std::string& before, const std::string& after) {
+    std::string items;
+    for (int i = 1; i <= count; ++i)
+      items.append(before).append(std::to_string(i)).append(after) += ",";
+    return items;
+  };
+  const std::string keys = many(20'000, "\"rope", "\": null");
+  EXPECT_REFUSED("keys; it needs at most 4096", llama(keys));
+  EXPECT_EQ(llama("\"id2label\": {" + keys + "}, \"id2label\": {" + keys + "}").head_size, 64);
+  EXPECT_REFUSED("over 16 kinds of layer",
+                 llama("\"layer_types\": [" + many(99, "\"", "\"") + "]"));
+  EXPECT_REFUSED(
+      "entries; it needs at most 32768",
+      parse_config(model("smollm3", "\"no_rope_layers\": [" + many(40'000, "", "") + "]")));
+  EXPECT_REFUSED("characters; it needs at most 1000",
+                 llama("\"rope_theta\": \"" + std::string(2000, ' ') + "100\""));
 }
 
 TEST(ModelConfig, ReadsAFileOrItsFolder) {

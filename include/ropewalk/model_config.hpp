@@ -19,7 +19,7 @@ struct RopeConfig {
   Pairing pairing = Pairing::half_split;
   double base = 0;
   Scaling scaling{};
-  Frequencies frequencies{};                    ///< From rotary_dim, base and scaling.
+  Frequencies frequencies{};                    ///< They carry the pairing and the head size.
   double softmax_factor = 1;                    ///< DeepSeek multiplies its logits by this.
   std::optional<std::int64_t> max_positions{};  ///< max_position_embeddings, if it is stated.
   std::optional<AxisMap> axis_map{};            ///< For M-RoPE models and vision towers.
@@ -32,12 +32,15 @@ struct ConfigOptions {
   /// Picks the layers of one type, such as Gemma 3's "full_attention" or "sliding_attention".
   std::optional<std::string> layer_type{};
   /// The largest position + 1. It picks the regime of dynamic NTK and LongRoPE; without it they
-  /// give the short one, as transformers does before it has seen a sequence.
+  /// give the short one, and a position beyond that is a bad index.
   std::optional<std::int64_t> seq_len{};
-  /// Needed if ropewalk does not know the model type; overrides the known pairing otherwise.
+  /// Overrides the model type's pairing. With it, an unknown type is read if its config states all
+  /// else that matters.
   std::optional<Pairing> pairing{};
-  /// A layer's index, from 0. Without it or layer_type, the result is for the layers that rotate.
+  /// A layer's index, from 0. Without it or layer_type, all layers must rotate alike.
   std::optional<std::int64_t> layer{};
+  /// A known model type whose code rotates as this model's does, in every layer.
+  std::optional<std::string> like{};
 };
 
 /// Reads a config.json, or the one in a model's directory.

@@ -40,28 +40,27 @@ AxisMap map_of(int pairs, int axes, const AxisOfPair& axis_of) {
   return {axis_of_pair, axes};
 }
 
-/// Of the first `count` frequencies, the even ones go first and the odd ones after them.
-void deal(std::vector<double>& radians, int count) {
-  const std::vector<double> before = radians;
-  for (int i = 0; i < count; ++i) radians[i / 2 + i % 2 * ((count + 1) / 2)] = before[i];
-}
-
-/// A grid's axes are the row and the column.
-AxisMap arrange_grid(const std::string& arrangement, std::vector<double>& radians) {
+/// A grid's axes are the row and the column, after the frame if there are three.
+AxisMap arrange_grid(const TextModel& model, std::vector<double>& radians) {
   const auto pairs = static_cast<int>(radians.size());
-  // Pixtral gives every other frequency to each axis. The others give the even ones to both.
-  if (arrangement != "axial_dealt") {
-    for (int pair = 1; pair < pairs; pair += 2) radians[pair] = radians[pair - 1];
-  }
+  const int axes = grid_axes(model);
+  const int each = pairs / axes;
+  const auto arrangement = model.type.word("axes");
+  const std::vector<double> before = radians;
   if (arrangement == "axial_alternating") {
+    for (int pair = 1; pair < pairs; pair += 2) radians[pair] = before[pair - 1];
     return map_of(pairs, 2, [](int pair) { return 1 - pair % 2; });
   }
-  deal(radians, pairs);
-  return AxisMap::sectioned({pairs / 2, pairs / 2});
+  // Pixtral gives every other frequency to each axis. The others give the same ones to all.
+  for (int pair = 0; pair < pairs; ++pair) {
+    radians[pair] = before[pair % each * axes + (arrangement == "axial_dealt" ? pair / each : 0)];
+  }
+  const bool is_reversed = model.type.has("columns_first");
+  return map_of(pairs, axes, [&](int pair) { return is_reversed ? 1 - pair / each : pair / each; });
 }
 
 /// M-RoPE's axes are time, height and width.
-AxisMap arrange_text(const TextModel& model, const Section& block, RopeConfig& config) {
+AxisMap arrange_text(const TextModel& model, const Section& block, const RopeConfig& config) {
   const auto pairs = static_cast<int>(config.frequencies.radians.size());
   const auto arrangement = model.type.word("axes");
   if (arrangement == "alternating") return map_of(pairs, 2, [](int pair) { return pair % 2; });
@@ -74,16 +73,9 @@ AxisMap arrange_text(const TextModel& model, const Section& block, RopeConfig& c
   if (!arrangement && block.is_true("mrope_interleaved")) return AxisMap::interleaved(sections);
   if (!arrangement || arrangement == "sectioned") return AxisMap::sectioned(sections);
 
-  // The remaining two list their sections as height, width and time.
-  const int spatial = sections[0] + sections[1];
-  if (arrangement == "alternating_then_time") {
-    if (sections[0] != sections[1]) block.refuse_key(kSections, "needs its first two to be equal");
-    return map_of(pairs, 3, [&](int pair) { return pair < spatial ? 1 + pair % 2 : 0; });
-  }
-  if (std::holds_alternative<NoScaling>(config.scaling)) deal(config.frequencies.radians, spatial);
-  return map_of(pairs, 3, [&](int pair) {
-    return pair < sections[0] ? 1 : pair < spatial ? 2 : 0;
-  });
+  // ERNIE lists its sections as height, width and time.
+  if (sections[0] != sections[1]) block.refuse_key(kSections, "needs its first two to be equal");
+  return map_of(pairs, 3, [&](int pair) { return pair < 2 * sections[0] ? 1 + pair % 2 : 0; });
 }
 
 }  // namespace
@@ -92,18 +84,21 @@ bool is_axial(const TextModel& model) {
   return model.type.word("axes").value_or("").starts_with("axial");
 }
 
+int grid_axes(const TextModel& model) {
+  return static_cast<int>(model.type.count("grid_axes").value_or(2));
+}
+
 void arrange_axes(const TextModel& model, const Section& block, RopeConfig& config) {
   if (!model.type.has("axes") && !block.has(kSections)) return;
   config.is_axial = is_axial(model);
   if (config.rotary_dim > 2 * AxisMap::kMaxPairs ||
-      (config.is_axial && config.rotary_dim % 4 != 0)) {
+      (config.is_axial && config.rotary_dim % (2 * grid_axes(model)) != 0)) {
     model.keys.refuse_key("head_dim", "gives a rotary width of ", config.rotary_dim,
                           "; with axes it needs at most ", 2 * AxisMap::kMaxPairs,
                           ", and for a grid a multiple of 4");
   }
-  config.axis_map = config.is_axial
-                        ? arrange_grid(*model.type.word("axes"), config.frequencies.radians)
-                        : arrange_text(model, block, config);
+  config.axis_map = config.is_axial ? arrange_grid(model, config.frequencies.radians)
+                                    : arrange_text(model, block, config);
 }
 
 }  // namespace ropewalk::detail

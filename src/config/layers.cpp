@@ -1,6 +1,7 @@
 #include "config/layers.hpp"
 
 #include <array>
+#include <map>
 
 #include "config/json.hpp"
 #include "config/unread_keys.hpp"
@@ -22,6 +23,9 @@ bool is_switched_on(const TextModel& model) {
 bool type_rotates(const TextModel& model, const std::string& type) {
   const auto rotating = model.type.words("rotating");
   if (!rotating) return true;
+  if (model.type.has("null_is_unrotated") && model.stated.child("rope_parameters").has(type)) {
+    return true;
+  }
   return contains(*rotating, type) ||
          (model.type.has("all_rotate_without_window") && model.stated.is_null("sliding_window"));
 }
@@ -33,7 +37,14 @@ class Stack {
       : model_(model),
         rule_(model.type.child("layers")),
         types_(model.keys.words(model.spelling("layer_types"))),
-        depth_(depth()) {}
+        depth_(depth()) {
+    if (!types_) refuse_other_layer_keys();
+    // Such a config counts each layer's attention and its MLP as two layers.
+    if (model.type.has("lists_mlps") && types_ && contains(*types_, "mlp")) {
+      std::erase(*types_, "mlp");
+      depth_ = std::min(depth_ / 2, std::ssize(*types_));
+    }
+  }
 
   [[nodiscard]] std::vector<Layer> layers() const {
     std::vector<Layer> all;
@@ -59,14 +70,31 @@ class Stack {
     model_.keys.refuse_key(key, "is ", layers, "; it needs to be at most ", kMaxLayers);
   }
 
-  [[nodiscard]] std::vector<double> own_list(const std::string& key) const {
-    if (!model_.reads(key)) return {};
-    return model_.keys.numbers(key).value_or(std::vector<double>());
+  void refuse_other_layer_keys() const {
+    const Section usual = model_.type.child("other_layer_keys");
+    for (const std::string& key : usual.keys()) {
+      if (!model_.stated.has(key) || model_.stated.holds_same(key, usual)) continue;
+      model_.stated.refuse_key(key, "sets the layers' types in a way that ropewalk does not read; ",
+                               "pass the config as transformers loads or saves it");
+    }
+  }
+
+  /// Empty if the type does not read it.
+  [[nodiscard]] const std::vector<double>& own_list(const std::string& key) const {
+    const auto [list, is_new] = numbers_.try_emplace(key);
+    if (is_new && model_.reads(key)) list->second = model_.keys.numbers(key).value_or(list->second);
+    return list->second;
+  }
+
+  [[nodiscard]] const auto& words(const std::string& key) const {
+    const auto [list, is_new] = words_.try_emplace(key);
+    if (is_new) list->second = model_.keys.words(key);
+    return list->second;
   }
 
   /// Nothing if the config has no such list.
   [[nodiscard]] std::optional<double> entry(const std::string& key, std::int64_t index) const {
-    const std::vector<double> list = own_list(key);
+    const std::vector<double>& list = own_list(key);
     if (list.empty()) return std::nullopt;
     if (std::ssize(list) >= depth_) return list[index];
     model_.keys.refuse_key(key, "has ", list.size(), " entries; it needs one for each of ", depth_,
@@ -89,9 +117,15 @@ class Stack {
       return *ratio == 0 ? "sliding_attention" : "compressed_sparse_attention";
     }
     if (model_.reads("block_types")) {
-      const std::vector<std::string> cycle = *model_.keys.words("block_types");
+      const std::vector<std::string>& cycle = *words("block_types");
       if (cycle.empty()) model_.keys.refuse_key("block_types", "is empty; it needs a layer type");
       return cycle[index % cycle.size()];
+    }
+    if (const auto cycle = rule_.words("cycle")) {
+      const std::vector<std::string> start = *rule_.words("start");
+      if (index == depth_ - 1 && rule_.has("last")) return *rule_.word("other");
+      if (index < std::ssize(start)) return start[index];
+      return (*cycle)[(index - start.size()) % cycle->size()];
     }
     if (rule_.has("without_rope") && !has_rope(index)) return *rule_.word("without_rope");
     return rule_.word(is_other(index) ? "other" : "usual").value_or("full_attention");
@@ -135,7 +169,7 @@ class Stack {
 
   [[nodiscard]] bool is_dense_with_rope(std::int64_t index) const {
     if (!model_.reads(kPrefixPeriod) || model_.keys.count(kPrefixPeriod) != 1) return false;
-    const auto kinds = model_.keys.words("mlp_layer_types");
+    const auto& kinds = words("mlp_layer_types");
     if (!kinds) return index < dense_prefix();
     return index < std::ssize(*kinds) && (*kinds)[index] == "dense";
   }
@@ -156,6 +190,9 @@ class Stack {
 
   const TextModel& model_;
   Section rule_;
+  // Each list is read once, and not again for each layer.
+  mutable std::map<std::string, std::vector<double>> numbers_;
+  mutable std::map<std::string, std::optional<std::vector<std::string>>> words_;
   std::optional<std::vector<std::string>> types_;
   std::int64_t depth_;
 };
@@ -176,6 +213,9 @@ Layer layer_of_type(const TextModel& model, const std::string& type) {
 
 std::string usual_layer_type(const std::string& name) {
   if (contains(std::array{"conv", "mamba", "recurrent"}, name)) return "linear_attention";
+  if (name == "deepseek_sparse_attention" || name == "qwen_sparse_attention") {
+    return "indexed_attention";
+  }
   return name == "attention" ? "full_attention" : name;
 }
 

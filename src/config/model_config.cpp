@@ -18,6 +18,9 @@ namespace ropewalk {
 namespace detail {
 namespace {
 
+// Each kind's rotation is read in full.
+constexpr std::size_t kMostKinds = 16;
+
 /// Empty without an axis map.
 std::vector<int> axes_of(const RopeConfig& config) {
   std::vector<int> axes;
@@ -58,7 +61,7 @@ class LayerChoice {
       fail("layer is ", index, "; it needs to be from 0 to ", *depth - 1);
     if (!knows_indices_) {
       if (options_.layer_type) return of_type(usual_layer_type(*options_.layer_type));
-      if (const auto config = shared(rotations(layers_))) return *config;
+      if (const auto config = shared_rotation(layers_)) return *config;
       model_.stated.refuse_key("layer_types", "is missing; add it, or pass layer_type ", choices());
     }
     const Layer& layer = layers_[index];
@@ -69,53 +72,48 @@ class LayerChoice {
     return rotation_of(model_, layer, options_);
   }
 
-  [[nodiscard]] RopeConfig of_type(const std::string& type) const {
+  [[nodiscard]] RopeConfig of_type(std::string type) const {
+    // RecurrentGemma's one kind of attention goes by both names.
+    if (type == "sliding_attention" && model_.reads("block_types")) type = "full_attention";
     std::vector<Layer> chosen = layers_;
     std::erase_if(chosen, [&](const Layer& layer) { return layer.type != type; });
     const bool has_block =
         contains(names_of_blocks(model_), type) || model_.type.child("block_of_layer").has(type);
     if (chosen.empty() && has_block) chosen = {layer_of_type(model_, type)};
     if (!chosen.empty()) {
-      if (const auto config = shared(rotations(chosen))) return *config;
+      if (const auto config = shared_rotation(chosen)) return *config;
       fail("layer_type is '", type.substr(0, 60),
            "', and those layers rotate differently, so pass layer, a layer's index");
     }
     // A model whose layers are all alike need not say which of them have a window.
-    const auto config = shared(rotations(layers_));
+    const auto config = shared_rotation(layers_);
     if (config && (type == "full_attention" || type == "sliding_attention")) return *config;
     fail("layer_type is '", type.substr(0, 60), "'; this model has no such layer, so pass ",
          choices());
   }
 
-  /// The rotation of the layers that have one.
   [[nodiscard]] RopeConfig of_model() const {
-    std::vector<Layer> chosen = layers_;
-    std::erase_if(chosen, [](const Layer& layer) { return !layer.has_attention; });
-    if (chosen.empty()) chosen = {layer_of_type(model_, "full_attention")};
-    std::vector<RopeConfig> configs = rotations(chosen);
-    if (std::ranges::any_of(configs, &RopeConfig::rotates)) {
-      std::erase_if(configs, [](const RopeConfig& config) { return !config.rotates; });
-    }
-    if (const auto config = shared(configs)) return *config;
-    fail("layer_type is not given; this model's layers rotate differently, so pass ", choices(),
-         ", or pass layer, a layer's index");
+    if (const auto config = shared_rotation(layers_)) return *config;
+    fail("layer_type is not given; this model's layers rotate differently, or some not at all, ",
+         "so pass ", choices(), ", or pass layer, a layer's index");
   }
 
-  /// One for each distinct layer.
-  [[nodiscard]] std::vector<RopeConfig> rotations(const std::vector<Layer>& layers) const {
-    std::vector<RopeConfig> configs;
-    for (auto layer = layers.begin(); layer != layers.end(); ++layer) {
-      if (std::find(layers.begin(), layer, *layer) != layer) continue;
-      configs.push_back(rotation_of(model_, *layer, options_));
+  /// Nothing if the layers differ.
+  [[nodiscard]] std::optional<RopeConfig> shared_rotation(const std::vector<Layer>& layers) const {
+    const RopeConfig first = rotation_of(model_, layers.front(), options_);
+    std::vector<Layer> seen{layers.front()};
+    for (const Layer& layer : layers) {
+      if (contains(seen, layer)) continue;
+      if (!rotate_alike(rotation_of(model_, layer, options_), first)) return std::nullopt;
+      seen.push_back(layer);
+      require_few_kinds(seen.size());
     }
-    return configs;
+    return first;
   }
 
-  static std::optional<RopeConfig> shared(const std::vector<RopeConfig>& configs) {
-    for (const RopeConfig& config : configs) {
-      if (!rotate_alike(config, configs.front())) return std::nullopt;
-    }
-    return configs.front();
+  void require_few_kinds(std::size_t kinds) const {
+    if (kinds <= kMostKinds) return;
+    fail("the model has over ", kMostKinds, " kinds of layer, which no model does");
   }
 
   [[nodiscard]] std::string choices() const {
@@ -138,7 +136,7 @@ class LayerChoice {
 };
 
 RopeConfig parse(const std::string& source, std::string_view text, const ConfigOptions& options) {
-  const TextModel model = find_text_model(Section(source, text));
+  const TextModel model = find_text_model(Section(source, text), options.like);
   if (model.stated.is_true("alibi")) {
     model.stated.refuse_key("alibi", "is true, so this model has no rotation");
   }

@@ -33,7 +33,7 @@ Section unlisted_model_type() {
                   "num_hidden_layers": "n_layer", "max_position_embeddings": "n_positions",
                   "rope_theta": "rotary_emb_base", "partial_rotary_factor": "rotary_pct"},
     "defaults": {"qk_rope_head_dim": null, "rotary_dim": null},
-    "rope": {"base": 1e4, "base_key": "rope_theta", "fraction_key": "partial_rotary_factor",
+    "rope": {"base_key": "rope_theta", "fraction_key": "partial_rotary_factor",
              "takes_rope_scaling": true},
     "rope_by_layer": {"full_attention": {},
                       "sliding_attention": {"base_key": "rope_local_base_freq",

@@ -18,6 +18,7 @@
 //   partial              whether the fraction can be other than 1
 //   axes, sections       an arrangement of axes.cpp, and the default mrope_section
 //   layers               the rule of layers.cpp that gives the default layer_types
+//   other_layer_keys     keys that would change those in another way, with their defaults
 //   rotating             the layer types that rotate, if some attention does not
 //   switch               a key, and the value without which no layer rotates
 //   text_key, text_type  where a wrapper keeps its text model, and that model's default type
@@ -28,7 +29,7 @@ namespace ropewalk::detail {
 
 std::optional<Section> find_model_type(std::string_view name);
 
-/// The facts for a type that is not in the table: every common spelling, and no pairing.
+/// The facts for a type that is not in the table: every common spelling, but no pairing or base.
 Section unlisted_model_type();
 
 }  // namespace ropewalk::detail

@@ -30,6 +30,38 @@ void require_a_taker_of_scaling(const TextModel& model) {
   }
 }
 
+/// transformers would drop such a block's scaling, and an engine might guess its scheme.
+void require_a_type(const Section& block) {
+  if (block.has("rope_type") || block.has("type")) return;
+  for (const char* key :
+       {"factor", "original_max_position_embeddings", "beta_fast", "beta_slow", "mscale",
+        "mscale_all_dim", "attention_factor", "attn_factor", "low_freq_factor", "high_freq_factor",
+        "short_factor", "long_factor", "alpha", "truncate"}) {
+    if (!block.has(key) || block.holds(key, "1.0")) continue;
+    block.refuse_key("rope_type", "is missing; add it, since ", key,
+                     " is set and does not say which scheme it is of");
+  }
+}
+
+void require_types(const TextModel& model) {
+  for (const char* key : {"rope_scaling", "rope_parameters"}) {
+    const Section all = model.stated.child(key);
+    require_a_type(all);
+    for (const std::string& name : all.names_of_children()) require_a_type(all.child(name));
+  }
+}
+
+/// transformers drops all of rope_parameters for rope_scaling, and then takes its defaults.
+void require_nothing_hidden(const TextModel& model) {
+  const Section hidden = model.stated.child("rope_parameters");
+  const Section kept = model.stated.child("rope_scaling").over(model.stated);
+  for (const char* key : {"rope_theta", "partial_rotary_factor", "mrope_section"}) {
+    if (hidden.has(key) && !kept.has(key)) {
+      hidden.refuse_key(key, "is hidden by rope_scaling; move the scaling into rope_parameters");
+    }
+  }
+}
+
 Section with_scaling(const TextModel& model, const RopeBlock& block) {
   const Section scaling = model.stated.child("rope_scaling");
   if (scaling.is_empty() || !block.rope.is_true("takes_rope_scaling")) return block.keys;
@@ -52,7 +84,9 @@ std::vector<std::string> names_of_blocks(const TextModel& model) {
 
 RopeBlock rope_block(const TextModel& model, const std::string& layer_type) {
   require_a_taker_of_scaling(model);
+  require_types(model);
   const std::string key = key_of_parameters(model);
+  if (key == "rope_scaling") require_nothing_hidden(model);
   const std::string name = model.type.child("block_of_layer").word(layer_type).value_or(layer_type);
   const Section all = model.keys.child(key);
   const Section ropes = ropes_by_layer(model);

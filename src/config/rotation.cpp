@@ -8,6 +8,7 @@
 #include "config/axes.hpp"
 #include "config/rope_block.hpp"
 #include "config/scaling_keys.hpp"
+#include "config/unknown_type.hpp"
 #include "config/unread_keys.hpp"
 
 namespace ropewalk::detail {
@@ -35,7 +36,7 @@ class RotationReader {
 
     config.rotary_dim = is_proportional() ? even_width(config.head_size, 1, model_.keys, "head_dim")
                                           : rotary_dim(config.head_size);
-    config.base = base();
+    config.base = base(config);
     config.scaling =
         read_scaling({model_, block_, options_.seq_len.value_or(0), config.rotary_dim / 2});
     config.frequencies = frequencies(config);
@@ -43,6 +44,10 @@ class RotationReader {
     if (yarn != nullptr && is_latent()) config.softmax_factor = softmax_factor(*yarn);
     arrange_axes(model_, block_.keys, config);
     refuse_unread_keys(model_, config, model_.is_listed() ? own_pairing() : config.pairing);
+    if (!model_.is_listed()) require_all_stated(model_, block_.keys, config);
+    config.frequencies.pairing = config.pairing;
+    config.frequencies.head_size = config.head_size;
+    config.frequencies.is_axial = config.is_axial;
     return layer_.rotates ? config : unrotated(config);
   }
 
@@ -71,13 +76,7 @@ class RotationReader {
   }
 
   [[nodiscard]] Pairing own_pairing() const {
-    if (!model_.is_listed()) {
-      const std::string& name = model_.type_name;
-      model_.stated.refuse_key("model_type",
-                               name.empty() ? "is missing" : "is '" + name.substr(0, 60) + "'",
-                               ", so the pairing is not known; pass it as the option pairing, "
-                               "half_split or interleaved");
-    }
+    if (!model_.is_listed()) refuse_unknown_type(model_, "the pairing is not known");
     const bool interleaves = model_.reads("rope_interleave")
                                  ? model_.keys.is_true("rope_interleave")
                                  : model_.type.word("pairing") == "interleaved";
@@ -89,6 +88,9 @@ class RotationReader {
     // A null sets the type's default aside.
     const Section& owner = model_.stated.is_null(key) && !is_latent() ? model_.stated : model_.keys;
     auto size = layer_.head_size ? layer_.head_size : owner.count(key);
+    if (model_.is_borrowed && size && !layer_.head_size && !model_.stated.has(key)) {
+      model_.stated.refuse_key(key, "is missing; add it, since like does not give a head size");
+    }
     if (!size || model_.type.has("ignores_head_dim")) {
       key = model_.reads("embed_dim") ? "embed_dim" : "hidden_size";
       const char* heads = "num_attention_heads";
@@ -100,6 +102,11 @@ class RotationReader {
     if (*size < 2 || *size > kMaxRotaryDim) {
       model_.keys.refuse_key(key, "gives a head size of ", *size, "; it needs one from 2 to ",
                              kMaxRotaryDim);
+    }
+    // transformers would size the frequencies by it, but not the heads.
+    const bool is_fixed = model_.type.has("ignores_head_dim") || model_.type.has("ties_head_dim");
+    if (is_fixed && model_.stated.count("head_dim").value_or(*size) != *size) {
+      model_.stated.refuse_key("head_dim", "is not ", *size, ", which the other keys give");
     }
     return rotates_tail() ? tail_size(*size) : *size;
   }
@@ -126,15 +133,29 @@ class RotationReader {
     if (model_.stated.has(key) && !is_for_other_layers &&
         model_.stated.positive(key) != usual.value_or(1)) {
       model_.stated.refuse_key(key, "is ", *model_.stated.number(key),
-                               ", but this model type does not read it there; state it in "
-                               "rope_parameters, or remove it");
+                               ", but transformers does not read it there for this model type; "
+                               "remove it to do the same");
     }
     return usual;
   }
 
-  [[nodiscard]] double base() const {
+  [[nodiscard]] double base(const RopeConfig& so_far) const {
     if (layer_.base) return *layer_.base;
-    return block_.keys.required(parameter(kBase, "base"), kBase, "this model type");
+    const std::optional<double> stated = parameter(kBase, "base");
+    if (model_.is_borrowed) require_own_base();
+    // The base may be under a key that is not read, which is the better thing to name.
+    if (!stated) refuse_unread_keys(model_, so_far, so_far.pairing);
+    return block_.keys.required(stated, kBase,
+                                model_.is_listed() ? "this model type" : "an unknown model type");
+  }
+
+  /// Types that rotate alike still differ in their default bases.
+  void require_own_base() const {
+    const auto own_key = block_.rope.word("base_key");
+    if (block_.keys.has(kBase) && !block_.is_default) return;
+    if (own_key ? model_.stated.has(*own_key) : model_.type.has("ignores_blocks")) return;
+    model_.stated.refuse_key(own_key.value_or("rope_parameters"),
+                             "is missing; add it, since like does not give a base");
   }
 
   [[nodiscard]] double fraction() const { return parameter(kFraction, "fraction").value_or(1); }
@@ -142,15 +163,19 @@ class RotationReader {
   [[nodiscard]] std::int64_t rotary_dim(std::int64_t head_size) const {
     const Section owner = block_.keys.over(model_.keys);
     if (rotates_tail()) return even_width(head_size, 1, owner, kRopePart);
+    if (model_.type.has("grid_axes")) {
+      const std::int64_t spare = head_size % (std::int64_t{2} * grid_axes(model_));
+      return even_width(head_size - spare, 1, owner, "head_dim");
+    }
     if (model_.reads("rotary_dim") && owner.has("rotary_dim") &&
-        (model_.is_listed() || !owner.has(model_.spelling(kFraction)))) {
+        (!model_.type.has("partial") || !owner.has(model_.spelling(kFraction)))) {
       return checked_width(static_cast<double>(*owner.count("rotary_dim")), head_size, owner,
                            "rotary_dim");
     }
     const bool is_partial = model_.type.has("partial") && !is_latent();
     if (!is_partial && fraction() != 1 && !is_share_of_latent_head(head_size)) {
-      owner.refuse_key(kFraction, "is ", fraction(), ", but this model type rotates all ",
-                       head_size, " channels; remove it");
+      owner.refuse_key(kFraction, "is ", fraction(), ", but in transformers this model type ",
+                       "rotates all ", head_size, " channels; remove it to do the same");
     }
     const std::string key = model_.spelling(block_.rope.word("fraction_key").value_or(kFraction));
     return even_width(head_size, is_partial ? fraction() : 1, owner,

@@ -58,9 +58,10 @@ class SchemeReader {
       if (!block_.has(key) || contains(kUsual, key) || contains(taken_, key)) continue;
       if (model_.is_listed() && contains(kIgnoredIfListed, key)) continue;
       if (key.ends_with("factor") && block_.holds(key, "1.0")) continue;
-      block_.refuse_key(key,
-                        "bears on the rotation, but ropewalk does not read it for this model "
-                        "type and rope type; remove it if the model ignores it");
+      block_.refuse_key(
+          key,
+          "bears on the rotation, but ropewalk does not read it for this model "
+          "type and rope type; fill in Frequencies yourself, as the model's code does");
     }
   }
 
@@ -115,7 +116,7 @@ class SchemeReader {
     if (!truncates && keys_.block.is_per_layer && model_.is_listed()) {
       block_.refuse_key("truncate",
                         "is false, which transformers overlooks in a layer type's "
-                        "block; remove it, or fill in Frequencies yourself");
+                        "block; remove it to do the same, or fill in Frequencies yourself");
     }
     return YarnScaling{.factor = factor_or_growth(),
                        .original_max_positions = original_max_positions(),

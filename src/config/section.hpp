@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,13 +27,14 @@ class Section {
   /// This section, with the keys that it lacks from `fallback`.
   [[nodiscard]] Section over(const Section& fallback) const;
 
-  [[nodiscard]] bool is_empty() const { return keys().empty(); }
+  [[nodiscard]] bool is_empty() const;
   [[nodiscard]] bool has(const std::string& key) const { return find(key) != nullptr; }
   /// Whether the key is there at all, if only as null.
   [[nodiscard]] bool mentions(const std::string& key) const;
   [[nodiscard]] bool is_null(const std::string& key) const { return mentions(key) && !has(key); }
   /// Whether the key's value is written as `json` is, such as "false" or "[]".
   [[nodiscard]] bool holds(const std::string& key, std::string_view json) const;
+  [[nodiscard]] bool holds_same(const std::string& key, const Section& other) const;
   [[nodiscard]] std::vector<std::string> keys() const;
   [[nodiscard]] std::vector<std::string> names_of_children() const;
 
@@ -61,14 +63,27 @@ class Section {
   [[nodiscard]] const std::string& source() const { return source_; }
 
  private:
+  struct Member {
+    const rapidjson::Value* value;
+    bool is_ambiguous = false;  ///< It is given again, with another value.
+  };
+  using Members = std::map<std::string_view, Member>;
+  class Document;
+
   struct Object {
-    std::shared_ptr<const rapidjson::Value> value;  ///< Keeps its document alive. May be null.
+    std::shared_ptr<Document> document;
+    const rapidjson::Value* value;  ///< May be null.
     std::string path;
   };
+
+  [[nodiscard]] const Members& members_of(const Object& object) const;
 
   [[nodiscard]] const rapidjson::Value* find(const std::string& key) const;
   [[nodiscard]] const rapidjson::Value* find_in(const Object& object, const std::string& key) const;
   [[nodiscard]] const Object& owner_of(const std::string& key) const;
+  [[nodiscard]] std::string_view text_of(const std::string& key,
+                                         const rapidjson::Value& string) const;
+  [[nodiscard]] const rapidjson::Value* find_list(const std::string& key, const char* needed) const;
   [[nodiscard]] double to_number(const std::string& key, const rapidjson::Value& value) const;
   [[noreturn]] void refuse_value(const std::string& key, const rapidjson::Value& value,
                                  const char* needed) const;

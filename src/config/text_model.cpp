@@ -18,6 +18,14 @@ Section inner_config(const Section& config, const Section& type) {
   return inner;
 }
 
+Section borrowed_facts(const Section& config, const std::string& like) {
+  Section type = facts_of(like);
+  while (type.has("text_type")) type = facts_of(*type.word("text_type"));
+  if (type.has("pairing")) return type;
+  refuse(config.source(), "like is '", like.substr(0, 60),
+         "'; it needs to be a model type whose rotation ropewalk knows, such as llama");
+}
+
 }  // namespace
 
 std::string TextModel::spelling(const std::string& key) const {
@@ -29,7 +37,7 @@ std::string TextModel::spelling(const std::string& key) const {
   return *own;
 }
 
-TextModel find_text_model(const Section& root) {
+TextModel find_text_model(const Section& root, const std::optional<std::string>& like) {
   Section config = root;
   std::string name = root.word("model_type").value_or("");
   Section type = facts_of(name);
@@ -43,6 +51,10 @@ TextModel find_text_model(const Section& root) {
     type = facts_of(name);
     config = inner;
   }
+  if (like && *like != name) {
+    type = borrowed_facts(config, *like);
+    return {name, type, config, config.over(type.child("defaults")), true};
+  }
   // Older configs have the text model's keys beside the wrapper's. Where the text model could be
   // of any type, they do not say which.
   while (type.has("text_type")) {
@@ -52,9 +64,10 @@ TextModel find_text_model(const Section& root) {
         type.has("text_type_is_fixed") ? facts_of(*type.word("text_type")) : unlisted_model_type();
   }
   if (type.has("unsupported")) {
-    config.refuse_key("model_type", "is '", name,
-                      "', which has no single rotation of pairs by whole positions; pass the "
-                      "config of one of its parts, or fill in Frequencies yourself");
+    config.refuse_key(
+        "model_type", "is '", name,
+        "', which has no single rotation of pairs by whole positions that ropewalk "
+        "can read; pass the config of one of its parts, or fill in Frequencies yourself");
   }
   return {name, type, config, config.over(wrappers_defaults).over(type.child("defaults"))};
 }

@@ -11,9 +11,10 @@ namespace ropewalk::detail {
 /// The part of a config that describes the attention, with what is known of its type.
 struct TextModel {
   std::string type_name;
-  Section type;    ///< The facts of model_types.hpp.
-  Section stated;  ///< What the config says.
-  Section keys;    ///< The same, over the type's defaults.
+  Section type;              ///< The facts of model_types.hpp.
+  Section stated;            ///< What the config says.
+  Section keys;              ///< The same, over the type's defaults.
+  bool is_borrowed = false;  ///< The facts are those of another type, which the caller named.
 
   [[nodiscard]] bool is_listed() const { return type.has("pairing"); }
 
@@ -31,6 +32,6 @@ struct TextModel {
 };
 
 /// Descends through text_config, thinker_config and the like.
-TextModel find_text_model(const Section& root);
+TextModel find_text_model(const Section& root, const std::optional<std::string>& like);
 
 }  // namespace ropewalk::detail

@@ -85,12 +85,14 @@ bool repeats(const TextModel& model, const Section& section, const std::string& 
 [[noreturn]] void refuse_unread(const Section& section, const std::string& key) {
   section.refuse_key(key,
                      "bears on the rotation, but ropewalk does not read it for this model "
-                     "type; remove it if the model ignores it, or fill in Frequencies yourself");
+                     "type; fill in Frequencies yourself, as the model's code does");
 }
 
 /// These do not name the rotation, but with a listed type the table would tell whether they matter.
-void refuse_signs_of_another_model(const Section& stated, const RopeConfig& config) {
+void refuse_signs_of_another_model(const TextModel& model, const RopeConfig& config) {
+  const Section& stated = model.stated;
   for (const std::string& key : stated.keys()) {
+    if (model.reads(key) || key == model.spelling("head_dim")) continue;
     if (is_any(key, {"kv_channels", "head_size", "attention_head_dim", "attention_head_size",
                      "d_head", "d_kv", "global_head_dim", "swa_head_dim"}) &&
         stated.count(key).value_or(config.head_size) != config.head_size) {
@@ -119,7 +121,7 @@ void refuse_unread_keys(const TextModel& model, const RopeConfig& config, Pairin
     if (!speaks_of_rotation(key) || is_unset(attention, key)) continue;
     if (!repeats(model, attention, key, config, pairing)) refuse_unread(attention, key);
   }
-  if (!model.is_listed()) refuse_signs_of_another_model(model.stated, config);
+  if (!model.is_listed() || model.is_borrowed) refuse_signs_of_another_model(model, config);
 }
 
 void refuse_rotation_keys(const Section& section) {

@@ -11,11 +11,19 @@ import transformers
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
 from . import layers, rotations
-from .catalogue import Config, config_class, config_classes, fields_of, load
+from .catalogue import (
+    SPEAKS_OF_ROTATION,
+    Config,
+    config_class,
+    config_classes,
+    fields_of,
+    load,
+    speaks_of_rotation,
+)
 from .observe import observe
 from .quirks import QUIRKS, UNLISTED, UNSUPPORTED
 from .small_models import sizes
-from .table import TABLE, write_table
+from .table import TABLE, print_changes, read_table, write_table
 from .wrappers import text_key, wrapper
 
 MANUAL = TABLE.parents[2] / "docs/model-types.md"
@@ -44,7 +52,6 @@ OWN_KEYS = {
     "qk_rope_head_dim",
     "rope_interleave",
 }
-SPEAKS_OF_ROTATION = re.compile("rope|rotary|theta|yarn|mscale")
 
 
 def spellings(model_type: str) -> Config:
@@ -77,9 +84,14 @@ def default_blocks(bare: transformers.PreTrainedConfig, facts: Config) -> Config
     """The rope_parameters of a config without any, if they say more than a bare block does."""
     parameters = dict(getattr(bare, "rope_parameters", None) or {})
     if "rope_by_layer" in facts:
-        is_implied = all("base" in rope for rope in facts["rope_by_layer"].values())
-        return {} if is_implied or not parameters else {"rope_parameters": parameters}
-    if not parameters:
+        ropes = facts["rope_by_layer"]
+        is_implied = all(
+            (block["rope_type"], block["rope_theta"]) == ("default", ropes[name].get("base"))
+            for name, block in parameters.items()
+            if name in ropes
+        )
+        return {} if is_implied else {"rope_parameters": dict(sorted(parameters.items()))}
+    if not parameters or rotations.names_of_blocks(bare):
         return {}
     probed = load(
         {"model_type": bare.model_type, facts["rope"]["base_key"]: 1234.0}
@@ -101,10 +113,12 @@ def describe(model_type: str) -> Config:
         facts |= layers.pattern(config)
     if not {"no_rope_layers", "layer_rope_theta"} & set(fields_of(model_type)):
         facts |= layers.rotating(config, seen)
-    facts |= quirks
+    facts = {name: fact for name, fact in (facts | quirks).items() if fact is not None}
     facts["defaults"] = defaults(model_type, facts) | quirks.get("defaults", {})
     if own := spellings(model_type):
         facts["spellings"] = own
+    if "layers" in facts or "rope_by_layer" in facts:
+        facts |= layers.other_rules(config, facts)
     # The rest of what transformers itself saves for this type has no effect on the rotation.
     read = (
         json.dumps(facts) + '"rope_parameters" "rope_scaling" "rope_theta" "partial_rotary_factor"'
@@ -118,8 +132,7 @@ def describe(model_type: str) -> Config:
 def rotating_types() -> dict[str, Config]:
     table = {}
     for model_type in sorted(config_classes().keys() - UNLISTED - UNSUPPORTED):
-        says_rope = any(map(SPEAKS_OF_ROTATION.search, fields_of(model_type)))
-        if not says_rope or text_key(model_type):
+        if not speaks_of_rotation(model_type) or text_key(model_type):
             continue
         try:
             table[model_type] = describe(model_type)
@@ -145,12 +158,13 @@ def main() -> None:
         # A wrapper that can hold any text model is read by that model's type.
         if not text_key(name) or "text_type_is_fixed" in wrappers.get(name, {}):
             table[name] = {"unsupported": True}
+    print_changes(read_table(), table)
     write_table(table)
     write_manual(table, MANUAL)
 
 
 def write_manual(table: dict[str, Config], page: Path) -> None:
-    """Rewrites the list that ends each section of the page."""
+    """Rewrites the release that the page names, and the list that ends each section."""
     groups = (
         [name for name, facts in table.items() if facts.get("pairing") == "half_split"],
         [name for name, facts in table.items() if facts.get("pairing") == "interleaved"],
@@ -158,11 +172,13 @@ def write_manual(table: dict[str, Config], page: Path) -> None:
         [name for name, facts in table.items() if "unsupported" in facts],
     )
     lists = (", ".join(f"`{name}`" for name in sorted(group)) + "." for group in groups)
+    release = f"transformers {transformers.__version__}"
+    text = re.sub(r"(?m)^transformers \d+(\.\d+)+", release, page.read_text())
     page.write_text(
         re.sub(
             r"(?m)^`[^.]*`\.$",
             lambda _: textwrap.fill(next(lists), 100, break_on_hyphens=False),
-            page.read_text(),
+            text,
         )
     )
 

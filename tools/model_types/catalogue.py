@@ -1,7 +1,7 @@
 """Finds transformers' classes for a model type."""
 
 import dataclasses
-import importlib
+import importlib.util
 import inspect
 import re
 from copy import deepcopy
@@ -12,10 +12,12 @@ from typing import Any
 
 import transformers
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING
+from transformers.models.auto.modeling_auto import MODEL_MAPPING
 
 Config = dict[str, Any]
 
 MODELS = Path(transformers.__file__).parent / "models"
+SPEAKS_OF_ROTATION = re.compile("rope|rotary|theta|yarn|mscale")
 
 
 @cache
@@ -31,6 +33,12 @@ def config_classes() -> dict[str, Any]:
             for kind in classes_of(module, transformers.PreTrainedConfig):
                 if kind.model_type:
                     classes.setdefault(kind.model_type, kind)
+    # Some types have only a config, and run on another type's code.
+    for name in CONFIG_MAPPING.keys():  # noqa: SIM118
+        path = MODELS / name / f"configuration_{name}.py"
+        is_alone = path.exists() and not any(path.parent.glob("modeling_*.py"))
+        if is_alone and "rope" in path.read_text():
+            classes.setdefault(name, CONFIG_MAPPING[name])
     return classes
 
 
@@ -55,7 +63,10 @@ def classes_of(module: ModuleType, base: type) -> list[Any]:
 
 
 def modeling_module(config: Any) -> ModuleType:
-    return importlib.import_module(type(config).__module__.replace("configuration_", "modeling_"))
+    name = type(config).__module__.replace("configuration_", "modeling_")
+    return importlib.import_module(
+        name if importlib.util.find_spec(name) else MODEL_MAPPING[type(config)].__module__
+    )
 
 
 def fields_of(model_type: str) -> Config:
@@ -64,3 +75,16 @@ def fields_of(model_type: str) -> Config:
         field.name: None if field.default is dataclasses.MISSING else field.default
         for field in dataclasses.fields(config_class(model_type))
     }
+
+
+def keys_of(model_type: str) -> list[str]:
+    """Those that it declares, and the words in its code, which may be older keys that it takes."""
+    members = vars(config_class(model_type)).values()
+    codes = [inspect.unwrap(x).__code__ for x in members if inspect.isfunction(x)]
+    words = {word for code in codes for word in code.co_consts if isinstance(word, str)}
+    keys = {word for word in words if word.isidentifier()} | fields_of(model_type).keys()
+    return sorted(keys - vars(transformers.PreTrainedConfig()).keys() - {"model_type"})
+
+
+def speaks_of_rotation(model_type: str) -> bool:
+    return any(map(SPEAKS_OF_ROTATION.search, fields_of(model_type)))

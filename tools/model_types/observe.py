@@ -11,9 +11,10 @@ from unittest import mock
 
 import torch
 from transformers.initialization import no_init_weights
+from transformers.models.auto.modeling_auto import MODEL_MAPPING
 
 from .catalogue import Config, classes_of, load, modeling_module
-from .small_models import MODEL_CLASSES, TOKENS, inputs
+from .small_models import MODEL_CLASSES, ONE_AXIS, THREE_AXES, TOKENS, inputs
 
 # A row for each axis. Token 1 + a is one step along axis a.
 POSITIONS = torch.tensor(
@@ -48,7 +49,8 @@ class Rotation:
         """[tokens, head_size]: the head at each position, with its channels in place."""
         width = min(self.query.shape[-1], self.head_size)
         # DeepSeek reorders the channels, and position 0 shows how.
-        order = self._turn(torch.arange(1.0, width + 1))[0].argsort()
+        numbered, ones = (self._turn(x)[0] for x in (torch.arange(1.0 * width), torch.ones(width)))
+        order = (numbered / ones).argsort()
         turned = self._turn(head[:width])[:, order]
         return torch.cat([turned, head[width:].expand(TOKENS, -1)], dim=1)
 
@@ -83,6 +85,9 @@ def _model_class(config: Any) -> Any:
     module = modeling_module(config)
     if config.model_type in MODEL_CLASSES:
         return getattr(module, MODEL_CLASSES[config.model_type])
+
+    if module.__package__ != type(config).__module__.rpartition(".")[0]:
+        return MODEL_MAPPING[type(config)]
 
     def takes_it(kind: Any) -> bool:
         parameter = inspect.signature(kind.__init__).parameters.get("config")
@@ -123,8 +128,12 @@ class _Recorder:
         self.layer = 0
         self.runs_whole = not _MAKES_ITS_POSITIONS.fullmatch(config.model_type)
         self.positions = POSITIONS[0]
-        if hasattr(self.rotary, "recomposition_frequencies"):
-            self.positions = POSITIONS[: 3 if hasattr(self.rotary, "mrope_section") else 2]
+        if hasattr(self.rotary, "mrope_section") or config.model_type in THREE_AXES:
+            self.positions = POSITIONS
+        elif (
+            hasattr(self.rotary, "recomposition_frequencies") and config.model_type not in ONE_AXIS
+        ):
+            self.positions = POSITIONS[:2]
 
     @torch.no_grad()
     def run(self) -> Observation:

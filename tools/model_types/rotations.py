@@ -24,7 +24,6 @@ _TEXT_AXES = {
     "0+1+2+": "sectioned",
     "(012)+[01]*": "interleaved",
     "(12)+0+": "alternating_then_time",
-    "1+2+0+": "dealt_then_time",
     "(01)+": "alternating",
 }
 
@@ -54,8 +53,11 @@ def geometry(seen: Observation) -> Config:
     axes = "".join(str(int(axis)) for axis in steps.abs().argmax(0))
     if seen.config.default_rope_type == "axial":
         radians = steps.sum(0)
-        halves = "axial" if torch.equal(*radians.chunk(2)) else "axial_dealt"
-        return facts | {"axes": "axial_alternating" if axes.startswith("10") else halves}
+        if axes.startswith("10"):
+            return facts | {"axes": "axial_alternating"}
+        if axes.startswith("1"):
+            facts["columns_first"] = True
+        return facts | {"axes": "axial" if torch.equal(*radians.chunk(2)) else "axial_dealt"}
     facts["axes"] = next(name for shape, name in _TEXT_AXES.items() if re.fullmatch(shape, axes))
     sections = getattr(seen.rotary, "mrope_section", None)
     if isinstance(sections, dict):

@@ -23,6 +23,7 @@ _SMALL = {
     r"(moe_)?(num|n)_(local_|routed_)?experts|zero_expert_num": 4,
     r"num_experts_per_tok(en)?|moe_k|moe_topk|top_k_experts|n_group|topk_group|o_groups": 1,
     r"linear_num_(key_|value_)?heads|index_n_heads|mamba_n_heads|n_mamba_heads": 2,
+    r"index_num_heads": 1,
     r"num_kv_shared_layers": 0,
 }
 
@@ -95,6 +96,9 @@ _ALSO: dict[str, Config] = {
     "t5gemma2_text": {"dropout_rate": 0.0},
     "zamba2": {"layers_block_type": ["mamba", "hybrid"] * (LAYERS // 2), "use_mem_rope": True},
 }
+
+# These arrange their frequencies as types with two axes do.
+ONE_AXIS, THREE_AXES = {"deepseek_v4"}, {"minimax_m3_vl_vision"}
 
 # Where the class that holds the layers cannot be told from its signature.
 MODEL_CLASSES = {

@@ -22,3 +22,14 @@ def write_table(table: dict[str, Config]) -> None:
         f"// Made by tools/model_types from transformers {transformers.__version__}. Do not edit.\n"
         "// model_types.hpp explains the facts.\n" + "".join(rows)
     )
+
+
+def print_changes(old: dict[str, Config], new: dict[str, Config]) -> None:
+    for name in sorted(old.keys() | new.keys()):
+        if name not in old or name not in new:
+            print(f"{name} is {'new' if name in new else 'gone'}")
+            continue
+        for fact in sorted(old[name].keys() | new[name].keys()):
+            before, after = (json.dumps(table[name].get(fact)) for table in (old, new))
+            if before != after:
+                print(f"{name}: {fact} was {before}, and is {after}")

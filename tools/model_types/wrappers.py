@@ -2,6 +2,7 @@
 
 import contextlib
 from typing import Any
+from unittest import mock
 
 import transformers
 
@@ -22,6 +23,12 @@ def text_model(loaded: Any) -> Any:
     return loaded
 
 
+def load_unchecked(config: Config) -> Any:
+    """Some wrappers require their other parts' sizes to fit the text model's."""
+    with mock.patch.object(config_class(config["model_type"]), "validate"):
+        return load(config)
+
+
 def wrapper(model_type: str, telling_keys: set[str]) -> Config | None:
     """Where the text model is, and what it is unless its own config says."""
     key = text_key(model_type)
@@ -33,9 +40,11 @@ def wrapper(model_type: str, telling_keys: set[str]) -> Config | None:
         facts |= {"text_type": stated.model_type, "text_type_is_fixed": True}
         if not stated.model_type or text_key(stated.model_type):
             return facts
+    elif spec := getattr(config_class(model_type), "sub_configs_defaults", {}).get(key):
+        facts |= {"text_type": spec.model_type} if spec.model_type else {}
     # Some need a package that is not installed, or a text model that names its type.
     with contextlib.suppress(Exception):
-        inner = getattr(load({"model_type": model_type, key: dict(_SIZES)}), key)
+        inner = getattr(load_unchecked({"model_type": model_type, key: dict(_SIZES)}), key)
         alone = load({"model_type": inner.model_type} | _SIZES).to_dict()
         facts["text_type"] = inner.model_type
         changed = {k: v for k, v in inner.to_dict().items() if k in telling_keys and v != alone[k]}

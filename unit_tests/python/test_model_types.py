@@ -1,17 +1,20 @@
 """Holds every type in the library's table to that model's own rotation in transformers."""
 
-import json
-
 import pytest
 import ropewalk as rw
-import torch
+import transformers
 from model_types.catalogue import load
+from model_types.configs import rotates_as, saved
 from model_types.observe import observe
 from model_types.rotations import names_of_blocks
-from model_types.small_models import TOKENS, sizes
+from model_types.small_models import sizes
 from model_types.table import TABLE, read_table
-from model_types.wrappers import text_model
-from torch.testing import assert_close
+from model_types.wrappers import load_unchecked, text_model
+
+pytestmark = pytest.mark.skipif(
+    f"from transformers {transformers.__version__}." not in TABLE.read_text(),
+    reason="the table follows another release of transformers",
+)
 
 TYPES = read_table()
 FULL, SLIDING = "full_attention", "sliding_attention"
@@ -22,7 +25,9 @@ LONGROPE = {"type": "longrope", "short_factor": [1.5] * 40, "long_factor": [3.0]
 # Keys that only some types read, each with a value that is not its default.
 OWN_KEYS = [
     ("afmoe", {"global_attn_every_n_layers": 2}),
+    ("bailing_hybrid", {"layer_group_size": 2}),
     ("bamba", {"attn_layer_indices": None}),
+    ("beam", {"rope_parameters": dict.fromkeys((FULL, SLIDING), LINEAR | {"rope_theta": 500.0})}),
     ("codegen", {"rotary_dim": 16}),
     ("cohere2", {"sliding_window_pattern": 3}),
     ("cohere2_moe", {"first_k_dense_replace": 2, "sliding_window_pattern": 3}),
@@ -39,6 +44,8 @@ OWN_KEYS = [
         "deepseek_v4",
         {"compress_ratios": [0, 4, 128, 4, 0, 0], "qk_rope_head_dim": 32, "rope_scaling": YARN},
     ),
+    ("ergo", {"rope_parameters": LINEAR | {"rope_theta": 500.0}}),
+    ("ergo", {"global_attention_every_n_layers": 2}),
     ("ernie4_5", {"head_dim": None}),
     ("esm", {"position_embedding_type": "absolute"}),
     ("exaone4", {"sliding_window": None, "layer_types": [FULL] * 6}),
@@ -53,7 +60,10 @@ OWN_KEYS = [
     ("lfm2", {"full_attn_idxs": [2, 3]}),
     ("llama4_text", {"no_rope_layers": [0, 1, 1, 0, 1, 0]}),
     ("llama4_text", {"no_rope_layers": [], "no_rope_layer_interval": 2}),
+    ("minimax_m2", {"rotary_dim": 64}),
+    ("minimax_m2", {"rotary_dim": 64, "partial_rotary_factor": 0.25}),
     ("mistral4", {"qk_rope_head_dim": 16, "qk_nope_head_dim": 48}),
+    ("mistral_large4_text", {"no_rope_layer_interval": 2}),
     ("mllama_text_model", {"cross_attention_layers": [1, 2]}),
     ("modernbert", {"global_rope_theta": 7e3, "local_rope_theta": 50.0, "rope_scaling": LINEAR}),
     ("muse_glimmer_text", {"layer_rope_theta": [0, 1e4, 1e4, 0, 0, 1e4]}),
@@ -81,28 +91,13 @@ def types_with(fact):
     return [name for name, facts in TYPES.items() if fact in facts]
 
 
-def saved(loaded):
-    """The whole config, as save_pretrained writes it."""
-    return json.loads(loaded.to_json_string())
-
-
-def assert_rotates_as(rope, rotation, positions):
-    assert rope.rotates == (rotation is not None)
-    if rotation is not None:
-        assert rope.head_size == rotation.head_size
-        head = torch.randn(rope.head_size, generator=torch.Generator().manual_seed(0))
-        q = head.repeat(TOKENS, 1, 1)
-        rope.apply(positions, q)
-        assert_close(q[:, 0], rotation(head), atol=1e-4, rtol=0)
-
-
 def assert_every_layer_matches(config):
     """Returns the whole config, which has to match too."""
     seen = observe(config)
     whole = saved(seen.config)
-    for source in (config, whole):
+    for source in (config, whole, seen.config):
         for layer, rotation in enumerate(seen.layers):
-            assert_rotates_as(rw.Rope.from_config(source, layer=layer), rotation, seen.positions)
+            assert rotates_as(rw.Rope.from_config(source, layer=layer), rotation, seen.positions)
         names = (getattr(seen.config, "layer_types", None) or [])[: len(seen.layers)]
         for name in set(names):
             try:
@@ -115,7 +110,7 @@ def assert_every_layer_matches(config):
                 assert len({rope.frequencies for rope in ropes}) > 1
             else:
                 for layer in (layer for layer, other in enumerate(names) if other == name):
-                    assert_rotates_as(rope, seen.layers[layer], seen.positions)
+                    assert rotates_as(rope, seen.layers[layer], seen.positions)
     return whole
 
 
@@ -153,12 +148,12 @@ def test_a_wrapper_rotates_as_the_text_model_that_transformers_finds_in_it(model
     named = [unnamed | {"model_type": old} for old in TYPES[model_type].get("renames", ())]
     for inner in (unnamed, *named):
         config = {"model_type": model_type} | wrapped(model_type, inner)
-        # What transformers needs in order to load these two.
-        if model_type == "aria":
-            config["text_config"] = inner | {"model_type": text_type}
+        # What transformers needs in order to load these.
+        if model_type in ("aria", "exaone4_5"):
+            config["text_config"] = {"model_type": text_type} | inner
         if model_type == "t5gemma2":
             config["encoder"] = {"text_config": inner}
-        loaded = load(config)
+        loaded = load_unchecked(config)
         for layer in (0, 3, 5):
             expected = rw.Rope.from_config(saved(text_model(loaded)), layer=layer)
             for source in (config, saved(loaded)):

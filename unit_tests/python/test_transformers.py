@@ -76,7 +76,10 @@ def test_a_model_types_defaults_and_pairing(model_type):
     }
     if config.rope_parameters["rope_type"] != "default":
         stated["rope_parameters"] = config.rope_parameters
-    rope, module = rw.Rope.from_config(stated), modeling_module(config)
+    if model_type == "bamba":
+        stated["attn_layer_indices"] = [0]  # By default it has no attention.
+    layers = (rw.Rope.from_config(stated, layer=i) for i in range(config.num_hidden_layers))
+    rope, module = next(rope for rope in layers if rope.rotates), modeling_module(config)
     rotary = next(
         value
         for name, value in vars(module).items()
