@@ -48,8 +48,7 @@ Heads attend(const Query& q, const Pool& keys, const Pool& values, const BlockTa
 class GqaLayer {
  public:
   explicit GqaLayer(const ropewalk::RopeConfig& config, int shard = 0, int shards = 1)
-      : pairing_(config.pairing),
-        kv_heads_(kKeyHeads / shards),
+      : kv_heads_(kKeyHeads / shards),
         steps_(ropewalk::make_phase_steps(exec_, config.frequencies)),
         keys_("keys", 3, kPageSize, kv_heads_, config.head_size),
         values_("values", 3, kPageSize, kv_heads_, config.head_size) {
@@ -77,10 +76,7 @@ class GqaLayer {
         ropewalk::computed_angles(steps_, ropewalk::ragged_positions(cu_seqlens, starts)),
         ropewalk::paged_cache(ropewalk::nhd_pages(keys_), ropewalk::nhd_pages(values_)),
         ropewalk::block_table(table_, lengths, cu_seqlens),
-        {.pairing = pairing_,
-         .q_norm = ropewalk::RmsNorm{},
-         .k_norm = ropewalk::RmsNorm{},
-         .store_k = false});
+        {.q_norm = ropewalk::RmsNorm{}, .k_norm = ropewalk::RmsNorm{}, .store_k = false});
 
     Heads out = attend(q, keys_, values_, table_, length_);
     exec_.fence();  // The Views above must outlive the kernels.
@@ -100,7 +96,6 @@ class GqaLayer {
 
  private:
   Kokkos::DefaultExecutionSpace exec_;
-  ropewalk::Pairing pairing_;
   int kv_heads_;
   ropewalk::PhaseSteps<Pool::memory_space> steps_;
   Pool keys_;

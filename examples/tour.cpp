@@ -22,7 +22,7 @@ int main(int argc, char** argv) {
   const RopeConfig config = read_config(argc > 1 ? argv[1] : "config.json");
   const auto steps = make_phase_steps(exec, config.frequencies);
   const auto [q, k, v] = split_qkv(qkv, 32, 8);
-  apply_rope(exec, q, k, computed_angles(steps, positions), {.pairing = config.pairing});
+  apply_rope(exec, q, k, computed_angles(steps, positions));
 
   const auto table = make_table(exec, make_frequencies(16, 1e4, LinearScaling{.factor = 2}), 4096);
   apply_rope(exec, into(q_out, q), table_angles(table, positions),
@@ -37,12 +37,11 @@ int main(int argc, char** argv) {
   const RmsNorm norm{.weight = weight, .epsilon = 1e-6};
   const auto cache = paged_cache(nhd_pages(scaled(keys, scale)), nhd_pages(scaled(values, scale)));
   rope_and_cache(exec, q, k, v, computed_angles(steps, positions), cache, slot_mapping(slots),
-                 {.pairing = config.pairing, .q_norm = norm, .k_norm = norm});
+                 {.q_norm = norm, .k_norm = norm});
 
   const View<int*> distances("distances", 1);
   Kokkos::deep_copy(exec, distances, -3);
-  shift_keys(exec, computed_angles(steps, distances), cache, slot_mapping(slots),
-             {.pairing = config.pairing});
+  shift_keys(exec, computed_angles(steps, distances), cache, slot_mapping(slots));
 
   const View<std::uint8_t****> k_fp4("k_fp4", 4, 16, 8, 16), v_fp4("v_fp4", 4, 16, 8, 16);
   const View<float8_e4m3****> k_scales("k_scales", 4, 16, 8, 2), v_scales("v_scales", 4, 16, 8, 2);

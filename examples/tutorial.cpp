@@ -27,7 +27,7 @@ int main(int argc, char** argv) {
   const View<bfloat16*> weight("weight", config.head_size);
   Kokkos::deep_copy(weight, 1);  // Stands in for the checkpoint's weights.
   const RmsNorm norm{.weight = weight, .epsilon = 1e-6};
-  const RopeOptions options{.pairing = config.pairing, .q_norm = norm, .k_norm = norm};
+  const RopeOptions options{.q_norm = norm, .k_norm = norm};
 
   const int pages = 3, page_size = 4;
   const View<bfloat16****> keys("keys", pages, page_size, kv_heads, config.head_size);

@@ -9,7 +9,7 @@ target_include_directories(ropewalk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_features(ropewalk PUBLIC cxx_std_20)
 target_link_libraries(ropewalk PUBLIC Kokkos::kokkos)
 # The soname is that of the last release that changed the size of a public struct, or a signature.
-set_target_properties(ropewalk PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1.1
+set_target_properties(ropewalk PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 2.0
                       POSITION_INDEPENDENT_CODE ON)
 
 # Adds sources to the library that have compile options of their own.
@@ -28,8 +28,8 @@ function(ropewalk_add_host_part name)
 endfunction()
 
 ropewalk_add_host_part(ropewalk_planning
-  angles/axis_map.cpp angles/frequencies.cpp
-  checks/checker.cpp checks/indices.cpp checks/overlap.cpp checks/tokens.cpp
+  angles/axis_map.cpp angles/frequencies.cpp angles/model_facts.cpp
+  checks/checker.cpp checks/indices.cpp checks/overlap.cpp checks/rotation.cpp checks/tokens.cpp
   kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/page_copy.cpp
   kernels/cpu/shares.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
   kernels/gpu/choice.cpp kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
@@ -37,12 +37,13 @@ ropewalk_add_host_part(ropewalk_planning
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
   operations/check_slots.cpp operations/copy_pages.cpp operations/grouped_layouts.cpp
   operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp operations/rope.cpp
-  operations/shift_keys.cpp operations/tensor_cache.cpp operations/tensor_norm.cpp plan/packs.cpp)
+  operations/shift_keys.cpp operations/tensor_cache.cpp operations/tensor_norm.cpp plan/faults.cpp
+  plan/packs.cpp)
 
 ropewalk_add_host_part(ropewalk_config
   config/axes.cpp config/json.cpp config/layers.cpp config/model_config.cpp config/model_types.cpp
   config/rope_block.cpp config/rotation.cpp config/scaling_keys.cpp config/section.cpp
-  config/text_model.cpp config/unread_keys.cpp)
+  config/text_model.cpp config/unknown_type.cpp config/unread_keys.cpp)
 target_link_libraries(ropewalk_config PRIVATE ropewalk_rapidjson)
 
 set(instruction_sets portable)

@@ -18,8 +18,9 @@ target_link_libraries(ropewalk_scenario_tests PUBLIC GTest::gmock)
 ropewalk_skip_device_compiler(ropewalk_scenario_tests)
 
 # The emulated GPU runs these and the scenario tests too.
-add_library(ropewalk_test_backends OBJECT backward_test.cpp batch_test.cpp grid_test.cpp
-            page_copy_test.cpp support/backend.cpp support/main.cpp)
+add_library(ropewalk_test_backends OBJECT backward_test.cpp batch_test.cpp coverage_test.cpp
+            grid_test.cpp model_facts_test.cpp page_copy_test.cpp saturation_test.cpp
+            support/backend.cpp support/main.cpp)
 target_link_libraries(ropewalk_test_backends PUBLIC ropewalk::ropewalk ropewalk_scenario_tests)
 
 add_library(ropewalk_view_tests OBJECT

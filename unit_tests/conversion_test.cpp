@@ -129,8 +129,12 @@ void expect_ieee_quotients(const std::vector<T>& values) {
   for (const float scale : {1.0F, 0.3F, 3.0F, 0.0117F, 1 - 0x1p-24F, -7.0F, 1e-30F, 1e30F, 1e-42F,
                             FLT_MAX, 0.0F, -0.0F, INFINITY, NAN}) {
     SCOPED_TRACE(scale);
+    if (kIsHost<Exec> && !(std::isfinite(scale) && scale != 0)) {
+      EXPECT_THROW((quantised<Exec, float8_e4m3>(values, scale)), Error);
+      continue;
+    }
     std::vector<float> quotients(values.begin(), values.end());
-    for (float& quotient : quotients) quotient /= scale;
+    for (float& quotient : quotients) quotient /= scale == 0 ? NAN : scale;
     expect_rounded(Kind::e4m3, quantised<Exec, float8_e4m3>(values, scale), quotients);
     expect_rounded(Kind::e5m2, quantised<Exec, float8_e5m2>(values, scale), quotients);
     expect_rounded(Kind::e4m3fnuz, quantised<Exec, float8_e4m3fnuz>(values, scale), quotients);

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <ropewalk/device.hpp>
 
 #include "support/refusal.hpp"
 #include "support/views.hpp"
@@ -37,8 +38,8 @@ ROPEWALK_SPACE_SUITE(Indices);
 
 TYPED_TEST(Indices, AnUnsignedSlotIsNeverPadding) {
   const SmallCache<TypeParam> c;
-  EXPECT_EQ(c.write(3, slot_mapping(indices<TypeParam, unsigned>({7, -1}))).value, 4294967295);
-  EXPECT_EQ(c.write(3, slot_mapping(indices<TypeParam, std::size_t>({INT64_MIN, 1}))).count, 1);
+  EXPECT_EQ(c.write(2, slot_mapping(indices<TypeParam, unsigned>({7, -1}))).value, 4294967295);
+  EXPECT_EQ(c.write(2, slot_mapping(indices<TypeParam, std::size_t>({INT64_MIN, 1}))).count, 1);
   EXPECT_THAT(values_of(c.keys), ElementsAre(0, 2, 0, 0, 0, 0, 0, 1));
 }
 
@@ -74,11 +75,12 @@ TYPED_TEST(Indices, CuSeqlensThatFallAnywhereAreReported) {
     const auto eights = filled<int*, TypeParam>({8}, entries.size() - 1);
     const auto slots =
         block_table(filled<int**, TypeParam>({-1}, eights.size(), 4), eights, cu_seqlens);
-    EXPECT_EQ(c.write(tokens, slots).kind, IndexKind::length);
+    EXPECT_EQ(c.write(tokens, padded(slots)).kind, IndexKind::length);
     EXPECT_THAT(c.complaint(tokens, slots), HasSubstr("cu_seqlens must never fall"));
     Status status;
     apply_rope(c.exec, filled<float***, TypeParam>({1}, tokens, 1, 2),
-               table_angles(table, ragged_positions(cu_seqlens, eights)), {.status = &status});
+               table_angles(table, padded(ragged_positions(cu_seqlens, eights))),
+               {.status = &status});
     EXPECT_EQ(status.take(c.exec).kind, IndexKind::length);
   }
 }
@@ -102,8 +104,8 @@ TYPED_TEST(Indices, BadPageListsAreReportedAndNeverFollowed) {
                               const std::string& words) {
     const auto slots = page_lists(indices<TypeParam>({begin, end}), indices<TypeParam>({0, 4}),
                                   indices<TypeParam>({last_page_len}), indices<TypeParam>({0, 2}));
-    EXPECT_THAT(to_string(c.write(1, slots)), HasSubstr(words));
-    EXPECT_THAT(c.complaint(1, slots), HasSubstr(words));
+    EXPECT_THAT(to_string(c.write(2, slots)), HasSubstr(words));
+    EXPECT_THAT(c.complaint(2, slots), HasSubstr(words));
   };
   expect_bad(-1, 1, 2, "has indptr -1");
   expect_bad(0, 3, 2, "has indptr 3");
@@ -145,6 +147,19 @@ TYPED_TEST(Indices, CheckSlotsFindsTwoTokensWithOneSlot) {
               HasSubstr("tokens 0 and 1 both have slot 2"));
 }
 
+TYPED_TEST(Indices, CheckSlotsReadsIndicesThatLieFarApart) {
+  const SmallCache<TypeParam> c;
+  const Dense<int**, TypeParam> wide("wide", 3, 50'000);
+  const auto column = Kokkos::subview(wide, Kokkos::ALL, 49'999);
+  for (int token = 0; token < 3; ++token)
+    Kokkos::deep_copy(Kokkos::subview(wide, token, 49'999), token == 1 ? 4 : 6);
+  EXPECT_THAT(c.complaint(3, slot_mapping(column)), HasSubstr("tokens 0 and 2 both have slot 6"));
+  using Left = Kokkos::View<int**, Kokkos::LayoutLeft, typename TypeParam::memory_space>;
+  const auto pages = filled<int*, TypeParam>({0, 3, 3, 2}, 4);
+  EXPECT_THAT(c.complaint(2, block_table(Left(pages.data(), 2, 2), indices<TypeParam>({3, 1}))),
+              HasSubstr("tokens 0 and 1 both have slot 6"));
+}
+
 TYPED_TEST(Indices, CheckSlotsFindsTokensThatNothingCovers) {
   const SmallCache<TypeParam> c;
   const auto table = filled<int**, TypeParam>({0, 1, 2, 3}, 2, 2);
@@ -158,6 +173,8 @@ TYPED_TEST(Indices, CheckSlotsFindsTokensThatNothingCovers) {
               HasSubstr("would race; and nothing covers tokens 2 to 2"));
   EXPECT_THAT(c.complaint(1, slot_mapping(indices<TypeParam>({8}))),
               HasSubstr("token 0 has slot 8"));
+  EXPECT_NO_THROW(check_slots(c.exec, 9, c.cache, padded(prefill)));
+  EXPECT_THAT(c.complaint(6, padded(prefill)), HasSubstr("the entry 7 of cu_seqlens"));
   EXPECT_REFUSED("tokens is -1", check_slots(c.exec, -1, c.cache, prefill));
 }
 
@@ -214,6 +231,14 @@ TYPED_TEST(Lifetime, EachArgumentIsHeldUntilTheLastCopyGoes) {
       3, [&] { return paged_cache(nhd_pages(scaled(pages, scale)), hnd_pages(scaled(pages, 2))); });
   expect_holds(2, [&] { return mla_cache(scaled(entries, scale), 512); });
   expect_holds(1, [&] { return deepseek_fp8_cache(entries); });
+  const Dense<std::uint8_t****, TypeParam> fp4("fp4", 1, 1, 1, 8);
+  const auto nvfp4 = [&] {
+    const auto side = nhd_pages(quantised(fp4, scaled(pages, scale), formats::nvfp4));
+    return paged_cache(side, side);
+  };
+  expect_holds(4, nvfp4);
+  expect_holds(4, [&] { return device::keys_of<float>(TypeParam(), nvfp4()); });
+  EXPECT_EQ(fp4.use_count(), 1);
 }
 
 }  // namespace

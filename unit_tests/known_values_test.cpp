@@ -82,7 +82,7 @@ TYPED_TEST(KnownValues, AStackedTableHandsOutItsOffsets) {
 }
 
 TYPED_TEST(KnownValues, ALongerTableKeepsTheOldRows) {
-  const Frequencies frequencies = make_frequencies(16, 1e4, DynamicNtkScaling{2, 64, 100});
+  const Frequencies frequencies = make_frequencies(16, 1e4, DynamicNtkScaling{2, 64, 500});
   const auto shorter = values_of(make_table(TypeParam(), frequencies, 50));
   auto longer = values_of(make_table(TypeParam(), frequencies, 500));
   longer.resize(shorter.size());
@@ -125,7 +125,7 @@ TYPED_TEST(KnownValues, RowsBeyondTheSlotsAreRotatedButNotCached) {
       TypeParam(), q, k, v,
       token_angles(filled<float**, TypeParam>({0}, 8, 1), filled<float**, TypeParam>({1}, 8, 1)),
       paged_cache(nhd_pages(keys), nhd_pages(values)),
-      slot_mapping(indices<TypeParam>({0, 1, 2, 3, 4})));
+      padded(slot_mapping(indices<TypeParam>({0, 1, 2, 3, 4}))));
   EXPECT_EQ(values_of(qkv), values_of(filled<float**, TypeParam>({0, 1, 0, 1, 1, 0}, 8, 6)));
   EXPECT_THAT(values_of(keys), ElementsAre(0, 1, 0, 1, 0, 1, 0, 1, 0, 1, -1, -1));
 }
@@ -182,16 +182,15 @@ TYPED_TEST(KnownValues, Float32RoundsIntoA16BitCache) {
     return all;
   };
   EXPECT_THAT(first_four(keys), ElementsAre(1, 1 + 0x1p-6, 99840, testing::IsNan()));
-  EXPECT_THAT(first_four(cached), ElementsAre(values[0], values[1], INFINITY, testing::IsNan()));
+  EXPECT_THAT(first_four(cached), ElementsAre(values[0], values[1], 65504, testing::IsNan()));
 }
 
-TYPED_TEST(KnownValues, DeepSeeksScalesCanBePowersOfTwo) {
+TYPED_TEST(KnownValues, DeepSeeksScalesArePowersOfTwo) {
   std::vector<double> latent;
   for (const double largest : {1, 448, -450, 0}) latent.insert(latent.end(), 128, largest);
   const Dense<std::uint8_t***, TypeParam> entries("entries", 1, 1, 656);
   write_kv_cache(TypeParam(), filled<bfloat16***, TypeParam>({1}, 1, 1, 64),
-                 filled<bfloat16***, TypeParam>(latent, 1, 1, 512),
-                 deepseek_fp8_cache(entries, {.power_of_two_scales = true}),
+                 filled<bfloat16***, TypeParam>(latent, 1, 1, 512), deepseek_fp8_cache(entries),
                  slot_mapping(indices<TypeParam>({0})));
   std::array<float, 4> scales{};
   std::memcpy(scales.data(), &elements_of(entries).at(512), sizeof(scales));

@@ -38,6 +38,8 @@ void misuse_types(const View<float***>& q) {
   scaled(q, View<float*>());
   // type error: pages must have rank 4
   nhd_pages(q);
+  // type error: too little room for the Views
+  detail::Allocations<5>::joined(detail::Allocations<3>(), detail::Allocations<3>());
   // type error: a batch must have rank 4
   bhsd(q);
 }

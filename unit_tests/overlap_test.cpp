@@ -83,7 +83,7 @@ struct SlowWriter {
   bool writes_indices;
 
   KOKKOS_FUNCTION void operator()(int i) const {
-    if (x.setting.neighbours_overlap) detail::arch::wait_for_kernel_before();
+    if (x.setting.neighbours_overlap) detail::arch::wait_for_kernel_before(true);
     // A large kernel's successor can only start beside its last threads.
     [[maybe_unused]] const bool dawdles = i < 4096 || i + 4096U >= x.qkv.size();
     KOKKOS_IF_ON_DEVICE(
@@ -105,7 +105,7 @@ struct Reader {
   Operands x;
 
   KOKKOS_FUNCTION void operator()(int i) const {
-    if (x.setting.neighbours_overlap) detail::arch::wait_for_kernel_before();
+    if (x.setting.neighbours_overlap) detail::arch::wait_for_kernel_before(true);
     if (i % 61 != 0) return;
     const auto bits_of = [](bfloat16 value) -> std::uint64_t {
       return detail::bit_cast<std::uint16_t>(value);
@@ -250,6 +250,61 @@ TEST(CudaEarlyLoads, ABrokenPromiseChangesTheResult) {
   if (!detail::cuda::kKernelsCanWait) GTEST_SKIP() << "overlapped launches need sm_90";
   EXPECT_FALSE(replay({"Decode"}, Overlap::early_loads, false).checksums ==
                replay({"Decode"}, Overlap::off, false).checksums);
+}
+
+/// Reads a cached token before it waits, as some attention kernels read a sequence's old pages.
+struct EagerReader {
+  const volatile float* cached;
+  float* seen;
+
+  KOKKOS_FUNCTION void operator()(int /*item*/) const {
+    *seen = *cached;
+    detail::arch::wait_for_kernel_before(false);
+  }
+};
+
+TEST(CudaEagerReader, SeesWhatACallChangedInTheCache) {
+  if (!detail::cuda::kKernelsCanWait) GTEST_SKIP() << "overlapped launches need sm_90";
+  const auto [exec, unused] = Kokkos::Experimental::partition_space(Cuda(), 1, 1);
+  const Dense<float****, Cuda> keys("keys", 2, 16, 8, 128);
+  const auto cache = paged_cache(nhd_pages(keys));
+  const auto k = filled<float***, Cuda>({5}, 1, 8, 128);
+  const auto last_slot = slot_mapping(indices<Cuda>({31}));
+  const auto angles =
+      computed_angles(make_phase_steps(exec, make_frequencies(128, 2)), indices<Cuda>({1}));
+  const auto first = indices<Cuda>({0}), second = indices<Cuda>({1});
+  const auto initial = filled<float****, Cuda>({1, 2, 3}, 2, 16, 8, 128);
+  const Dense<float*, Cuda> seen("seen", 1), flush("flush", 1 << 25);
+  const auto read = [&, exec = exec] {
+    using Hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
+    Kokkos::parallel_for(Kokkos::RangePolicy<Cuda, Hint>(exec, 0, 1),
+                         EagerReader{keys.data() + keys.size() - 1, seen.data()});
+  };
+  read();
+  warm_up(exec);
+  for (int call = 0; call < 3; ++call) {
+    cudaGraph_t graph{};
+    cudaGraphExec_t replayable{};
+    cudaStreamBeginCapture(exec.cuda_stream(), cudaStreamCaptureModeGlobal);
+    Kokkos::deep_copy(exec, keys, initial);
+    // It pushes the call's inputs out of the L2, which leaves the reader time to be early.
+    apply_rms_norm(exec, Dense<float***, Cuda>(flush.data(), 1 << 18, 1, 128), RmsNorm{});
+    if (call == 0) copy_pages(exec, cache, first, second);
+    if (call == 1) shift_keys(exec, angles, cache, last_slot);
+    if (call == 2) write_kv_cache(exec, k, cache, last_slot);
+    detail::cuda::launch_overlapped(exec, read);
+    ASSERT_EQ(cudaStreamEndCapture(exec.cuda_stream(), &graph), cudaSuccess);
+    EXPECT_EQ(overlapped_edges_of(graph), 2);
+    ASSERT_EQ(cudaGraphInstantiate(&replayable, graph), cudaSuccess);
+    for (int replay = 0; replay < 50; ++replay) {
+      cudaGraphLaunch(replayable, exec.cuda_stream());
+      exec.fence();
+      ASSERT_NE(values_of(keys).back(), values_of(initial).back());
+      ASSERT_EQ(values_of(seen)[0], values_of(keys).back()) << "call " << call;
+    }
+    cudaGraphExecDestroy(replayable);
+    cudaGraphDestroy(graph);
+  }
 }
 #else
 TEST(CudaOverlap, Replays) { GTEST_SKIP() << "these need a Kokkos for CUDA 13"; }

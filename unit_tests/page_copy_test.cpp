@@ -127,6 +127,33 @@ TYPED_TEST(CopyPages, FindsASharedTargetAmongManyPairs) {
   EXPECT_TRUE(c.is_as_expected());
 }
 
+TYPED_TEST(CopyPages, SkipsExactlyTheRandomPairsWhoseTargetIsUsedAgain) {
+  for (const std::int64_t pairs : {1, 2, 7, 300, 1024, 1025, 5000}) {
+    Random random(pairs);
+    CopiedPages<TypeParam> c{static_cast<std::size_t>(6 * pairs), 2};
+    PageNumbers sources(pairs);
+    PageNumbers targets(pairs);
+    std::vector<int> uses(c.pages);
+    for (std::int64_t i = 0; i < pairs; ++i) {
+      ++uses[sources[i] = random.between(0, 6 * pairs - 1)];
+      ++uses[targets[i] = random.between(0, 6 * pairs - 1)];
+    }
+    std::int64_t skipped = 0;
+    for (std::int64_t i = 0; i < pairs; ++i) {
+      if (uses[targets[i]] == 1) c.expect_copy(sources[i], targets[i]);
+      skipped += uses[targets[i]] > 1 ? 1 : 0;
+    }
+    EXPECT_EQ(c.copy(c.cache(1, 1), sources, targets).count, skipped);
+    EXPECT_TRUE(c.is_as_expected()) << pairs << " pairs";
+  }
+}
+
+TYPED_TEST(CopyPages, TooManyPairsAreRefused) {
+  const CopiedPages<TypeParam> c{4, 64};
+  const Dense<int*, TypeParam> pages("pages", (1 << 20) + 1);
+  EXPECT_REFUSED("it needs at most 1048576", copy_pages(TypeParam(), c.cache(2, 16), pages, pages));
+}
+
 TEST(CopyPagesOnTheHost, RefusesBeforeItWrites) {
   using Host = Kokkos::DefaultHostExecutionSpace;
   const CopiedPages<Host> c{4, 64};

@@ -41,5 +41,14 @@ TEST_P(Property, RandomCallsMatchTheReferenceAndEachOther) {
   }
 }
 
+TEST_P(Property, EveryOperationIsRightWithEveryTypeCacheAndLayout) {
+  int failures = 0;
+  for (const Scenario& scenario : crossed_scenarios()) {
+    const std::string failure = check(*backends()[GetParam()], scenario).failure;
+    EXPECT_EQ(failure, "") << scenario;
+    if (!failure.empty() && ++failures == 8) break;
+  }
+}
+
 }  // namespace
 }  // namespace ropewalk::test

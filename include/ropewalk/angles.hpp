@@ -9,40 +9,60 @@ namespace ropewalk {
 /// Where a rotation gets its cosines and sines. It also sets the rotary width.
 /// Like a View, an Angles shares its arguments' memory and keeps it alive.
 template <class Space>
-class Angles : public detail::opaque::Reference<detail::AngleSource, Space> {};
+class Angles : public detail::opaque::Reference<detail::AngleSource, Space, 5> {};
 
 namespace detail {
 
+/// The part of an Angles that does not depend on the tokens.
+template <class Space>
+class Basis : public opaque::Reference<AngleSource, Space, 2> {};
+
 template <class View>
-void set_basis(AngleSource& source, Allocations& allocations, const View& table) {
+AngleSource source_of_table(const View& table) {
   static_assert(kRankOf<View> == 2, "ropewalk: a table must have rank 2: [rows, rotary_dim]");
   static_assert(is_activation(kTypeOf<View>),
                 "ropewalk: a table must be float16, bfloat16, float or double");
+  AngleSource source;
   source.table = describe(table);
-  share_allocations(allocations, table);
+  if constexpr (Kokkos::is_view<View>::value) {
+    source.model = facts_in_label(table.label());
+  } else {
+    source.model = Access::description(table);
+  }
+  return source;
+}
+
+template <class View>
+auto basis_of(const View& table) {
+  return make_reference<Basis<typename View::memory_space>>(source_of_table(table), table);
 }
 
 template <class T, class Space>
-void set_basis(AngleSource& source, Allocations& allocations,
-               const StackedTable<T, Space>& stacked) {
-  set_basis(source, allocations, Access::description(stacked).table);
-  source.segment_bounds = describe(Access::description(stacked).bounds);
-  share_allocations(allocations, Access::description(stacked).bounds);
+auto basis_of(const StackedTable<T, Space>& stacked) {
+  const StackedViews<T, Space>& views = Access::description(stacked);
+  AngleSource source = source_of_table(views.table);
+  source.segment_bounds = describe(views.bounds);
+  return make_reference<Basis<Space>>(source, views.table, views.bounds);
 }
 
 template <class Space>
-void set_basis(AngleSource& source, Allocations& allocations, const PhaseSteps<Space>& steps) {
-  source.steps = describe(Access::description(steps));
-  share_allocations(allocations, Access::description(steps));
+auto basis_of(const PhaseSteps<Space>& steps) {
+  const StepViews<Space>& views = Access::description(steps);
+  AngleSource source;
+  source.steps = describe(views.rows);
+  if (views.bounds.extent(0) > 0) source.segment_bounds = describe(views.bounds);
+  source.model = views.model;
+  return make_reference<Basis<Space>>(source, views.rows, views.bounds);
 }
 
-template <class Basis, class PositionsLike, class... OptionalAdapters>
-auto angles_by_position(const Basis& basis, const PositionsLike& positions,
+template <class TableOrSteps, class PositionsLike, class... OptionalAdapters>
+auto angles_by_position(const TableOrSteps& table_or_steps, const PositionsLike& positions,
                         const OptionalAdapters&... adapters) {
-  auto angles = make_reference<Angles<CommonSpace<Basis, PositionsLike, OptionalAdapters...>>>(
-      AngleSource{}, positions, adapters...);
+  const auto basis = basis_of(table_or_steps);
+  auto angles =
+      make_reference<Angles<CommonSpace<TableOrSteps, PositionsLike, OptionalAdapters...>>>(
+          Access::description(basis), basis, positions, adapters...);
   AngleSource& source = Access::description(angles);
-  set_basis(source, Access::allocations(angles), basis);
   set_positions(source.positions, positions);
   ((source.adapters = Access::description(adapters)), ...);
   return angles;

@@ -10,7 +10,7 @@ namespace detail {
 
 /// Described as [batch, seq, heads, width].
 template <class View>
-class Batch : public opaque::Reference<Array, typename View::memory_space> {
+class Batch : public opaque::Reference<Array, typename View::memory_space, 1> {
   static_assert(kRankOf<View> == 4, "ropewalk: a batch must have rank 4");
 };
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ropewalk/axis_map.hpp"
+#include "ropewalk/pairing.hpp"
 
 namespace ropewalk {
 
@@ -14,6 +15,13 @@ struct Frequencies {
   std::vector<double> radians;  ///< rotary_dim / 2 values; Hugging Face's inv_freq.
   double magnitude = 1;         ///< Multiplies cos and sin; Hugging Face's attention factor.
   bool rotates = true;          ///< False, with no radians, for a layer without RoPE.
+
+  // What a config or a scheme knows besides. It travels with the phase steps and the tables that
+  // are made from these frequencies, and a call that contradicts it is refused.
+  std::optional<Pairing> pairing{};
+  std::optional<std::int64_t> head_size{};       ///< For MLA models, of the rope part.
+  std::optional<std::int64_t> position_limit{};  ///< They hold only for the positions below this.
+  bool is_axial = false;                         ///< Positions need a row for each axis of a grid.
 };
 
 struct NoScaling {};
@@ -32,7 +40,7 @@ struct NtkScaling {
 struct DynamicNtkScaling {
   double factor = 1;
   std::int64_t max_positions = 0;
-  std::int64_t seq_len = 0;  ///< Picks the regime, so that a batch never does.
+  std::int64_t seq_len = 0;  ///< Picks the regime, which ends at the larger of the two lengths.
 };
 
 /// Slow pairs are interpolated, fast pairs are kept, and a linear ramp joins them.

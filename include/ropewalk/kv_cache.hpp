@@ -87,7 +87,7 @@ void shift_keys(const Exec& exec, const Angles<AngleSpace>& angles,
 }
 
 /// Copies page sources[i] to page targets[i], with any scales that it stores.
-/// A pair with a negative page is padding.
+/// A pair with a negative page is padding. A call takes up to 2^20 pairs.
 /// A target that is also a source, or another pair's target, is a bad index.
 template <class Exec, class CacheSpace, class Sources, class Targets>
 void copy_pages(const Exec& exec, const PagedCache<CacheSpace>& cache, const Sources& sources,
@@ -99,9 +99,9 @@ void copy_pages(const Exec& exec, const PagedCache<CacheSpace>& cache, const Sou
                      options);
 }
 
-/// For tests and debugging: finds the mistakes that a launch cannot see. It waits for `exec`, and
-/// throws IndexError if two of the first `tokens` tokens have the same slot, if `slots` does not
-/// reach one of them, or if one has a bad index. Padding that is marked as such passes.
+/// For tests and debugging: finds the mistake that a launch cannot see. It waits for `exec`, and
+/// throws IndexError if two of a call's `tokens` have the same slot; also if `slots` does not cover
+/// one of them, or if one has a bad index. Padding that is marked as such passes.
 template <class Exec, class CacheSpace, class SlotSpace>
 void check_slots(const Exec& exec, std::int64_t tokens, const PagedCache<CacheSpace>& cache,
                  const Slots<SlotSpace>& slots) {

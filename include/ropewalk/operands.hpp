@@ -7,7 +7,7 @@ namespace ropewalk {
 namespace detail {
 
 template <class View, class ScaleView>
-class Scaled : public opaque::Reference<Output, CommonSpace<View, ScaleView>> {
+class Scaled : public opaque::Reference<Output, CommonSpace<View, ScaleView>, 2> {
   static_assert(is_fp8(kTypeOf<View>), "ropewalk: only fp8 Views take a scale");
 };
 

@@ -5,15 +5,10 @@
 
 #include "ropewalk/detail/array.hpp"
 #include "ropewalk/overlap.hpp"
+#include "ropewalk/pairing.hpp"
 #include "ropewalk/status.hpp"
 
 namespace ropewalk {
-
-/// Which two channels of a head turn together.
-enum class Pairing {
-  half_split,   ///< i with i + rotary_dim / 2: GPT-NeoX, Llama, Qwen.
-  interleaved,  ///< 2i with 2i + 1: GPT-J, GLM, DeepSeek.
-};
 
 /// Refers to a View of [head_size] or [heads, head_size], in float32 or the activation type.
 class NormWeight {
@@ -51,9 +46,9 @@ struct PositionScale {
 
 /// Options of every call that rotates.
 struct RopeOptions {
-  Pairing pairing = Pairing::half_split;
-  std::int64_t rotary_offset = 0;  ///< The first rotated channel of a head.
-  bool inverse = false;            ///< Turn the other way.
+  std::optional<Pairing> pairing{};  ///< By default the frequencies' own, or else half_split.
+  std::int64_t rotary_offset = 0;    ///< The first rotated channel of a head.
+  bool inverse = false;              ///< Turn the other way.
   std::optional<RmsNorm> q_norm{};
   std::optional<RmsNorm> k_norm{};
   bool store_k = true;  ///< When false, a fused write sends the rotated k to the cache only.

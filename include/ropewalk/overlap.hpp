@@ -10,6 +10,7 @@ enum class Overlap : std::uint8_t {
   off,
 
   /// The kernel waits for that one before it reads anything, and then lets its own successor start.
+  /// write_kv_cache, shift_keys and copy_pages never do that, since they may change cached tokens.
   on,
 
   /// It may read its indices, angles, weights and given scales before the wait. The caller promises

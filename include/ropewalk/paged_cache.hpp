@@ -14,10 +14,10 @@ namespace ropewalk {
 
 /// The keys or the values of a cache, in one of the layouts below.
 template <class Space>
-class Pages : public detail::opaque::Reference<detail::PageLayout, Space> {};
+class Pages : public detail::opaque::Reference<detail::PageLayout, Space, 3> {};
 
 template <class Space>
-class PagedCache : public detail::opaque::Reference<detail::CacheLayout, Space> {};
+class PagedCache : public detail::opaque::Reference<detail::CacheLayout, Space, 6> {};
 
 namespace detail {
 
@@ -32,7 +32,7 @@ auto pages_of(const Storage& storage) {
 }
 
 template <class Space>
-class QuantisedViews : public opaque::Reference<Quantised, Space> {};
+class QuantisedViews : public opaque::Reference<Quantised, Space, 3> {};
 
 template <PageOrder Order, class Space>
 auto pages_of(const QuantisedViews<Space>& views) {
@@ -114,9 +114,9 @@ auto entry_cache(const View& entries, const EntryFormat& format) {
 }
 
 struct DeepSeekOptions {
-  /// Rounds each scale up to a power of two, as vLLM does. Blackwell's readers keep only a scale's
-  /// exponent, so they need this.
-  bool power_of_two_scales = false;
+  /// Rounds each scale up to a power of two, which every reader takes. Blackwell's keep only a
+  /// scale's exponent, so turn this off only to match SGLang's bytes on an earlier GPU.
+  bool power_of_two_scales = true;
 };
 
 /// DeepSeek's MLA cache of [pages, page_size, 656] bytes. An entry holds 512 latent channels in

@@ -9,10 +9,10 @@
 namespace ropewalk {
 
 template <class Space>
-class Positions : public detail::opaque::Reference<detail::PositionSource, Space> {};
+class Positions : public detail::opaque::Reference<detail::PositionSource, Space, 2> {};
 
 /// Token t of sequence b, where cu_seqlens[b] <= t < cu_seqlens[b + 1], has the position
-/// starts[b] + t - cu_seqlens[b]. Tokens after the last sequence are padding, at position 0.
+/// starts[b] + t - cu_seqlens[b]. The sequences must cover all tokens, unless they are padded().
 template <class CuSeqlens, class Starts>
 auto ragged_positions(const CuSeqlens& cu_seqlens, const Starts& starts) {
   detail::PositionSource source;
@@ -20,6 +20,13 @@ auto ragged_positions(const CuSeqlens& cu_seqlens, const Starts& starts) {
   source.starts = detail::describe_indices<1>(starts);
   return detail::make_reference<Positions<detail::CommonSpace<CuSeqlens, Starts>>>(
       source, cu_seqlens, starts);
+}
+
+/// Says that the tokens after the last sequence of ragged positions are padding, at position 0.
+template <class Space>
+Positions<Space> padded(Positions<Space> positions) {
+  detail::Access::description(positions).rest_is_padding = true;
+  return positions;
 }
 
 /// M-RoPE: `ids` is [axes, tokens], or for a batch [axes, batch, seq]. Each pair turns by the
@@ -54,7 +61,7 @@ auto grid_positions(const Coordinates& coordinates, const AxisMap& axis_map) {
 
 /// For multi-LoRA: each token's part of a stacked table, or its set of frequencies.
 template <class Space>
-class Adapters : public detail::opaque::Reference<detail::AdapterSource, Space> {};
+class Adapters : public detail::opaque::Reference<detail::AdapterSource, Space, 1> {};
 
 /// `indices` is [tokens]: the number of each token's adapter.
 template <class Indices>

@@ -14,6 +14,7 @@
 #include "ropewalk/operands.hpp"
 #include "ropewalk/options.hpp"
 #include "ropewalk/paged_cache.hpp"
+#include "ropewalk/pairing.hpp"
 #include "ropewalk/positions.hpp"
 #include "ropewalk/reshape.hpp"
 #include "ropewalk/rms_norm.hpp"

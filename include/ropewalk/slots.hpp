@@ -5,11 +5,11 @@
 
 namespace ropewalk {
 
-/// Where in a cache each token belongs. Tokens that it does not cover are padding, and so are
-/// those with a negative slot or page: they are rotated but not cached.
+/// Where in a cache each token belongs. It must cover all tokens, unless it is padded(). One with a
+/// negative slot or page is padding: it is rotated but not cached.
 /// Like a View, a Slots shares its arguments' memory and keeps it alive.
 template <class Space>
-class Slots : public detail::opaque::Reference<detail::SlotSource, Space> {};
+class Slots : public detail::opaque::Reference<detail::SlotSource, Space, 4> {};
 
 /// Token t goes to page slots[t] / page_size, at slots[t] % page_size.
 template <class View>
@@ -60,7 +60,15 @@ auto page_lists(const Indptr& indptr, const PageIndices& indices, const LastPage
   detail::SlotSource source = detail::Access::description(lists);
   source.cu_seqlens = detail::describe_indices<1>(cu_seqlens);
   return detail::make_reference<Slots<detail::CommonSpace<decltype(lists), CuSeqlens>>>(
-      source, lists, cu_seqlens);
+      source, indptr, indices, last_page_len, cu_seqlens);
+}
+
+/// Says that the tokens after the last slot or sequence are padding, as in a captured graph that is
+/// replayed for fewer tokens.
+template <class Space>
+Slots<Space> padded(Slots<Space> slots) {
+  detail::Access::description(slots).rest_is_padding = true;
+  return slots;
 }
 
 }  // namespace ropewalk

@@ -19,6 +19,8 @@ enum class IndexKind : int {
   copied_page,  ///< This and the next are of copy_pages, whose tokens are its pairs.
   shared_target,
   coordinate,  ///< Of grid_positions. It has no `value`.
+  cu_seqlens,  ///< An entry that does not fit the call's tokens.
+  uncovered,   ///< A token after the last sequence, which ends at `value`.
 };
 
 /// The tokens that were skipped because of a bad index: how many, and one of them.
@@ -63,6 +65,9 @@ class Status {
  private:
   friend struct detail::Access;
   BadIndices* record_;
+
+  /// For Python, whose outputs may be uninitialised memory that the caller never saw.
+  [[maybe_unused]] bool fills_with_nan_ = false;
 };
 
 }  // namespace ropewalk

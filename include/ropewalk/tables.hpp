@@ -13,15 +13,37 @@
 // allocate and wait. They compute on the host, so that every backend gets the same bits.
 namespace ropewalk {
 
-/// [rows, rotary_dim]: row p holds the cosines of position p, then its sines.
+/// A View of [rows, rotary_dim]: row p holds the cosines of position p, then its sines.
+/// It remembers what its frequencies knew of their model, in a kernel too.
 template <class T, class Space>
-using Table = Kokkos::View<T**, Kokkos::LayoutRight, Space>;
+class Table : public Kokkos::View<T**, Kokkos::LayoutRight, Space> {
+ public:
+  using Kokkos::View<T**, Kokkos::LayoutRight, Space>::View;
+
+  Table() = default;
+
+  template <class Data, class... Properties>
+  Table(const Kokkos::View<Data, Properties...>& view)
+      : Kokkos::View<T**, Kokkos::LayoutRight, Space>(view),
+        description_(detail::facts_in_label(view.label())) {}
+
+ private:
+  friend struct detail::Access;
+  detail::ModelFacts description_;
+};
 
 namespace detail {
 
+template <class T, class Space>
+using TableView = Kokkos::View<T**, Kokkos::LayoutRight, Space>;
+
+template <class T, class Space>
+struct ViewAdapter<Table<T, Space>> : ViewAdapter<TableView<T, Space>> {};
+
 template <class View, class Exec, class Fill, class... Extents>
-View filled_on_host(const Exec& exec, const char* label, const Fill& fill, Extents... extents) {
-  View view(Kokkos::view_alloc(std::string(label), Kokkos::WithoutInitializing),
+View filled_on_host(const Exec& exec, const std::string& label, const Fill& fill,
+                    Extents... extents) {
+  View view(Kokkos::view_alloc(label, Kokkos::WithoutInitializing),
             static_cast<std::size_t>(extents)...);
   const auto mirror = Kokkos::create_mirror_view(view);
   fill(mirror);
@@ -34,9 +56,10 @@ template <class T, class Exec>
 auto build_table(const Exec& exec, const TableRecipe& recipe) {
   static_assert(is_activation(type_of<T>()),
                 "ropewalk: a table must be float16, bfloat16, float or double");
-  return filled_on_host<Table<T, typename Exec::memory_space>>(
-      exec, "ropewalk::table", [&](const auto& host) { fill_table(describe(host), recipe); },
-      recipe.bounds.back(), recipe.rotary_dim);
+  return filled_on_host<TableView<T, typename Exec::memory_space>>(
+      exec, label_of_table(recipe.model),
+      [&](const auto& host) { fill_table(describe(host), recipe); }, recipe.bounds.back(),
+      recipe.rotary_dim);
 }
 
 template <class View, class Exec, class Values, class... Extents>
@@ -47,15 +70,25 @@ View copy_of(const Exec& exec, const char* label, const Values& values, Extents.
   return filled_on_host<View>(exec, label, fill, extents...);
 }
 
+template <class Space>
+using Bounds = Kokkos::View<std::int64_t*, Space>;
+
 template <class T, class Space>
 struct StackedViews {
   Table<T, Space> table;
-  Kokkos::View<std::int64_t*, Space> bounds;
+  Bounds<Space> bounds;
   std::vector<std::int64_t> host_bounds;
 };
 
 template <class Space>
 using StepRows = Kokkos::View<std::uint64_t**, Kokkos::LayoutRight, Space>;
+
+template <class Space>
+struct StepViews {
+  StepRows<Space> rows;
+  Bounds<Space> bounds;
+  ModelFacts model;
+};
 
 }  // namespace detail
 
@@ -106,8 +139,8 @@ StackedTable<T, typename Exec::memory_space> make_stacked_table(
                                            factors, detail::type_of<T>());
   return detail::Access::make<StackedTable<T, Space>>(detail::StackedViews<T, Space>{
       detail::build_table<T>(exec, recipe),
-      detail::copy_of<Kokkos::View<std::int64_t*, Space>>(exec, "ropewalk::segment_bounds",
-                                                          recipe.bounds, recipe.bounds.size()),
+      detail::copy_of<detail::Bounds<Space>>(exec, "ropewalk::segment_bounds", recipe.bounds,
+                                             recipe.bounds.size()),
       recipe.bounds});
 }
 
@@ -119,7 +152,7 @@ class PhaseSteps {
 
  private:
   friend struct detail::Access;
-  detail::StepRows<Space> description_;
+  detail::StepViews<Space> description_;
 };
 
 /// One set of frequencies for each adapter. All have the same width.
@@ -127,9 +160,14 @@ template <class Exec>
 PhaseSteps<typename Exec::memory_space> make_phase_steps(const Exec& exec,
                                                          const std::vector<Frequencies>& sets) {
   using Space = typename Exec::memory_space;
-  const std::vector<std::uint64_t> words = detail::phase_steps(sets);
-  return detail::Access::make<PhaseSteps<Space>>(detail::copy_of<detail::StepRows<Space>>(
-      exec, "ropewalk::phase_steps", words, sets.size(), words.size() / sets.size()));
+  const auto [words, bounds, model] = detail::phase_steps(sets);
+  return detail::Access::make<PhaseSteps<Space>>(detail::StepViews<Space>{
+      detail::copy_of<detail::StepRows<Space>>(exec, "ropewalk::phase_steps", words, sets.size(),
+                                               words.size() / sets.size()),
+      bounds.empty() ? detail::Bounds<Space>()
+                     : detail::copy_of<detail::Bounds<Space>>(exec, "ropewalk::segment_bounds",
+                                                              bounds, bounds.size()),
+      model});
 }
 
 template <class Exec>

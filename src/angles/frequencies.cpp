@@ -64,7 +64,10 @@ Frequencies scaled(const Unscaled& rope, const DynamicNtkScaling& dynamic) {
   const double trained = positive("max_positions", dynamic.max_positions);
   const double length =
       std::max(static_cast<double>(not_negative("seq_len", dynamic.seq_len)), trained);
-  return scaled(rope, NtkScaling{1 + positive("factor", dynamic.factor) * (length / trained - 1)});
+  Frequencies result =
+      scaled(rope, NtkScaling{1 + positive("factor", dynamic.factor) * (length / trained - 1)});
+  result.position_limit = std::max(dynamic.seq_len, dynamic.max_positions);
+  return result;
 }
 
 double yarn_gain(double factor, double mscale) {
@@ -127,10 +130,12 @@ Frequencies scaled(const Unscaled& rope, const LongRopeScaling& longrope) {
                    rope.rotary_dim / 2, ", one for each pair");
   }
   const double usual = factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original));
-  return each_pair(
+  Frequencies result = each_pair(
       rope,
       [&](std::size_t pair, double radians) { return radians / positive(name, divisors[pair]); },
       positive("attention_factor", longrope.attention_factor.value_or(usual)));
+  if (!is_long) result.position_limit = longrope.original_max_positions;
+  return result;
 }
 
 }  // namespace
@@ -162,6 +167,7 @@ GridFrequencies make_grid_frequencies(const std::vector<int>& widths, double bas
       grid.frequencies.radians.push_back(scale * radians);
     }
   }
+  grid.frequencies.is_axial = widths.size() > 1;
   detail::require_valid(operation, grid.frequencies);
   return grid;
 }

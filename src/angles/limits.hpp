@@ -26,6 +26,9 @@ inline void require_valid(const char* operation, const Frequencies& frequencies)
     if (std::abs(radians) <= kMaxRadians) continue;
     refuse(operation, "a frequency is ", radians, "; it needs to be within ", kMaxRadians, " of 0");
   }
+  if (frequencies.head_size.value_or(1) < 1 || frequencies.position_limit.value_or(1) < 1) {
+    refuse(operation, "head_size or position_limit is below 1; it needs to be positive or absent");
+  }
   if (!std::isfinite(frequencies.magnitude)) {
     refuse(operation, "the magnitude is ", frequencies.magnitude, "; it needs to be finite");
   }

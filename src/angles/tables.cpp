@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "angles/limits.hpp"
+#include "angles/model_facts.hpp"
 #include "plan/types.hpp"
 #include "ropewalk/detail/steps/angles.hpp"
 #include "ropewalk/detail/table_building.hpp"
@@ -43,31 +44,57 @@ std::uint64_t phase_step(double radians) {
   return radians < 0 ? 0 - step : step;
 }
 
+double rows_of_adapter(std::int64_t rows, double factor) {
+  return std::ceil(static_cast<double>(rows) * factor);
+}
+
+/// Linear scaling, under which the frequencies hold for so many times the positions.
+Frequencies stretched(Frequencies frequencies, double factor) {
+  for (double& radians : frequencies.radians) radians /= factor;
+  if (auto& limit = frequencies.position_limit) {
+    limit = static_cast<std::int64_t>(
+        std::min<double>(rows_of_adapter(*limit, factor), kComputedPositions));
+  }
+  return frequencies;
+}
+
 }  // namespace
+
+std::vector<std::int64_t> segment_bounds(std::int64_t rows, const std::vector<double>& factors) {
+  std::vector<std::int64_t> bounds{0};
+  for (const double factor : factors)
+    bounds.push_back(bounds.back() + static_cast<std::int64_t>(rows_of_adapter(rows, factor)));
+  return bounds;
+}
 
 TableRecipe table_recipe(const char* operation, const Frequencies& frequencies, std::int64_t rows,
                          const std::vector<double>& factors, Type type) {
   require_valid(operation, frequencies);
   if (rows < 0) refuse(operation, "rows is ", rows, "; it needs to be at least 0");
   if (factors.empty()) refuse(operation, "factors is empty; it needs one for each adapter");
-  TableRecipe recipe{{}, {0}, 2 * static_cast<std::int64_t>(frequencies.radians.size())};
+  if (rows > frequencies.position_limit.value_or(rows)) {
+    refuse(operation, "rows is ", rows,
+           ", but these frequencies hold only for the positions below ",
+           *frequencies.position_limit, "; for more they need a larger seq_len");
+  }
+  TableRecipe recipe{{}, {}, 2 * std::ssize(frequencies.radians), facts_of(frequencies)};
+  double all_rows = 0;
   for (const double factor : factors) {
     if (!std::isfinite(factor) || factor <= 0) {
       refuse(operation, "a factor is ", factor, "; it needs to be positive and finite");
     }
-    const double end =
-        static_cast<double>(recipe.bounds.back()) + std::ceil(static_cast<double>(rows) * factor);
+    all_rows += rows_of_adapter(rows, factor);
     // A table without columns is held to the same rows as the narrowest.
     const std::int64_t row_size = std::max<std::int64_t>(recipe.rotary_dim, 2) * size_of(type);
-    const double gib = std::ldexp(end * static_cast<double>(row_size), -30);
+    const double gib = std::ldexp(all_rows * static_cast<double>(row_size), -30);
     if (gib > kMaxTableGib) {
-      refuse(operation, "the table would have ", end, " rows and take ", gib, " GiB; the limit is ",
-             kMaxTableGib, " GiB. computed_angles needs no table");
+      refuse(operation, "the table would have ", all_rows, " rows and take ", gib,
+             " GiB; the limit is ", kMaxTableGib, " GiB. computed_angles needs no table");
     }
-    recipe.bounds.push_back(static_cast<std::int64_t>(end));
-    for (double& radians : recipe.segments.emplace_back(frequencies).radians) radians /= factor;
+    recipe.segments.push_back(stretched(frequencies, factor));
     require_valid(operation, recipe.segments.back());
   }
+  recipe.bounds = segment_bounds(rows, factors);
   return recipe;
 }
 
@@ -80,10 +107,12 @@ void fill_table(const Array& table, const TableRecipe& recipe) {
   });
 }
 
-std::vector<std::uint64_t> phase_steps(const std::vector<Frequencies>& sets) {
+HostPhaseSteps phase_steps(const std::vector<Frequencies>& sets) {
   const char* operation = "ropewalk::make_phase_steps";
   if (sets.empty()) refuse(operation, "there are no frequencies; it needs at least one set");
+  const ModelFacts model = common_facts(operation, sets);
   std::vector<std::uint64_t> steps;
+  std::vector<std::int64_t> bounds{0};
   for (const Frequencies& set : sets) {
     require_valid(operation, set);
     if (set.radians.size() != sets.front().radians.size()) {
@@ -96,8 +125,10 @@ std::vector<std::uint64_t> phase_steps(const std::vector<Frequencies>& sets) {
     steps.push_back(bit_cast<std::uint64_t>(std::array{rounded, rounded}));
     for (const double radians : set.radians)
       steps.push_back(bit_cast<std::uint64_t>(radians / (2 * kPi)));
+    bounds.push_back(bounds.back() + facts_of(set).position_limit);
   }
-  return steps;
+  if (bounds.back() == std::ssize(sets) * model.position_limit) bounds.clear();
+  return {steps, bounds, model};
 }
 
 void require_adapter(std::int64_t adapter, std::int64_t count) {

@@ -4,17 +4,17 @@
 
 #include "checks/checker.hpp"
 #include "plan/plan.hpp"
-#include "ropewalk/options.hpp"
 
-// The parts of a plan that all its tensors share. `first` is the call's first operand, which sets
-// the number of tokens and the activation type.
+// A call's arrays of indices, and where they put its tokens in a cache. `first` is the call's first
+// operand, which sets the number of tokens and the activation type.
 namespace ropewalk::detail {
 
 /// The result steps along the argument's last axis.
 Indices<> use_indices(Checker& check, Argument argument, int rank, const char* shape);
 
-void plan_rotation(Checker& check, Argument first, const AngleSource& angles,
-                   const RopeOptions& options, Rotation& rotation);
+/// `per_sequence` has an entry for each sequence.
+Sequences<> use_sequences(Checker& check, Argument first, const Array& cu_seqlens,
+                          Argument per_sequence, bool rest_is_padding);
 
 /// The keys and the values must have the same pages.
 void require_pages(const Checker& check, const CacheLayout& cache);

@@ -29,8 +29,11 @@ ROPEWALK_FUNCTION double load_coordinate(Type type, const void* address) {
   }
 }
 
-ROPEWALK_FUNCTION Fault find_coordinates(const Grid& grid, std::int64_t token, Coordinates& found) {
-  constexpr auto largest = static_cast<double>(kLargestCoordinate);
+/// The frequencies hold for the positions below `limit`.
+ROPEWALK_FUNCTION Fault find_coordinates(const Grid& grid, std::int64_t token, std::int64_t limit,
+                                         Coordinates& found) {
+  const auto largest =
+      static_cast<double>(limit <= kLargestCoordinate ? limit - 1 : kLargestCoordinate);
   const auto own = grid.gap.closed(grid.coordinates, token)[token];
   bool is_good = true;
   ROPEWALK_UNROLL

@@ -16,7 +16,8 @@ ROPEWALK_FUNCTION Indices<Int> narrowed(const Indices<>& indices) {
 template <class Int>
 ROPEWALK_FUNCTION Sequences<Int> narrowed(const Sequences<>& sequences) {
   return {narrowed<Int>(sequences.cu_seqlens), static_cast<Int>(sequences.count),
-          static_cast<Int>(sequences.tokens)};
+          static_cast<Int>(sequences.tokens), static_cast<Int>(sequences.row_length),
+          sequences.rest_is_padding};
 }
 
 /// Another row of indices that have two axes.
@@ -70,7 +71,7 @@ ROPEWALK_FUNCTION Fault fault_if(bool is_bad, Fault fault) {
 /// A token's sequence, which owns the tokens from `begin` up to `end`.
 template <class Int>
 struct Sequence {
-  bool exists;  ///< False for a token after the last sequence.
+  bool exists;  ///< False for padding after the last sequence.
   Int number;
   std::int64_t begin;
   std::int64_t end;
@@ -89,6 +90,20 @@ ROPEWALK_FUNCTION Fault find_negative_length(const Sequences<Int>& sequences, In
   return {};
 }
 
+/// A row of a batch may pack several sequences, but not if there is one for each row, or padding:
+/// such cu_seqlens look just like those of the rows' real lengths.
+template <class Int>
+ROPEWALK_FUNCTION Fault find_misplaced(const Sequences<Int>& sequences, Int token,
+                                       const Sequence<Int>& sequence) {
+  const std::int64_t length = sequences.row_length;
+  const bool has_own_row =
+      sequences.rest_is_padding || sequences.count * length == sequences.tokens;
+  const std::int64_t row = has_own_row ? sequence.number : token / sequences.row_length;
+  if (has_own_row ? sequence.begin != row * length : sequence.begin < row * length)
+    return {IndexKind::cu_seqlens, sequence.begin};
+  return fault_if(sequence.end > (row + 1) * length, {IndexKind::cu_seqlens, sequence.end});
+}
+
 /// Whatever cu_seqlens holds, the search stays inside it and ends on a sequence around the token,
 /// or on a fault.
 template <class Int>
@@ -98,8 +113,10 @@ ROPEWALK_FUNCTION Fault find_sequence(const Sequences<Int>& sequences, std::int6
   found = {true, 0, index_at<Int>(sequences.cu_seqlens, 0), index_at(sequences.cu_seqlens, after)};
   if (const Fault fault = find_negative_length(sequences, static_cast<Int>(token))) return fault;
   if (found.end < 0) return {IndexKind::length, found.end, 0, INT64_MAX};
+  if (found.begin != 0) return {IndexKind::cu_seqlens, found.begin};
+  if (found.end > std::int64_t{sequences.tokens}) return {IndexKind::cu_seqlens, found.end};
   found.exists = token < found.end;
-  if (!found.exists) return {};
+  if (!found.exists) return fault_if(!sequences.rest_is_padding, {IndexKind::uncovered, found.end});
   while (after - found.number > 1) {
     const Int middle = (found.number + after) / 2;
     const std::int64_t boundary = index_at(sequences.cu_seqlens, middle);
@@ -112,7 +129,8 @@ ROPEWALK_FUNCTION Fault find_sequence(const Sequences<Int>& sequences, std::int6
     }
   }
   if (!is_below(found.begin, token + 1)) return {IndexKind::length, found.begin, 0, token};
-  return {};
+  if (sequences.row_length == 0) return {};
+  return find_misplaced(sequences, static_cast<Int>(token), found);
 }
 
 }  // namespace ropewalk::detail

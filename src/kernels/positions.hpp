@@ -74,6 +74,7 @@ class AnyPositions {
         axis_stride_(static_cast<Int>(rotation.axis_stride)),
         listed_axes_(rotation.positions.data == nullptr ? 0 : rotation.axes),
         by_row_offset_(rotation.by_row_offset),
+        has_table_(rotation.steps == nullptr),
         shifts_(maybe<MayShift>(rotation.shifts)),
         gap_(maybe<TakesBatches>(rotation.positions_gap)),
         grid_(maybe<TakesBatches>(rotation.grid)) {}
@@ -104,17 +105,17 @@ class AnyPositions {
       if (const Fault fault = find_segment(adapter, segment)) return fault;
       position.adapter = static_cast<Int>(adapter);
     }
+    const std::int64_t rows = segment.end - segment.begin;
     if constexpr (TakesBatches) {
-      if (grid_) return find_coordinates(grid_, token, position.coordinates);
+      if (grid_) return find_coordinates(grid_, token, rows, position.coordinates);
     }
     if constexpr (MayShift) {
       if (shifts_) {
         position.on_axis[0] = static_cast<Int>(first);
-        return fault_if(first < -INT32_MAX || first > INT32_MAX,
-                        {IndexKind::position, first, -INT32_MAX, INT32_MAX});
+        const std::int64_t most = rows <= INT32_MAX ? rows - 1 : INT32_MAX;
+        return fault_if(first < -most || first > most, {IndexKind::position, first, -most, most});
       }
     }
-    const std::int64_t rows = segment.end - segment.begin;
     if (!is_below(first, rows)) return {IndexKind::position, first, 0, rows - 1};
     repeat<kAxes>(
         [&](int axis) { position.on_axis[axis] = static_cast<Int>(first + segment.begin); });
@@ -129,7 +130,7 @@ class AnyPositions {
   }
 
  private:
-  /// The table rows that a token may read.
+  /// The table rows that a token may read, or the positions for which its frequencies hold.
   struct Segment {
     std::int64_t begin;
     std::int64_t end;
@@ -151,7 +152,9 @@ class AnyPositions {
     const std::int64_t count = adapter_count_;
     if (!by_row_offset_) {
       if (!is_below(adapter, count)) return {IndexKind::adapter, adapter, 0, count - 1};
-      if (segment_bounds_ != nullptr) segment = {bound(adapter), bound(adapter + 1)};
+      if (segment_bounds_ == nullptr) return {};
+      segment = {bound(adapter), bound(adapter + 1)};
+      if (!has_table_) segment = {0, segment.end - segment.begin};
       return {};
     }
     if (!is_below(adapter, limit_)) return {IndexKind::row_offset, adapter, 0, limit_ - 1};
@@ -176,6 +179,7 @@ class AnyPositions {
   Int axis_stride_;
   int listed_axes_;
   bool by_row_offset_;
+  bool has_table_;
   Maybe<MayShift, bool> shifts_;
   Maybe<TakesBatches, SequenceGap> gap_;
   Maybe<TakesBatches, Grid> grid_;

@@ -144,8 +144,8 @@ struct RowSteps {
       const std::uint32_t groups = steps.groups().width.divide(width()).quotient;
       team.for_each(batch.count, groups, [&](std::uint32_t i, std::uint32_t group) {
         steps.grouped_head(row_of(batch, i), steps.groups().rule)
-            .template store_group<N>(
-                group, [&](auto channel) { return convert<float>(widen<T>(kept(i, channel))); });
+            .template store_group<N>(group,
+                                     [&](auto channel) { return as_floats<T>(kept(i, channel)); });
       });
     }
   }

@@ -200,6 +200,41 @@ class TensorSteps {
     }
   }
 
+  /// A token's first `heads` in the target, by one thread.
+  ROPEWALK_FUNCTION void fill_with_nan(Int token, std::uint32_t heads) const {
+    ROPEWALK_NO_UNROLL
+    for (std::uint32_t head = 0; head < heads; ++head) {
+      ROPEWALK_NO_UNROLL
+      for (std::uint32_t channel = 0; channel < head_.width; ++channel)
+        store_nans<1>(token, head, channel);
+    }
+  }
+
+  /// In the target, in as many of `Count` channels as the head has.
+  template <int Count>
+  ROPEWALK_FUNCTION void store_nans(Int token, std::uint32_t head, std::uint32_t first) const {
+    const auto fill = [&](auto row, auto nan) ROPEWALK_INLINED {
+      row = row.from(first);
+      ROPEWALK_UNROLL
+      for (int i = 0; i < Count; ++i) {
+        if (first + i >= head_.width) return;
+        arch::store(row.data, nan, false);
+        row = row.from(1);
+      }
+    };
+    const auto row = in_target(Row<Int>{token, head, {}});
+    // Bytes of ones are a NaN's in every type but fnuz's.
+    if constexpr (V::kEncodes) {
+      if (encoding_.destination == kToTarget) {
+        const std::uint8_t nan = encoding_.format >= Type::float8_e4m3fnuz ? 0x80 : 0xff;
+        return fill(row.template as<std::uint8_t>(), bit_cast<Bits<std::uint8_t, 1>>(nan));
+      }
+    }
+    Elements<std::uint8_t, sizeof(T)> ones;
+    repeat<sizeof(T)>([&](int i) { ones.at[i] = 0xff; });
+    fill(row, bit_cast<Bits<T, 1>>(ones));
+  }
+
   /// All the steps, for a kernel that has already made its passes over the row.
   template <class GetTurn>
   ROPEWALK_FUNCTION void run(const Row<Int>& row, const Unit& unit, const RowFactors<T>& factors,

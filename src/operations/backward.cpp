@@ -148,7 +148,7 @@ void apply_rope_backward(const Instance& on, const Flow& dq, const Flow* dk,
                  kMostChannelsWithNorms);
   }
   use_workspace(check, Access::description(gradients.workspace), backward);
-  if (options.status != nullptr) backward.plan.status = Access::record(*options.status);
+  use_status(backward.plan, options.status);
   launch(on, label, backward);
 }
 

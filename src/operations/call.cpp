@@ -6,11 +6,21 @@
 
 #include "checks/arrays.hpp"
 #include "checks/indices.hpp"
+#include "checks/rotation.hpp"
 #include "checks/tokens.hpp"
 #include "runtime/launch.hpp"
 
 namespace ropewalk::detail {
 namespace {
+
+std::int64_t pitch_of(const Array& heads) {
+  std::int64_t least = 0;
+  for (int axis = 0; axis < heads.rank - 1; ++axis) {
+    const std::int64_t stride = heads.extent[axis] > 1 ? std::abs(heads.stride[axis]) : 0;
+    if (stride != 0 && (least == 0 || stride < least)) least = stride;
+  }
+  return least;
+}
 
 // Heads and channels are counted in 32 bits, with room to round up.
 constexpr std::int64_t kMaxExtent = std::int64_t{1} << 30;
@@ -22,6 +32,8 @@ std::uint32_t checked_extent(const Checker& check, const char* name, std::int64_
   }
   return static_cast<std::uint32_t>(extent);
 }
+
+bool is_usable(float scale) { return std::isfinite(scale) && scale != 0; }
 
 /// `activations` must have the tokens of `like`.
 void set_view(StridedView<void, 3>& view, SequenceGap& gap, const Checker& check, Argument like,
@@ -80,6 +92,17 @@ void require_narrow_heads(const Checker& check, const Plan& plan) {
   }
 }
 
+/// A GPU's scales cannot be seen from here, and a 0 among them makes NaNs.
+void require_usable_scales(const Checker& check, const Tensor& tensor) {
+  const auto& scales = tensor.encoding.scales;
+  if (scales.data == nullptr || check.instance().backend == Backend::device) return;
+  for (std::uint32_t head = 0; head < tensor.heads; ++head) {
+    const float scale = *scales.from(head).data;
+    if (is_usable(scale)) continue;
+    check.refuse("the scale of head ", head, " is ", scale, "; it needs to be finite and not 0");
+  }
+}
+
 }  // namespace
 
 Tensor tensor_shaped_like(const Checker& check, Argument operand) {
@@ -104,6 +127,14 @@ TensorBuilder& TensorBuilder::rotate(std::int64_t rotary_offset) {
   const std::int64_t rotary_dim = 2 * std::int64_t{rotation_.pairs};
   if (rotary_offset < 0) {
     check_.refuse("rotary_offset is ", rotary_offset, "; it needs to be at least 0");
+  }
+  if (!rotation_.model.suits(tensor_.head.width, pitch_of(operand_.array), rotary_dim,
+                             rotary_offset)) {
+    check_.refuse(operand_.name, " has heads of ", tensor_.head.width, "; this model's have ",
+                  rotation_.model.head_size,
+                  tensor_.head.width > rotation_.model.head_size
+                      ? ". If those are their last channels, rotary_offset needs to say so"
+                      : "");
   }
   if (rotary_offset > tensor_.head.width - rotary_dim) {
     check_.refuse(operand_.name, " has ", tensor_.head.width,
@@ -162,7 +193,7 @@ void TensorBuilder::use_scale(const char* name, const Scale& scale) {
   const auto& [array, number] = scale;
   if (number) {
     tensor_.encoding.scale = static_cast<float>(*number);
-    if (std::isfinite(tensor_.encoding.scale) && tensor_.encoding.scale != 0) return;
+    if (is_usable(tensor_.encoding.scale)) return;
     check_.refuse("the scale of ", name, " is ", *number,
                   "; as a float32 it needs to be finite and not 0");
   }
@@ -222,6 +253,12 @@ TensorBuilder Call::rewrite(Argument shape) {
   return {check_, plan_.rotation, shape, add_tensor(shape)};
 }
 
+void use_status(Plan& plan, Status* status) {
+  if (status == nullptr) return;
+  plan.status = Access::record(*status);
+  plan.fills_with_nan = Access::fills_with_nan(*status);
+}
+
 void Call::launch(Status* status, Overlap overlap) {
   check_.require_known(overlap);
   plan_.overlap = overlap;
@@ -231,6 +268,7 @@ void Call::launch(Status* status, Overlap overlap) {
   for (int i = 0; i < plan_.tensor_count; ++i) {
     Tensor& tensor = plan_.tensors[i];
     if (tensor.heads == 0 || tensor.head.width == 0) continue;
+    require_usable_scales(check_, tensor);
     trim_to_rotary(plan_, tensor);
     split_into_groups(tensor);
     if (kept != i) plan_.tensors[kept] = tensor;
@@ -238,7 +276,7 @@ void Call::launch(Status* status, Overlap overlap) {
   }
   plan_.tensor_count = kept;
   if (kept == 0) return;
-  if (status != nullptr) plan_.status = Access::record(*status);
+  use_status(plan_, status);
   detail::launch(check_.instance(), check_.operation(), plan_);
 }
 

@@ -72,6 +72,9 @@ class Call {
   /// Keeps the place of a tensor that is left out.
   void add_nothing() { plan_.tensors[plan_.tensor_count++] = {}; }
 
+  /// For an operation that may change tokens which are cached already.
+  void may_rewrite_cache() { plan_.rewrites_cache = true; }
+
   void launch(Status* status, Overlap overlap);
 
  private:
@@ -81,6 +84,9 @@ class Call {
   Argument first_;
   Plan plan_;
 };
+
+/// `status` may be null.
+void use_status(Plan& plan, Status* status);
 
 inline const RmsNorm* if_given(const std::optional<RmsNorm>& norm) {
   return norm ? &*norm : nullptr;

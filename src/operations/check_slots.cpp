@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "checks/arrays.hpp"
 #include "checks/indices.hpp"
 #include "kernels/cpu/job.hpp"
 #include "ropewalk/detail/entry_points.hpp"
@@ -15,24 +14,13 @@ namespace ropewalk::detail {
 namespace {
 
 Addressing addressing_of(const std::string& label, const Instance& on, std::int64_t tokens,
-                         const CacheLayout& cache, const SlotSource& slots) {
+                         const CacheLayout& cache, SlotSource slots) {
   Checker check(label, on);
+  slots.rest_is_padding = true;  // uncovered_tokens says more than a call can.
   const Array rows{nullptr, Type::none, {}, 1, {tokens}};
   Addressing addressing;
   plan_addressing(check, {"the call", rows}, cache, slots, addressing);
   return addressing;
-}
-
-/// Points `array` at a copy on the host, which lives as long as the result.
-std::vector<char> move_to_host(const Instance& on, Array& array) {
-  if (!array.is_given() || is_empty(array)) return {};
-  const Footprint footprint = footprint_of(array);
-  const std::intptr_t origin = reinterpret_cast<std::intptr_t>(array.data) - footprint.first;
-  std::vector<char> copy = download(on, static_cast<const char*>(array.data) - origin,
-                                    footprint.last - footprint.first + 1);
-  array.data = copy.data() + origin;
-  array.reach.host = true;
-  return copy;
 }
 
 std::int64_t tokens_covered(const Addressing& addressing) {
@@ -79,18 +67,19 @@ void check_slots(const Instance& on, std::int64_t tokens, const CacheLayout& cac
   addressing_of(label, on, tokens, cache, slots);
 
   SlotSource on_host = slots;
-  const std::array copies{move_to_host(on, on_host.slots), move_to_host(on, on_host.block_table),
-                          move_to_host(on, on_host.lengths), move_to_host(on, on_host.cu_seqlens),
-                          move_to_host(on, on_host.indptr)};
+  const std::array copies{download(on, on_host.slots), download(on, on_host.block_table),
+                          download(on, on_host.lengths), download(on, on_host.cu_seqlens),
+                          download(on, on_host.indptr)};
   Plan plan;
   plan.addressing = addressing_of(label, {Backend::serial, nullptr}, tokens, cache, on_host);
   // Later tokens have no index to check, except for their share of cu_seqlens.
-  plan.tokens =
-      std::min(tokens, std::max(tokens_covered(plan.addressing), plan.addressing.entry_count));
+  plan.tokens = std::min(tokens, std::max<std::int64_t>({tokens_covered(plan.addressing),
+                                                         plan.addressing.entry_count, 1}));
   throw_at_bad_index(label, plan);
 
   const std::string shared = shared_slots(plan);
-  const std::string uncovered = uncovered_tokens(plan.addressing, tokens);
+  const std::string uncovered =
+      slots.rest_is_padding ? "" : uncovered_tokens(plan.addressing, tokens);
   if (shared.empty() && uncovered.empty()) return;
   refuse<IndexError>(label, shared, shared.empty() || uncovered.empty() ? "" : "; and ", uncovered);
 }

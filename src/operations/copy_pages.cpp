@@ -12,8 +12,8 @@
 namespace ropewalk::detail {
 namespace {
 
-// A GPU counts both in 31 bits.
-constexpr std::int64_t kMostCopied = std::int64_t{1} << 30;
+// A GPU counts them in 31 bits.
+constexpr std::int64_t kMostBytes = std::int64_t{1} << 30;
 
 /// The array's first axis counts the pages.
 PageRuns runs_of(const Checker& check, Argument pages) {
@@ -29,8 +29,8 @@ PageRuns runs_of(const Checker& check, Argument pages) {
   for (const int axis : nearest_first) {
     const std::int64_t extent = axis < array.rank ? array.extent[axis] : 1;
     if (extent == 1) continue;
-    if (extent > kMostCopied / runs.bytes_in_a_page) {
-      check.refuse(pages.name, " has more than ", kMostCopied, " bytes in a page");
+    if (extent > kMostBytes / runs.bytes_in_a_page) {
+      check.refuse(pages.name, " has more than ", kMostBytes, " bytes in a page");
     }
     runs.bytes_in_a_page *= extent;
     if (runs.axes == 0 && byte_stride(array, axis) == runs.bytes_in_a_run) {
@@ -57,10 +57,14 @@ void copy_pages(const Instance& on, const CacheLayout& cache, const Array& sourc
   copy.targets = use_indices(check, {"targets", targets}, 1, "[pairs]");
   copy.pairs = sources.extent[0];
   check.require_extent({"targets", targets}, 0, "pages", copy.pairs, "sources");
-  if (copy.pairs > kMostCopied) {
-    check.refuse("sources has ", copy.pairs, " pages; it needs at most ", kMostCopied);
+  if (copy.pairs > PageCopy::kMostPairs) {
+    check.refuse("sources has ", copy.pairs, " pages; it needs at most ", PageCopy::kMostPairs,
+                 " in one call");
   }
   copy.pages = cache.keys.array.extent[0];
+  if (copy.pages > PageCopy::kMostPages) {
+    check.refuse("the cache has ", copy.pages, " pages; it needs at most ", PageCopy::kMostPages);
+  }
   for (const Argument& pages : {Argument{"the key cache", cache.keys.array},
                                 {"the View of its scales", cache.keys.group_scales},
                                 {"the value cache", cache.values.array},

@@ -103,7 +103,7 @@ void require_whole_groups(const char* operation, const PageLayout& layout) {
   if (width % format.group_width != 0 || halves % format.group_width != 0) {
     refuse(operation, "a head has ", width, " channels, ", halves,
            " of them in bfloat16; both need to be multiples of the group's width, ",
-           format.group_width);
+           format.group_width, ", which group_width sets");
   }
   if (format.element == ElementFormat::e2m1 && format.group_width % 2 != 0) {
     refuse(operation, "a group has ", format.group_width, " channels; e2m1 needs an even number");

@@ -20,6 +20,7 @@ void write_kv_cache(const Instance& on, const Array& k, const Array& v, const Ca
   static const std::string label = "ropewalk::write_kv_cache";
   Call call(label, on, {"k", k});
   call.use_slots(cache, slots);
+  call.may_rewrite_cache();
   call.read({"k", k}).cache("the key cache", cache.keys);
   if (has_values(call, v, cache)) call.read({"v", v}).cache("the value cache", cache.values);
   call.launch(options.status, options.overlap);

@@ -28,6 +28,7 @@ void shift_keys(const Instance& on, const AngleSource& angles, const CacheLayout
   Call call(label, on, {"distances", keys});
   call.use_distances(angles, options);
   call.use_slots(cache, slots);
+  call.may_rewrite_cache();
   call.rewrite({"a key", keys}).rotate(options.rotary_offset).cache("the key cache", cache.keys);
   call.launch(options.status, options.overlap);
 }

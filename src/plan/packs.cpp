@@ -57,10 +57,10 @@ class PackLimit {
   std::int64_t multiples_ = kLargestPack;
 };
 
-/// A CPU stores a pack that is wider than a chunk in pieces.
+/// A CPU stores a pack that is wider than a chunk in pieces, but loads every pack whole.
 bool can_split_packs(const Plan& plan, const Tensor& tensor) {
   const std::int64_t size = stored_size(plan, tensor);
-  return !plan.gathers && tensor.cache.chunks.x.value() * size == kChunkBytes &&
+  return !reads_cache(plan) && tensor.cache.chunks.x.value() * size == kChunkBytes &&
          channel_stride(tensor.cache.first_chunk) == size;
 }
 

@@ -34,6 +34,10 @@ struct PageRuns {
 struct PageCopy {
   static constexpr int kMaxArrays = 4;
 
+  /// Up to here a GPU's check of the targets takes time in step with the pairs.
+  static constexpr std::int64_t kMostPairs = 1 << 20;
+  static constexpr std::int64_t kMostPages = INT32_MAX;
+
   PageRuns arrays[kMaxArrays];  ///< Keys, values and the scales that they store.
   int array_count = 0;
   Indices<> sources;

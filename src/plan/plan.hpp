@@ -96,7 +96,9 @@ template <class Int = std::int64_t>
 struct Sequences {
   Indices<Int> cu_seqlens;
   Int count = 0;
-  Int tokens = 0;  ///< Of the call.
+  Int tokens = 0;      ///< Of the call.
+  Int row_length = 0;  ///< Of a batch that has several rows, or else 0.
+  bool rest_is_padding = false;
 
   bool operator==(const Sequences&) const = default;
 };
@@ -118,6 +120,7 @@ struct Rotation {
   bool has_positions = false;  ///< A layer without RoPE may have them too.
   bool shifts = false;         ///< The positions are signed distances, and the magnitude is 1.
   std::uint32_t pairs = 0;
+  ModelFacts model;
 
   StridedView<const void, 2> cos;  ///< [rows, pairs]
   StridedView<const void, 2> sin;
@@ -169,11 +172,13 @@ struct Plan {
   Tensor tensors[kMaxTensors];
   int tensor_count = 0;
   Type type = Type::none;
-  bool gathers = false;  ///< Tensors go from their cache to their target.
+  bool gathers = false;         ///< Tensors go from their cache to their target.
+  bool rewrites_cache = false;  ///< It may change tokens that are cached already.
   Overlap overlap = Overlap::off;
   std::int64_t tokens = 0;
   std::int64_t sequence_length = 0;  ///< Of a batch.
   BadIndices* status = nullptr;
+  bool fills_with_nan = false;  ///< On a GPU, the separate outputs of a token that is skipped.
 };
 
 inline std::span<Tensor> tensors_of(Plan& plan) {
@@ -182,6 +187,15 @@ inline std::span<Tensor> tensors_of(Plan& plan) {
 
 inline std::span<const Tensor> tensors_of(const Plan& plan) {
   return {plan.tensors, plan.tensors + plan.tensor_count};
+}
+
+inline bool reads_cache(const Plan& plan) { return plan.gathers || plan.rotation.shifts; }
+
+/// A tensor that changes in place keeps its values.
+inline std::uint32_t heads_to_fill_with_nan(const Plan& plan, const Tensor& tensor) {
+  const bool is_separate =
+      tensor.target.data != nullptr && tensor.target.data != tensor.source.data;
+  return plan.fills_with_nan && is_separate ? tensor.heads : 0;
 }
 
 inline double channels_of_a_token(const Plan& plan) {

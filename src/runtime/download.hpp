@@ -1,13 +1,13 @@
 #pragma once
 
-#include <cstddef>
 #include <vector>
 
 #include "ropewalk/detail/arguments.hpp"
 
 namespace ropewalk::detail {
 
-/// A copy of bytes that the instance can reach, made when its earlier work has finished.
-std::vector<char> download(const Instance& on, const char* bytes, std::size_t count);
+/// Points `array`, of rank 1 or 2, at a dense copy on the host, which lives as long as the result.
+/// It waits for the instance's earlier work. An array on the host stays where it is.
+std::vector<char> download(const Instance& on, Array& array);
 
 }  // namespace ropewalk::detail

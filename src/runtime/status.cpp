@@ -3,6 +3,7 @@
 #include <new>
 #include <string>
 
+#include "plan/faults.hpp"
 #include "plan/refuse.hpp"
 #include "ropewalk/detail/kokkos_compat.hpp"
 
@@ -18,18 +19,14 @@ bool Status::ok() const { return static_cast<const volatile BadIndices*>(record_
 
 std::string to_string(const BadIndices& bad) {
   if (bad.count == 0) return "no bad index";
+  const std::string fault = detail::describe_fault(bad.token, bad.kind, bad.value);
   if (bad.kind == IndexKind::copied_page || bad.kind == IndexKind::shared_target) {
     return detail::text(bad.count, bad.count == 1 ? " pair of pages was" : " pairs of pages were",
-                        " not copied: ", detail::describe_bad_pair(bad.token, bad.kind, bad.value));
+                        " not copied: ", fault);
   }
-  const std::string skipped =
-      detail::text(bad.count, bad.count == 1 ? " token was" : " tokens were",
-                   " skipped for an index out of range: ");
-  if (bad.kind == IndexKind::coordinate)
-    return skipped + detail::describe_bad_coordinate(bad.token);
   const bool is_negative_length = bad.kind == IndexKind::length && bad.value < 0;
-  return detail::text(skipped, "token ", bad.token, " has ", detail::name_of(bad.kind), " ",
-                      bad.value,
+  return detail::text(bad.count, bad.count == 1 ? " token was" : " tokens were",
+                      " skipped for an index out of range: ", fault,
                       is_negative_length ? "; no length may be negative, nor cu_seqlens fall" : "");
 }
 

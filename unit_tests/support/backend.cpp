@@ -13,6 +13,9 @@ class KokkosBackend : public Backend {
  public:
   [[nodiscard]] std::string name() const override { return Exec::name(); }
   [[nodiscard]] bool is_host() const override { return kIsHost<Exec>; }
+  [[nodiscard]] bool runs_gpu_kernels() const override {
+    return !kIsHost<Exec> || std::getenv("ROPEWALK_EMULATED_LANES") != nullptr;
+  }
 
   void upload(Buffer& buffer) const override {
     const std::size_t size = buffer.before.size();
@@ -34,6 +37,7 @@ class KokkosBackend : public Backend {
     const Defect defect = problem.scenario.defect;
     std::optional<Status> status;
     if (defect == Defect::bad_indices || defect == Defect::garbage_indices) status.emplace();
+    if (status) detail::Access::fills_with_nan(*status) = problem.scenario.fills_with_nan;
     Status* collector = status ? &*status : nullptr;
     switch (problem.scenario.kind) {
       case Kind::float16: Calls<Exec, float16>(problem, collector).run(); break;

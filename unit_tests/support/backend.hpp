@@ -15,6 +15,7 @@ class Backend {
   virtual ~Backend() = default;
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual bool is_host() const = 0;
+  [[nodiscard]] virtual bool runs_gpu_kernels() const = 0;
   virtual void upload(Buffer& buffer) const = 0;
   virtual void download(Buffer& buffer) const = 0;
 

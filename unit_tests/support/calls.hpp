@@ -4,7 +4,9 @@
 #include <ropewalk/ropewalk.hpp>
 #include <type_traits>
 
+#include "support/managed_copies.hpp"
 #include "support/problem.hpp"
+#include "support/spaces.hpp"
 
 namespace ropewalk::test {
 
@@ -44,15 +46,15 @@ class Calls {
       }
     }
     exec_.fence();
+    managed_.write_back();
   }
 
  private:
   using Space = typename Exec::memory_space;
 
   template <class Data>
-  static auto view(const Tensor& tensor) {
-    using View =
-        Kokkos::View<Data, Kokkos::LayoutStride, Space, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+  static auto unmanaged(const Tensor& tensor) {
+    using View = Kokkos::View<Data, Kokkos::LayoutStride, Space>;
     Kokkos::LayoutStride layout;
     for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
       layout.dimension[axis] = tensor.shape[axis];
@@ -62,7 +64,17 @@ class Calls {
     return View(start == nullptr ? nullptr : start + tensor.offset, layout);
   }
 
-  static auto rows(const Tensor& tensor) { return view<T***>(tensor); }
+  template <class Data>
+  [[nodiscard]] auto view(const Tensor& tensor) const {
+    auto plain = unmanaged<Data>(tensor);
+    if constexpr (kIsHost<Exec>) {
+      if (s_.has_managed_views) return managed_.of(plain);
+    }
+    return plain;
+  }
+
+  /// Activations are never copied, since a call tells by their address that it works in place.
+  static auto rows(const Tensor& tensor) { return unmanaged<T***>(tensor); }
 
   /// visit(E{}) with the tensor's index type.
   template <class Visit>
@@ -73,12 +85,12 @@ class Calls {
   }
 
   template <class Visit>
-  static auto with_indices(const Tensor& tensor, const Visit& visit) {
+  auto with_indices(const Tensor& tensor, const Visit& visit) const {
     return with_index_type(tensor, [&]<class E>(E) { return visit(view<const E*>(tensor)); });
   }
 
   template <class Visit>
-  static auto with_index_rows(const Tensor& tensor, const Visit& visit) {
+  auto with_index_rows(const Tensor& tensor, const Visit& visit) const {
     return with_index_type(tensor, [&]<class E>(E) { return visit(view<const E**>(tensor)); });
   }
 
@@ -87,7 +99,7 @@ class Calls {
 
   /// visit(a View of T, or of fp8 with or without its scale).
   template <int Rank, class Visit>
-  static auto with_output(const Scaled& out, const Visit& visit) {
+  auto with_output(const Scaled& out, const Visit& visit) const {
     const auto as = [&]<class E>(E) {
       const auto bytes = view<Data<E, Rank>>(out.tensor);
       if (out.is_number) return visit(scaled(bytes, out.scale.values().at(0)));
@@ -97,12 +109,13 @@ class Calls {
     if (out.tensor.kind == Kind::e5m2) return as(float8_e5m2{});
     if (out.tensor.kind == Kind::e4m3fnuz) return as(float8_e4m3fnuz{});
     if (out.tensor.kind == Kind::e5m2fnuz) return as(float8_e5m2fnuz{});
-    return visit(view<Data<T, Rank>>(out.tensor));
+    return visit(&out == &p_.q_out ? unmanaged<Data<T, Rank>>(out.tensor)
+                                   : view<Data<T, Rank>>(out.tensor));
   }
 
   /// The same for a cache, which may also hold float32's values in 16 bits.
   template <int Rank, class Visit>
-  static auto with_storage(const Scaled& storage, const Visit& visit) {
+  auto with_storage(const Scaled& storage, const Visit& visit) const {
     const Tensor& tensor = storage.tensor;
     if (tensor.kind == Kind::float16) return visit(view<Data<float16, Rank>>(tensor));
     if (tensor.kind == Kind::bfloat16) return visit(view<Data<bfloat16, Rank>>(tensor));
@@ -111,8 +124,8 @@ class Calls {
 
   static NormWeight weights(const Tensor& tensor) {
     const auto as = [&]<class E>(E) {
-      return tensor.shape.size() == 1 ? NormWeight(view<const E*>(tensor))
-                                      : NormWeight(view<const E**>(tensor));
+      return tensor.shape.size() == 1 ? NormWeight(unmanaged<const E*>(tensor))
+                                      : NormWeight(unmanaged<const E**>(tensor));
     };
     if (!tensor) return {};
     return tensor.kind == Kind::float32 ? as(float{}) : as(T{});
@@ -172,7 +185,7 @@ class Calls {
 
   /// Past the public function, since it would be compiled for 320 combinations of index types.
   [[nodiscard]] Slots<Space> lists_of_pages() const {
-    const auto array_of = [](const Tensor& tensor) {
+    const auto array_of = [&](const Tensor& tensor) {
       return with_indices(tensor, [](const auto& x) { return detail::describe(x); });
     };
     return detail::Access::make<Slots<Space>>(detail::SlotSource{
@@ -183,6 +196,10 @@ class Calls {
   }
 
   [[nodiscard]] Slots<Space> slots() const {
+    return s_.has_padding ? padded(given_slots()) : given_slots();
+  }
+
+  [[nodiscard]] Slots<Space> given_slots() const {
     if (p_.slots) return with_indices(p_.slots, [](const auto& x) { return slot_mapping(x); });
     if (p_.indptr) return lists_of_pages();
     return with_index_rows(p_.block_table, [&](const auto& table) {
@@ -199,9 +216,10 @@ class Calls {
   [[nodiscard]] Angles<Space> with_positions(const Visit& visit) const {
     if (s_.positions == PositionKind::ids) return with_indices(p_.positions, visit);
     if (s_.positions == PositionKind::ragged) {
-      return visit(with_indices(p_.position_bounds, [&](const auto& bounds) {
+      const auto ragged = with_indices(p_.position_bounds, [&](const auto& bounds) {
         return with_indices(p_.starts, [&](const auto& x) { return ragged_positions(bounds, x); });
-      }));
+      });
+      return visit(s_.has_padding ? padded(ragged) : ragged);
     }
     const AxisMap map = s_.positions == PositionKind::sectioned_axes
                             ? AxisMap::sectioned(p_.sections)
@@ -326,6 +344,7 @@ class Calls {
   const Problem& p_;
   const Scenario& s_;
   Status* status_;
+  mutable ManagedCopies managed_;
 };
 
 }  // namespace ropewalk::test

@@ -1,6 +1,7 @@
 #include "support/check.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 
 #include "ropewalk/error.hpp"
@@ -29,6 +30,33 @@ std::string judge_status(const Problem& problem, const BadIndices& found, std::i
   if (found.count == bad_tokens && (found.count == 0 || problem.tokens.at(found.token).is_bad))
     return {};
   return "expected " + std::to_string(bad_tokens) + " bad tokens, but " + to_string(found);
+}
+
+/// The outputs that are not their own inputs.
+std::vector<Tensor> separate_outputs(const Problem& problem) {
+  const Scenario& s = problem.scenario;
+  if (s.operation == Operation::gather) return {problem.k, problem.v};
+  std::vector<Tensor> outputs;
+  if (s.has_q() && problem.q_out.tensor.buffer != problem.q.buffer)
+    outputs.push_back(problem.q_out.tensor);
+  if (s.has_q() && s.has_k && !s.is_concat() && problem.k_out.buffer != problem.k.buffer)
+    outputs.push_back(problem.k_out);
+  return outputs;
+}
+
+std::string judge_skipped_tokens(const Problem& problem) {
+  for (const Tensor& output : separate_outputs(problem)) {
+    for (std::size_t token = 0; token < problem.tokens.size(); ++token) {
+      if (!problem.tokens[token].is_bad) continue;
+      const Tensor heads = output.at(0, static_cast<std::int64_t>(token));
+      heads.allow_changes();
+      for (const std::uint64_t bits : heads.results()) {
+        if (output.kind == Kind::byte ? bits != 0xff : !std::isnan(decode(output.kind, bits)))
+          return "a skipped token is not NaN in " + output.buffer->name;
+      }
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -62,6 +90,8 @@ Verdict check(const Backend& backend, const Scenario& scenario) {
   } else if (!must_throw) {
     verdict = compare_with_reference(problem);
     if (verdict.failure.empty()) verdict.failure = judge_status(problem, status, bad_tokens);
+    if (verdict.failure.empty() && scenario.fills_with_nan && backend.runs_gpu_kernels())
+      verdict.failure = judge_skipped_tokens(problem);
   }
   if (verdict.failure.empty()) verdict.failure = find_stray_write(problem);
   return verdict;

@@ -12,9 +12,7 @@ Enum any_up_to(Random& random, Enum last) {
   return static_cast<Enum>(random.between(0, static_cast<int>(last)));
 }
 
-void draw_shape(Random& random, Scenario& s) {
-  // Multiples of 16 reach the wide paths; the other granules reach the narrow ones.
-  const auto granule = random.pick<std::int64_t>({1, 2, 4, 8, 16, 16, 16, 32});
+void draw_shape(Random& random, Scenario& s, std::int64_t granule) {
   s.tokens = random.one_in(40) ? 0 : random.between(1, 6);
   s.q_heads = random.one_in(20) ? random.between(0, 19) : random.between(1, 4);
   s.kv_heads = random.one_in(40) ? 0 : random.between(1, 3);
@@ -124,6 +122,37 @@ void draw_arrangement(Random& random, Scenario& s) {
   s.value_order = random.one_in(2) ? s.key_order : any_up_to(random, Order::transposed);
   s.sharing = any_up_to(random, Sharing::side_by_side);
   s.as_page_lists = random.one_in(2);
+  s.has_managed_views = random.one_in(3);
+}
+
+void draw_steps(Random& random, Scenario& s, std::int64_t granule) {
+  s.has_k = s.operation > Operation::norm || !random.one_in(4);
+  s.in_place = !random.one_in(3);
+  s.store_k = !s.has_cache() || !random.one_in(3);
+  draw_shape(random, s, granule);
+  draw_rotation(random, s);
+  draw_norms(random, s);
+  draw_position_scale(random, s);
+}
+
+enum class Storage { native, half, fp8, groups };
+
+/// `s` has its operation, type, layout, order and seed.
+Scenario crossed(Scenario s, Storage storage) {
+  Random random(s.seed);
+  draw_steps(random, s, 64);
+  s.tokens = random.between(3, 5);
+  s.kv_heads = std::max<std::int64_t>(s.kv_heads, 1);
+  s.page_size = random.pick({2, 4});
+  s.half_cache = storage == Storage::half;
+  s.fp8_cache = storage == Storage::fp8;
+  if (storage == Storage::groups) draw_format(random, s);
+  if (s.format && s.key_order != Order::hnd) {
+    s.format->swizzled = false;
+    s.format->bfloat16_channels = 0;
+  }
+  if (s.shifts()) draw_shift(s);
+  return s;
 }
 
 }  // namespace
@@ -134,18 +163,40 @@ Scenario random_scenario(std::uint64_t seed) {
   s.operation = random.one_in(4) ? Operation::rope_and_cache : any_up_to(random, Operation::mla);
   s.kind =
       random.pick({Kind::bfloat16, Kind::bfloat16, Kind::float16, Kind::float32, Kind::float64});
-  s.has_k = s.operation > Operation::norm || !random.one_in(4);
-  s.in_place = !random.one_in(3);
-  s.store_k = !s.has_cache() || !random.one_in(3);
-  draw_shape(random, s);
-  draw_rotation(random, s);
-  draw_norms(random, s);
-  draw_position_scale(random, s);
+  // Multiples of 16 reach the wide paths; the other granules reach the narrow ones.
+  draw_steps(random, s, random.pick<std::int64_t>({1, 2, 4, 8, 16, 16, 16, 32}));
   draw_storage(random, s);
   draw_arrangement(random, s);
   if (random.one_in(4)) s.defect = any_up_to(random, Defect::no_memory);
+  s.fills_with_nan = random.one_in(2);
   if (s.shifts()) draw_shift(s);
   return s;
+}
+
+std::vector<Scenario> crossed_scenarios() {
+  std::vector<Scenario> all;
+  const auto add_caches = [&](Scenario s) {
+    for (const Storage storage : {Storage::native, Storage::half, Storage::fp8, Storage::groups}) {
+      for (const Order order : {Order::nhd, Order::hnd, Order::x_packed, Order::transposed}) {
+        const bool has_pages = s.has_cache() && !s.is_mla();
+        if ((!has_pages && (order != Order::nhd || storage == Storage::groups)) ||
+            (!s.has_cache() && storage != Storage::native) ||
+            (storage == Storage::half && s.kind != Kind::float32))
+          continue;
+        s.key_order = s.value_order = order;
+        s.seed = all.size();
+        all.push_back(crossed(s, storage));
+      }
+    }
+  };
+  for (int operation = 0; operation <= static_cast<int>(Operation::mla); ++operation) {
+    for (const Kind kind : {Kind::float16, Kind::bfloat16, Kind::float32, Kind::float64}) {
+      for (const Layout layout : {Layout::right, Layout::left, Layout::mixed})
+        add_caches(
+            {.operation = static_cast<Operation>(operation), .kind = kind, .layout = layout});
+    }
+  }
+  return all;
 }
 
 Scenario rearranged(Scenario scenario) {
@@ -172,8 +223,8 @@ std::ostream& operator<<(std::ostream& out, const Scenario& s) {
              << SHOW(page_size) << SHOW(has_padding) << SHOW(fp8) << SHOW(fp8_cache)
              << SHOW(half_cache) << SHOW(fp8_output) << SHOW(scales) << SHOW(defect) << SHOW(seed)
              << SHOW(layout) << SHOW(odd_one_out) << SHOW(packed_qkv) << SHOW(key_order)
-             << SHOW(value_order) << SHOW(sharing) << SHOW(as_page_lists)
-             << SHOW(as_separate_calls);
+             << SHOW(value_order) << SHOW(sharing) << SHOW(as_page_lists) << SHOW(as_separate_calls)
+             << SHOW(has_managed_views) << SHOW(fills_with_nan);
 #undef SHOW
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <ostream>
+#include <vector>
 
 #include "ropewalk/formats.hpp"
 #include "support/numbers.hpp"
@@ -77,6 +78,7 @@ struct Scenario {
   ScaleKind scales = ScaleKind::per_tensor;
   std::optional<GroupFormat> format{};  ///< Of the cache, in place of the members above.
   Defect defect = Defect::none;
+  bool fills_with_nan = false;  ///< Its Status is Python's, where the GPU's kernels run.
   std::uint64_t seed = 1;
 
   Layout layout = Layout::right;
@@ -87,6 +89,7 @@ struct Scenario {
   Sharing sharing = Sharing::none;
   bool as_page_lists = false;  ///< In place of a block table.
   bool as_separate_calls = false;
+  bool has_managed_views = false;  ///< For all that a call's arguments keep alive, on the host.
 
   [[nodiscard]] bool is_mla() const { return operation >= Operation::concat_k; }
   [[nodiscard]] bool is_concat() const { return is_mla() && operation != Operation::mla; }
@@ -121,6 +124,10 @@ struct Scenario {
 };
 
 Scenario random_scenario(std::uint64_t seed);
+
+/// Each operation with each type, kind of cache, order of pages and layout. The rest is random, but
+/// for heads that take the widest packs. Random calls alone reach such a corner too rarely.
+std::vector<Scenario> crossed_scenarios();
 
 /// The same values, laid out and called in another way.
 Scenario rearranged(Scenario scenario);

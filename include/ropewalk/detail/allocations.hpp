@@ -1,42 +1,62 @@
 #pragma once
 
+#include <type_traits>
+#include <utility>
+
 #include "ropewalk/detail/array.hpp"
 #include "ropewalk/detail/kokkos_compat.hpp"
 
 namespace ropewalk::detail {
 
-/// Keeps the memory of a few Views alive, as copies of them would, whatever their types. Unlike a
-/// View, it may outlive Kokkos::finalize, and then frees nothing. In a kernel it counts nothing.
+/// Keeps the memory of up to `Capacity` Views alive, as copies of them would, whatever their types.
+/// Unlike a View, it may outlive Kokkos::finalize, and then frees nothing. In a kernel it counts
+/// nothing.
+template <int Capacity>
 class Allocations {
  public:
   Allocations() = default;
 
-  KOKKOS_FUNCTION Allocations(const Allocations& other) { add(other); }
+  /// Shares what `parts` do. Only this fills one, so the capacity is checked as it compiles.
+  template <int... Capacities>
+  static Allocations joined(const Allocations<Capacities>&... parts) {
+    static_assert((Capacities + ... + 0) <= Capacity,
+                  "ropewalk: this object has too little room for the Views that it refers to");
+    Allocations all;
+    (all.share(parts), ...);
+    return all;
+  }
+
+  /// An unmanaged View has no record.
+  explicit Allocations(AllocationRecord* record) : records_{record}, count_(record ? 1 : 0) {
+    if (record != nullptr) AllocationRecord::increment(record);
+  }
+
+  KOKKOS_FUNCTION Allocations(const Allocations& other) { share(other); }
 
   KOKKOS_FUNCTION Allocations& operator=(const Allocations& other) {
     if (this == &other) return *this;
     clear();
-    add(other);
+    share(other);
     return *this;
   }
 
   KOKKOS_FUNCTION ~Allocations() { clear(); }
 
-  /// An unmanaged View has no record.
-  void add(AllocationRecord* record) {
-    if (record == nullptr) return;
-    AllocationRecord::increment(record);
-    records_[count_++] = record;
-  }
+ private:
+  template <int>
+  friend class Allocations;
 
-  KOKKOS_FUNCTION void add([[maybe_unused]] const Allocations& other) {
+  template <int Other>
+  KOKKOS_FUNCTION void share([[maybe_unused]] const Allocations<Other>& other) {
 #if !ROPEWALK_ON_GPU
     if (other.count_ == 0 || !Kokkos::is_initialized()) return;
-    for (int i = 0; i < other.count_; ++i) add(other.records_[i]);
+    for (int i = 0; i < other.count_; ++i) {
+      AllocationRecord::increment(other.records_[i]);
+      records_[count_++] = other.records_[i];
+    }
 #endif
   }
 
- private:
   KOKKOS_FUNCTION void clear() {
 #if !ROPEWALK_ON_GPU
     if (count_ == 0 || !Kokkos::is_initialized()) return;
@@ -44,17 +64,17 @@ class Allocations {
 #endif
   }
 
-  // The most are those of a stacked table, ragged positions and adapters.
-  AllocationRecord* records_[5] = {};
+  AllocationRecord* records_[Capacity] = {};
   int count_ = 0;
 };
 
+/// Of a View, or of a public object that refers to some.
 template <class Argument>
-void share_allocations(Allocations& allocations, const Argument& argument) {
-  if constexpr (Kokkos::is_view<Argument>::value) {
-    allocations.add(record_of(argument));
+decltype(auto) allocations_of(const Argument& argument) {
+  if constexpr (requires { typename Argument::array_layout; }) {
+    return Allocations<1>(record_of(argument));
   } else {
-    allocations.add(Access::allocations(argument));
+    return Access::allocations(argument);
   }
 }
 

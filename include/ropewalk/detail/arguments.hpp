@@ -5,6 +5,7 @@
 
 #include "ropewalk/axis_map.hpp"
 #include "ropewalk/detail/array.hpp"
+#include "ropewalk/detail/model_facts.hpp"
 #include "ropewalk/formats.hpp"
 
 // What the public types say about their Views, with the template parameters erased.
@@ -48,6 +49,7 @@ struct PositionSource {
   Array cu_seqlens;  ///< In place of ids.
   Array starts;
   bool is_grid = false;  ///< The ids are coordinates.
+  bool rest_is_padding = false;
 };
 
 struct AdapterSource {
@@ -58,12 +60,13 @@ struct AdapterSource {
 /// One of: a table; cos and sin by token; phase steps.
 struct AngleSource {
   Array table;
-  Array segment_bounds;  ///< Of a stacked table.
+  Array segment_bounds;  ///< Adapter j has the positions below bounds[j + 1] - bounds[j].
   Array cos;
   Array sin;
   Array steps;
   PositionSource positions;
   AdapterSource adapters;
+  ModelFacts model;
 };
 
 /// Either slots, or a block table and lengths. With `indptr`, the table is all the page lists, and
@@ -74,6 +77,7 @@ struct SlotSource {
   Array lengths{};
   Array cu_seqlens{};
   Array indptr{};
+  bool rest_is_padding = false;
 };
 
 /// What quantised() is given. The scale of the scales is the global one.

@@ -90,6 +90,11 @@ struct Access {
   static auto* record(Status& status) {
     return status.record_;
   }
+
+  template <class Status>
+  static auto& fills_with_nan(Status& status) {
+    return status.fills_with_nan_;
+  }
 };
 
 }  // namespace ropewalk::detail

@@ -96,6 +96,51 @@ ROPEWALK_FUNCTION Pack<To, N> convert(const Pack<From, N>& x) {
   }
 }
 
+inline constexpr std::uint32_t kMagnitudeBits = 0x7fffffff;
+inline constexpr std::uint32_t kInfinityBits = 0x7f800000;
+inline constexpr std::uint32_t kNanBits = 0x7fc00000;
+
+/// The largest finite value of T, or of float for double.
+template <class T>
+inline constexpr float kLargest = std::is_same_v<T, float16>    ? 65504
+                                  : std::is_same_v<T, bfloat16> ? 0x1.fep127F
+                                                                : 0x1.fffffep127F;
+
+// These compare bits, which survives fast math.
+ROPEWALK_FUNCTION bool is_finite(float x) {
+  return (bit_cast<std::uint32_t>(x) & kMagnitudeBits) < kInfinityBits;
+}
+
+/// x, limited to T's finite range if `stays_finite`.
+template <class T>
+ROPEWALK_FUNCTION float saturated(float x, bool stays_finite) {
+  const auto bits = bit_cast<std::uint32_t>(x);
+  const auto largest = bit_cast<std::uint32_t>(float{kLargest<T>});
+  const bool is_cut = stays_finite && (bits & kMagnitudeBits) > largest;
+  return bit_cast<float>(is_cut ? (bits & ~kMagnitudeBits) | largest : bits);
+}
+
+/// Rounds to T, but never a finite value to an infinity.
+template <class T, int N>
+ROPEWALK_FUNCTION Bits<T, N> narrow_saturating(const Pack<float, N>& x) {
+  return narrow<T>(convert<Real<T>>(
+      generate<float, N>([&](int i) { return saturated<T>(x.at[i], is_finite(x.at[i])); })));
+}
+
+/// The values of T as floats. A double that is finite stays so.
+template <class T, class P>
+ROPEWALK_FUNCTION auto as_floats(const P& bits) {
+  const auto x = widen<T>(bits);
+  if constexpr (std::is_same_v<T, double>) {
+    return generate<float, sizeof(x) / sizeof(double)>([&](int i) {
+      const bool was_finite = bit_cast<std::uint64_t>(double{x.at[i]}) << 1 >> 53 != 0x7ff;
+      return saturated<float>(static_cast<float>(x.at[i]), was_finite);
+    });
+  } else {
+    return x;
+  }
+}
+
 /// Two packs of angles or of a norm's weights, whose type is known only at run time. They stay as
 /// bits until they are used, since a GPU thread that converts them waits for their load.
 template <class T, int N>

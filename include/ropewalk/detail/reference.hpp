@@ -6,8 +6,9 @@
 namespace ropewalk::detail {
 namespace opaque {
 
-/// The base of the small public types that refer to Views in `Space`, and keep them alive.
-template <class Description, class Space>
+/// The base of the small public types that refer to at most `Views` in `Space`, and keep them
+/// alive.
+template <class Description, class Space, int Views>
 class Reference {
  public:
   using memory_space = Space;
@@ -15,7 +16,7 @@ class Reference {
  private:
   friend struct detail::Access;
   Description description_;
-  Allocations allocations_;
+  Allocations<Views> allocations_;
 };
 
 }  // namespace opaque
@@ -24,7 +25,8 @@ class Reference {
 template <class Public, class Description, class... Arguments>
 Public make_reference(const Description& description, const Arguments&... arguments) {
   auto object = Access::make<Public>(description);
-  (share_allocations(Access::allocations(object), arguments), ...);
+  auto& allocations = Access::allocations(object);
+  allocations = allocations.joined(allocations_of(arguments)...);
   return object;
 }
 

@@ -14,6 +14,7 @@ template <class Cos, class Sin>
 struct GivenTurn {
   Cos cos;
   Sin sin;
+  ModelFacts model{};
 
   [[nodiscard]] KOKKOS_FUNCTION std::uint32_t pairs() const { return cos.extent(0); }
 
@@ -28,6 +29,7 @@ struct ComputedTurn {
   const std::uint64_t* steps;
   std::uint32_t pair_count;
   std::uint32_t position;
+  ModelFacts model;
 
   [[nodiscard]] KOKKOS_FUNCTION std::uint32_t pairs() const { return pair_count; }
 
@@ -38,16 +40,13 @@ struct ComputedTurn {
   }
 };
 
-struct ShiftTurn {
-  ComputedTurn of_position_0;
+/// The base is that of the distance's magnitude.
+struct ShiftTurn : ComputedTurn {
   std::int32_t distance;
-
-  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t pairs() const { return of_position_0.pairs(); }
 
   template <class T>
   [[nodiscard]] KOKKOS_FUNCTION Turn<T, 1> of_pair(std::uint32_t pair) const {
-    return turn_of_phases<T, 1>(
-        [&](int) { return phase_of_distance(of_position_0.steps[pair], distance); }, 1);
+    return turn_of_phases<T, 1>([&](int) { return phase_of_distance(steps[pair], distance); }, 1);
   }
 };
 
@@ -80,18 +79,28 @@ KOKKOS_FUNCTION auto angles_at(const TableView& table, std::int64_t position) {
                      Kokkos::subview(table, position, Range(pairs, 2 * pairs)));
 }
 
+template <class T, class Space>
+KOKKOS_FUNCTION auto angles_at(const Table<T, Space>& table, std::int64_t position) {
+  auto angles = angles_at(static_cast<const detail::TableView<T, Space>&>(table), position);
+  angles.model = detail::Access::description(table);
+  return angles;
+}
+
 /// Computed, for positions 0 to 2^32 - 1, with the frequencies of the given adapter.
 template <class Space>
 KOKKOS_FUNCTION auto angles_at(const PhaseSteps<Space>& steps, std::int64_t position,
                                std::int64_t adapter = 0) {
-  const auto& rows = detail::Access::description(steps);
+  const auto& [rows, bounds, model] = detail::Access::description(steps);
   detail::require(position >> 32 == 0,
                   "ropewalk::device::angles_at: the position is not from 0 to 2^32 - 1");
   detail::require(static_cast<std::uint64_t>(adapter) < rows.extent(0),
                   "ropewalk::device::angles_at: the phase steps have no such adapter");
+  detail::require(position < (bounds.extent(0) == 0 ? model.position_limit
+                                                    : bounds(adapter + 1) - bounds(adapter)),
+                  "ropewalk::device::angles_at: the frequencies do not hold so far; see seq_len");
   return detail::ComputedTurn{&rows(adapter, 0),
                               static_cast<std::uint32_t>(detail::pairs_in_words(rows.extent(1))),
-                              static_cast<std::uint32_t>(position)};
+                              static_cast<std::uint32_t>(position), model};
 }
 
 /// For a key that is rotated already, and moves by a signed distance. The magnitude is 1.
@@ -100,7 +109,8 @@ KOKKOS_FUNCTION auto angles_of_shift(const PhaseSteps<Space>& steps, std::int64_
                                      std::int64_t adapter = 0) {
   detail::require(distance >= -INT32_MAX && distance <= INT32_MAX,
                   "ropewalk::device::angles_of_shift: the distance is 2^31 or more");
-  return detail::ShiftTurn{angles_at(steps, 0, adapter), static_cast<std::int32_t>(distance)};
+  return detail::ShiftTurn{angles_at(steps, distance < 0 ? -distance : distance, adapter),
+                           static_cast<std::int32_t>(distance)};
 }
 
 }  // namespace device

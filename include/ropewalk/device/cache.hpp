@@ -23,7 +23,7 @@ class CacheRows {
  private:
   friend struct detail::Access;
   detail::CacheSide description_;
-  detail::Allocations allocations_;
+  detail::Allocations<6> allocations_;
 };
 
 /// These two are called on the host, for kernels that will run on `exec`. They throw Error unless
@@ -128,9 +128,8 @@ KOKKOS_FUNCTION void write_row(const Member& member, const CacheRows<T>& rows, c
     if (side.groups) {
       return share_out(member, side.width / side.groups.width.value(), [&](std::uint32_t group) {
         visit_groups(side, slot, head, scale, [&](const auto& stored) {
-          stored.template store_group<1>(group, [&](std::uint32_t channel) {
-            return convert<float>(widen<E>(bits_at(row, channel)));
-          });
+          stored.template store_group<1>(
+              group, [&](std::uint32_t channel) { return as_floats<E>(bits_at(row, channel)); });
         });
       });
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 #include "ropewalk/device/cache.hpp"
@@ -8,10 +9,11 @@
 namespace ropewalk::device {
 
 /// From an entry of a slot mapping. A negative one is padding.
-template <class T>
-KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, std::int64_t number) {
+template <class T, std::integral Index>
+KOKKOS_FUNCTION Slot slot_at(const CacheRows<T>& rows, Index index) {
   const detail::CacheSide& side = detail::Access::description(rows);
-  detail::require(number < side.pages * side.page_size,
+  const auto number = static_cast<std::int64_t>(index);
+  detail::require(detail::is_less(index, side.pages * side.page_size),
                   "ropewalk::device::slot_at: the slot is outside the cache");
   return number < 0 ? Slot{} : side.paging.slot_of(number);
 }

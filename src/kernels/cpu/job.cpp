@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/large_stores.hpp"
 #include "kernels/unit.hpp"
+#include "plan/faults.hpp"
 #include "plan/packs.hpp"
 #include "plan/refuse.hpp"
 
@@ -116,13 +117,15 @@ void throw_at_bad_index(const std::string& label, const Plan& plan) {
   if (!plan.rotation.enabled && !plan.rotation.has_positions && !plan.addressing.enabled) return;
   const Lookups<std::int64_t> lookups(plan);
   for (std::int64_t token = 0; token < plan.tokens; ++token) {
-    if (const Fault fault = lookups.fault_of(token)) {
-      if (fault.kind == IndexKind::coordinate)
-        refuse<IndexError>(label, describe_bad_coordinate(token));
-      refuse<IndexError>(label, "token ", token, " has ", name_of(fault.kind), " ", fault.value,
-                         "; it must be from ", fault.lowest, " to ", fault.highest,
-                         fault.highest == INT64_MAX ? ", so cu_seqlens must never fall" : "");
-    }
+    const Fault fault = lookups.fault_of(token);
+    if (!fault) continue;
+    const std::string what = describe_fault(token, fault.kind, fault.value);
+    if (!has_a_range(fault.kind)) refuse<IndexError>(label, what);
+    const bool is_past_the_regime = fault.kind == IndexKind::position && fault.value > 0 &&
+                                    plan.rotation.model.position_limit < kComputedPositions;
+    refuse<IndexError>(label, what, "; it must be from ", fault.lowest, " to ", fault.highest,
+                       fault.highest == INT64_MAX ? ", so cu_seqlens must never fall" : "",
+                       is_past_the_regime ? ", or the frequencies need a larger seq_len" : "");
   }
 }
 

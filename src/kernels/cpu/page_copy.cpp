@@ -5,6 +5,7 @@
 #include <cstring>
 #include <span>
 
+#include "plan/faults.hpp"
 #include "plan/refuse.hpp"
 
 namespace ropewalk::detail {
@@ -23,7 +24,7 @@ std::vector<Fault> find_bad_pairs(const std::string& label, const PageCopy& copy
     const auto [first, end] = std::equal_range(used.begin(), used.end(), pair.target);
     const Fault& fault = faults.emplace_back(pair.fault(copy.pages, end - first > 1));
     if (fault && copy.status == nullptr) {
-      refuse<IndexError>(label, describe_bad_pair(i, fault.kind, fault.value));
+      refuse<IndexError>(label, describe_fault(i, fault.kind, fault.value));
     }
   }
   return faults;

@@ -20,21 +20,42 @@ struct Arguments {
   };
 
   Arguments(const Plan& plan, const Layout* divisions)
-      : overlap(plan.overlap), lookups(plan), angles(plan.rotation), status(plan.status) {
+      : overlap(plan.overlap),
+        rewrites_cache(plan.rewrites_cache),
+        lookups(plan),
+        angles(plan.rotation),
+        status(plan.status) {
     for (int i = 0; i < kTensors && i < plan.tensor_count; ++i) {
       parts[i] = {TensorSteps<V>(plan.tensors[i]), divisions[i]};
+      heads_to_fill[i] = heads_to_fill_with_nan(plan, plan.tensors[i]);
     }
   }
 
+  /// An attention kernel that starts early may read old tokens before it waits.
+  ROPEWALK_FUNCTION void wait_for_kernel_before() const {
+    arch::wait_for_kernel_before(!(V::kHasCache && rewrites_cache));
+  }
+
   ROPEWALK_FUNCTION void wait_if_overlapped() const {
-    if (overlap != Overlap::off) arch::wait_for_kernel_before();
+    if (overlap != Overlap::off) wait_for_kernel_before();
+  }
+
+  /// One thread calls this for a token that has a bad index.
+  template <class Report>
+  ROPEWALK_FUNCTION void skip(typename V::Int token, const Fault& fault,
+                              const Report& report) const {
+    report(status, token, fault);
+    ROPEWALK_NO_UNROLL
+    for (int i = 0; i < kTensors; ++i) parts[i].steps.fill_with_nan(token, heads_to_fill[i]);
   }
 
   Overlap overlap;
+  bool rewrites_cache;
   LookupsFor<V> lookups;
   AnglesFor<V> angles;
   Part parts[kTensors];
   BadIndices* status;
+  std::uint32_t heads_to_fill[kTensors] = {};
 };
 
 }  // namespace ropewalk::detail

@@ -22,7 +22,10 @@ class BackwardKernel {
         tokens_(static_cast<Int>(backward.plan.tokens)),
         team_size_(order.team_size),
         status_(backward.plan.status) {
-    for (int i = 0; i < backward.parts(); ++i) parts_[i] = {Steps(backward, i), order.shares[i]};
+    for (int i = 0; i < backward.parts(); ++i) {
+      parts_[i] = {Steps(backward, i), order.shares[i]};
+      heads_to_fill_[i] = heads_to_fill_with_nan(backward.plan, backward.gradient(i));
+    }
   }
 
   template <class Warp, class Report>
@@ -70,7 +73,7 @@ class BackwardKernel {
         part.share.spans.divide(is_k ? team.number - parts_[0].share.teams : team.number);
     const auto [number, lane] = part.share.lanes.divide(team.rank());
     const BackwardGroup<Team> group{team, part.share, number, lane, slice, span};
-    if (overlap_ != Overlap::off) arch::wait_for_kernel_before();
+    if (overlap_ != Overlap::off) arch::wait_for_kernel_before(true);
     bool has_bad_tokens = false;
     if constexpr (V::kHasContiguousRows) {
       has_bad_tokens = hold_spans(part.steps, group);
@@ -82,7 +85,11 @@ class BackwardKernel {
     if (ROPEWALK_RARELY(has_bad_tokens) && reports) {
       for_each_token(group, [&](const Token& token, const Token& /*next*/) {
         const Fault fault = lookups_.fault_of(token.index);
-        if (token.exists && fault) report(status_, token.index, fault);
+        if (!token.exists || !fault) return;
+        report(status_, token.index, fault);
+        ROPEWALK_NO_UNROLL
+        for (int i = 0; i < Backward::kMaxParts; ++i)
+          parts_[i].steps.gradient.fill_with_nan(token.index, heads_to_fill_[i]);
       });
     }
   }
@@ -198,6 +205,7 @@ class BackwardKernel {
   Int tokens_;
   Divisor team_size_;
   BadIndices* status_;
+  std::uint32_t heads_to_fill_[Backward::kMaxParts] = {};
 };
 
 }  // namespace ropewalk::detail

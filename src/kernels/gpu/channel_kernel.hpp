@@ -31,9 +31,11 @@ class ChannelKernel {
     } else {
       is_good = write(work, warp);
     }
-    if (ROPEWALK_RARELY(!is_good) && !work.is_idle && (work.tensor | work.group | work.lane) == 0) {
+    if (ROPEWALK_RARELY(!is_good) && !work.is_idle) {
+      fill_with_nan(work);
       // Looking again spares every good token the registers and instructions of a Fault.
-      report(arguments_.status, work.token, arguments_.lookups.fault_of(work.token));
+      if ((work.tensor | work.group | work.lane) == 0)
+        report(arguments_.status, work.token, arguments_.lookups.fault_of(work.token));
     }
   }
 
@@ -77,6 +79,24 @@ class ChannelKernel {
       batch.live += exists ? 1 : 0;
     }
     return batch;
+  }
+
+  /// Each thread fills as many channels as a unit has. A loop, even here, makes nvcc save registers
+  /// by working out the addresses of the stores late, which costs a short call up to 18%.
+  ROPEWALK_FUNCTION void fill_with_nan(const Work<Int>& work) const {
+    // Nor may these addresses share any arithmetic with those of a good token.
+    const std::uint32_t tensor = arch::kept(work.tensor);
+    const std::uint32_t group = arch::kept(work.group);
+    const std::uint32_t first = 2 * N * arch::kept(work.lane);
+    Int token = work.token;
+    if constexpr (sizeof(Int) == 4) token = arch::kept(token);
+    const auto& part = arguments_.parts[tensor];
+    ROPEWALK_UNROLL
+    for (int i = 0; i < Heads; ++i) {
+      const std::uint32_t head = group + i * part.division.groups;
+      if (head >= arguments_.heads_to_fill[tensor]) return;
+      part.steps.template store_nans<2 * N>(token, head, first);
+    }
   }
 
   ROPEWALK_FUNCTION static void locate_sources(const Steps& steps, const Unit& unit, Batch& batch) {
@@ -139,7 +159,7 @@ class ChannelKernel {
     if constexpr (Heads == 1) outputs = steps.outputs_of(batch.row(0));
     [[maybe_unused]] const unsigned to = batch.live > 0 ? steps.destinations(batch.slot, unit) : 0;
     if (waits_late) {
-      arch::wait_for_kernel_before();
+      arguments_.wait_for_kernel_before();
       load(steps, batch);
     }
 

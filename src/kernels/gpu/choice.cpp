@@ -151,7 +151,7 @@ void choose_evictions(Plan& plan, const KernelChoice& choice, double waves) {
       any_tensor(plan, [](const Tensor& tensor) { return tensor.norm.enabled; });
   const bool keep = choice.mapping != Mapping::tiles && waves > 1.5 &&
                     (scatters(plan) || splits_sectors || concatenates(plan) ||
-                     !(reads_a_table(plan) || normalises || plan.gathers || plan.rotation.shifts));
+                     !(reads_a_table(plan) || normalises || reads_cache(plan)));
   for (Tensor& tensor : tensors_of(plan)) tensor.evict_first = {!keep, !keep, !keep};
 }
 

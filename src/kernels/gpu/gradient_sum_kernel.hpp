@@ -32,7 +32,7 @@ class GradientSumKernel {
   ROPEWALK_FUNCTION void run(const Member& member, Scratch& scratch, const Report& /*none*/) const {
     const auto thread = static_cast<std::uint32_t>(member.team_rank());
     const auto group = static_cast<std::uint32_t>(member.league_rank());
-    if (overlap_ != Overlap::off) arch::wait_for_kernel_before();
+    if (overlap_ != Overlap::off) arch::wait_for_kernel_before(true);
     double total = sums_.sum(group, thread % kColumns, thread / kColumns, team_size_ / kColumns);
     for (std::uint32_t half = team_size_ / 2; half >= kColumns; half /= 2) {
       if (thread >= half && thread < 2 * half) scratch.at[thread] = total;

@@ -42,7 +42,7 @@ struct LaneGroups {
   }
 
   ROPEWALK_FUNCTION static Pack<float, N> floats(const Bits<T, N>& bits) {
-    return convert<float>(widen<T>(bits));
+    return as_floats<T>(bits);
   }
 
   template <class Head>

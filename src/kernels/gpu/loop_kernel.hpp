@@ -27,7 +27,7 @@ class LoopKernel {
     typename LookupsFor<V>::Found found;
     // A warp that reduces has one token, so all of it leaves together.
     if (const Fault fault = arguments_.lookups.find(work.token, found)) {
-      if ((work.tensor | work.group | work.lane) == 0) report(arguments_.status, work.token, fault);
+      if ((work.tensor | work.group | work.lane) == 0) arguments_.skip(work.token, fault, report);
       return;
     }
     if (V::kGathers && found.slot.is_padding()) return;

@@ -10,16 +10,19 @@ namespace ropewalk::detail {
 
 /// A team takes a group of pairs, or with few pairs a slice of one. No team can wait for another,
 /// so each first reads all the call's pairs, to see whether its own targets are free to write.
+/// The teams are as many as the GPU holds at once, so that takes time in step with the pairs.
 class PageCopyKernel {
   static constexpr std::uint32_t kThreads = kTileThreads;
-  static constexpr std::uint32_t kMarks = 16 * kThreads;
+  static constexpr std::uint32_t kLargestGroup = 1024;
+  static constexpr std::uint32_t kBucketBits = 11;
   static constexpr int kLoadsAtOnce = 4;
 
  public:
   struct Scratch {
-    PagePair pairs[kThreads];
-    bool is_shared[kThreads];
-    bool is_marked[kMarks];  ///< The team's targets, modulo kMarks: most pages need no search.
+    Two<std::int32_t> pairs[kLargestGroup];  ///< Source and target. A source of -1 is skipped.
+    std::uint16_t by_hash[kLargestGroup];  ///< The pairs' numbers, sorted by their targets' hashes.
+    bool is_shared[kLargestGroup];         ///< Of the first pair that has each target.
+    std::uint16_t first_rank[1 << kBucketBits];  ///< Where each bucket starts in by_hash.
   };
 
   PageCopyKernel(const PageCopy& copy, const GpuSize& gpu) : copy_(copy) {
@@ -32,7 +35,8 @@ class PageCopyKernel {
     }
     const std::int64_t resident = std::max<std::int64_t>(gpu.threads / kThreads, 1);
     // A group's words are counted in 31 bits, with room to round up.
-    const std::int64_t largest_group = std::min<std::int64_t>(kThreads, (1 << 30) / most_bytes);
+    const std::int64_t largest_group =
+        std::min<std::int64_t>(kLargestGroup, (1 << 30) / most_bytes);
     group_ = std::min((copy.pairs - 1) / resident + 1, largest_group);
     const std::int64_t groups = (copy.pairs - 1) / group_ + 1;
     const std::int64_t useful = group_ * most_bytes / (kLoadsAtOnce * kThreads * 16);
@@ -48,21 +52,30 @@ class PageCopyKernel {
     const auto [group, slice] = slices_.divide(member.league_rank());
     const std::int64_t first = std::int64_t{group} * group_;
     const std::uint32_t count = copy_.pairs - first < group_ ? copy_.pairs - first : group_;
-    for (std::uint32_t mark = thread; mark < kMarks; mark += kThreads)
-      scratch.is_marked[mark] = false;
-    if (copy_.overlap != Overlap::off) arch::wait_for_kernel_before();
+    for (std::uint32_t bucket = thread; bucket < 1 << kBucketBits; bucket += kThreads)
+      scratch.first_rank[bucket] = kLargestGroup;
+    if (copy_.overlap != Overlap::off) arch::wait_for_kernel_before(false);
 
-    const PagePair own = thread < count ? PagePair::at(copy_, first + thread) : PagePair::padding();
-    scratch.pairs[thread] = own;
-    scratch.is_shared[thread] = false;
+    for (std::uint32_t i = thread; i < count; i += kThreads) {
+      PagePair own = PagePair::at(copy_, first + i);
+      if (const Fault fault = own.fault(copy_.pages, false)) {
+        if (slice == 0) report(copy_.status, first + i, fault);
+        own = PagePair::padding();
+      }
+      scratch.pairs[i] = {static_cast<std::int32_t>(own.source),
+                          static_cast<std::int32_t>(own.target)};
+      scratch.is_shared[i] = false;
+    }
     member.team_barrier();
-    if (!own.is_padding()) scratch.is_marked[own.target % kMarks] = true;
+    for (std::uint32_t i = thread; i < count; i += kThreads) index_target(i, count, scratch);
     member.team_barrier();
     find_shared_targets(thread, first, count, scratch);
     member.team_barrier();
-    if (const Fault fault = own.fault(copy_.pages, scratch.is_shared[thread])) {
-      scratch.pairs[thread] = PagePair::padding();
-      if (slice == 0) report(copy_.status, first + thread, fault);
+    for (std::uint32_t i = thread; i < count; i += kThreads) {
+      const std::int32_t target = scratch.pairs[i].second;
+      if (target < 0 || !scratch.is_shared[writer_of(target, count, scratch)]) continue;
+      scratch.pairs[i].first = -1;
+      if (slice == 0) report(copy_.status, first + i, Fault{IndexKind::shared_target, target});
     }
     member.team_barrier();
 
@@ -89,17 +102,54 @@ class PageCopyKernel {
     return all % 16 == 0 ? 16 : (all % 4 == 0 ? 4 : 1);
   }
 
+  /// Fibonacci hashing, which spreads pages of any stride, and gives no two the same hash.
+  ROPEWALK_FUNCTION static std::uint32_t hash_of(std::int32_t page) {
+    return static_cast<std::uint32_t>(page) * 2654435761U;
+  }
+  ROPEWALK_FUNCTION static std::uint32_t bucket_of(std::uint32_t hash) {
+    return hash >> (32 - kBucketBits);
+  }
+
+  /// Sorts pair i in by counting those before it, which needs no atomics.
+  ROPEWALK_FUNCTION static void index_target(std::uint32_t i, std::uint32_t count,
+                                             Scratch& scratch) {
+    const std::uint32_t hash = hash_of(scratch.pairs[i].second);
+    std::uint32_t rank = 0;
+    bool starts_bucket = true;
+    for (std::uint32_t j = 0; j < count; ++j) {
+      const std::uint32_t other = hash_of(scratch.pairs[j].second);
+      const bool is_before = other < hash || (other == hash && j < i);
+      rank += is_before ? 1 : 0;
+      starts_bucket = starts_bucket && !(is_before && bucket_of(other) == bucket_of(hash));
+    }
+    scratch.by_hash[rank] = static_cast<std::uint16_t>(i);
+    if (starts_bucket) scratch.first_rank[bucket_of(hash)] = static_cast<std::uint16_t>(rank);
+  }
+
+  /// The team's first pair that writes `page`, or else -1.
+  ROPEWALK_FUNCTION static int writer_of(std::int32_t page, std::uint32_t count,
+                                         const Scratch& scratch) {
+    const std::uint32_t hash = hash_of(page);
+    for (std::uint32_t rank = scratch.first_rank[bucket_of(hash)]; rank < count; ++rank) {
+      const int pair = scratch.by_hash[rank];
+      const std::uint32_t other = hash_of(scratch.pairs[pair].second);
+      if (other >= hash) return other == hash ? pair : -1;
+    }
+    return -1;
+  }
+
   ROPEWALK_FUNCTION void find_shared_targets(std::uint32_t thread, std::int64_t first,
                                              std::uint32_t count, Scratch& scratch) const {
+    const auto find = [&](std::int64_t page) {
+      return is_below(page, copy_.pages)
+                 ? writer_of(static_cast<std::int32_t>(page), count, scratch)
+                 : -1;
+    };
     for (std::int64_t number = thread; number < copy_.pairs; number += kThreads) {
       const auto [source, target] = PagePair::at(copy_, number);
-      if (target < 0 || !(scratch.is_marked[source % kMarks] || scratch.is_marked[target % kMarks]))
-        continue;
-      for (std::uint32_t i = 0; i < count; ++i) {
-        const std::int64_t written = scratch.pairs[i].target;
-        if (written == source || (written == target && first + i != number))
-          scratch.is_shared[i] = true;
-      }
+      if (const int pair = find(source); pair >= 0) scratch.is_shared[pair] = true;
+      if (const int pair = find(target); pair >= 0 && first + pair != number)
+        scratch.is_shared[pair] = true;
     }
   }
 
@@ -118,12 +168,13 @@ class PageCopyKernel {
       repeat<kLoadsAtOnce>([&](int i) {
         const std::uint32_t word = next + i * kThreads;
         const auto [number, in_page] = words.in_a_page.divide(word);
-        if (word >= end || scratch.pairs[number].is_padding()) return;
+        if (word >= end) return;
+        const auto [source, target] = scratch.pairs[number];
+        if (source < 0) return;
         const auto [run, in_run] = words.in_a_run.divide(in_page);
         char* const in_page_0 = runs.data + runs.offset_of(run) + in_run * Bytes;
-        loaded.at[i] =
-            arch::load<Word>(in_page_0 + scratch.pairs[number].source * runs.page_stride, false);
-        targets.at[i] = in_page_0 + scratch.pairs[number].target * runs.page_stride;
+        loaded.at[i] = arch::load<Word>(in_page_0 + source * runs.page_stride, false);
+        targets.at[i] = in_page_0 + target * runs.page_stride;
       });
       repeat<kLoadsAtOnce>([&](int i) {
         if (targets.at[i] != nullptr) arch::store(targets.at[i], loaded.at[i], false);

@@ -25,7 +25,7 @@ class RowKernel {
     arguments_.wait_if_overlapped();
     Found found;
     if (const Fault fault = arguments_.lookups.find(token, found)) {
-      if (tensor == 0 && member.team_rank() == 0) report(arguments_.status, token, fault);
+      if (tensor == 0 && member.team_rank() == 0) arguments_.skip(token, fault, report);
       return;
     }
     const Team<Member> team{member};

@@ -27,7 +27,7 @@ class SpanKernel {
     arguments_.wait_if_overlapped();
     typename LookupsFor<V>::Found found;
     if (const Fault fault = arguments_.lookups.find(work.token, found)) {
-      if ((work.tensor | work.group | work.lane) == 0) report(arguments_.status, work.token, fault);
+      if ((work.tensor | work.group | work.lane) == 0) arguments_.skip(work.token, fault, report);
       return;
     }
     const bool has_unit = work.lane < steps.units().count();

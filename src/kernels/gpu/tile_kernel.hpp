@@ -99,7 +99,7 @@ class TileKernel {
 
     if (ROPEWALK_RARELY(!is_good) && own.has_token && own.cell.column == 0 &&
         (tile.tensor | tile.first_head | tile.first_unit) == 0) {
-      report(arguments_.status, own.token, arguments_.lookups.fault_of(own.token));
+      arguments_.skip(own.token, arguments_.lookups.fault_of(own.token), report);
     }
   }
 

@@ -103,9 +103,10 @@ ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) {
   return value;
 }
 
-ROPEWALK_FUNCTION void wait_for_kernel_before() {
+ROPEWALK_FUNCTION void wait_for_kernel_before([[maybe_unused]] bool lets_next_start) {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  if (lets_next_start) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

@@ -3,6 +3,7 @@
 #include <Kokkos_Core.hpp>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "ropewalk/detail/arch/first_launch.hpp"
 #include "ropewalk/detail/arch/portable_launch.hpp"
@@ -38,6 +39,22 @@ inline bool is_on_another_device(const Device& exec, const void* pointer) {
   return has_several_gpus() && cudaPointerGetAttributes(&attributes, pointer) == cudaSuccess &&
          attributes.type == cudaMemoryTypeDevice && attributes.device != exec.cuda_device();
 }
+
+/// While this lives, the instance's kernels and fences go to `stream`. Kokkos has no way to lend an
+/// instance to a stream, and making one for each is not allowed during a capture.
+class OnStream {
+ public:
+  OnStream(const Device& exec, cudaStream_t stream)
+      : in_use_(exec.impl_internal_space_instance()->m_stream),
+        own_(std::exchange(in_use_, stream)) {}
+  OnStream(const OnStream&) = delete;
+  OnStream& operator=(const OnStream&) = delete;
+  ~OnStream() { in_use_ = own_; }
+
+ private:
+  cudaStream_t& in_use_;
+  cudaStream_t own_;
+};
 
 /// Kokkos loops over a thread's items, and the compiler would keep registers for a next turn.
 template <class Functor>

@@ -46,12 +46,6 @@ inline void follow(cudaStream_t stream, cudaGraphNode_t node, const cudaGraphEdg
                                                 cudaStreamSetCaptureDependencies));
 }
 
-/// A wait adds to the nodes that a captured stream follows, but a launch overlaps only if it
-/// follows a single one. So `later` drops the others, which its next kernel must not need.
-inline void follow_only(cudaStream_t later, cudaStream_t earlier) {
-  if (const cudaGraphNode_t kernel = captured_kernel_before(earlier)) follow(later, kernel, {});
-}
-
 inline bool can_overlap(const Kokkos::Cuda& exec) {
   return kKernelsCanWait && captured_kernel_before(exec.cuda_stream()) != nullptr;
 }
@@ -77,8 +71,6 @@ void launch_overlapped(const Kokkos::Cuda& exec, const Launch& launch) {
 #else
 using portable::can_overlap;
 using portable::launch_overlapped;
-
-inline void follow_only(cudaStream_t /*later*/, cudaStream_t /*earlier*/) {}
 #endif
 
 }  // namespace ropewalk::detail::cuda

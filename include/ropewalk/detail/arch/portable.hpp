@@ -53,8 +53,8 @@ ROPEWALK_FUNCTION void store(void* address, const Value& value, bool evict_first
 ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) { return value; }
 
 /// In an overlapped launch, returns once the kernel before has ended and its writes can be seen.
-/// The kernel after may then start in its turn.
-ROPEWALK_FUNCTION void wait_for_kernel_before() {}
+/// With `lets_next_start`, the kernel after may then start in its turn.
+ROPEWALK_FUNCTION void wait_for_kernel_before(bool /*lets_next_start*/) {}
 
 template <class T>
 ROPEWALK_FUNCTION Real<T> widen_one(T element) {

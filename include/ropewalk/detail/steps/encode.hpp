@@ -45,7 +45,8 @@ ROPEWALK_FUNCTION auto visit_fp8(Type format, const Visit& visit) {
 template <class T, int N>
 ROPEWALK_FUNCTION Two<Bits<Fp8, N>> encode(Fp8 /*stored*/, const Two<Bits<T, N>>& x, Type format,
                                            float scale) {
-  const arch::Divider divide(scale);
+  // Only a scale in a GPU's memory can be 0, which must not saturate to plausible bytes.
+  const arch::Divider divide(scale == 0 ? bit_cast<float>(std::uint32_t{kNanBits}) : scale);
   const auto scaled = [&](const Bits<T, N>& bits) {
     const auto values = convert<float>(widen<T>(bits));
     return generate<float, N>([&](int i) { return divide(values.at[i]); });
@@ -54,13 +55,29 @@ ROPEWALK_FUNCTION Two<Bits<Fp8, N>> encode(Fp8 /*stored*/, const Two<Bits<T, N>>
   return visit_fp8(format, [&]<class E>(E /*fp8*/) { return narrow<E>(both); });
 }
 
+/// elements * scale, where no finite element exceeds `largest_element`. Quantising may have rounded
+/// a value up to beyond T's range, and that must not become an infinity.
+template <class T, int N>
+ROPEWALK_FUNCTION Bits<T, N> dequantised(const Pack<float, N>& elements, float largest_element,
+                                         float scale) {
+  auto products = convert<Real<T>>(elements) * broadcast<N>(static_cast<Real<T>>(scale));
+  if constexpr (!std::is_same_v<T, double>) {
+    // With a margin for int8's -128.
+    if (ROPEWALK_RARELY(std::fabs(scale) * largest_element > 0.99F * kLargest<T>)) {
+      products = generate<float, N>([&](int i) {
+        return saturated<T>(products.at[i], is_finite(elements.at[i]) && is_finite(scale));
+      });
+    }
+  }
+  return narrow<T>(products);
+}
+
 template <class T, int N>
 ROPEWALK_FUNCTION Two<Bits<T, N>> decode(Fp8 /*stored*/, const Two<Bits<Fp8, N>>& bytes,
                                          Type format, float scale) {
   const auto x = visit_fp8(format, [&]<class E>(E /*fp8*/) { return widen<E>(bytes); });
-  const auto factor = broadcast<N>(static_cast<Real<T>>(scale));
-  return narrow<T>(
-      Two<Reals<T, N>>{convert<Real<T>>(x.first) * factor, convert<Real<T>>(x.second) * factor});
+  const float largest = format == Type::float8_e4m3 ? 448 : 57344;
+  return {dequantised<T>(x.first, largest, scale), dequantised<T>(x.second, largest, scale)};
 }
 
 template <class T, int N>
@@ -69,7 +86,9 @@ ROPEWALK_FUNCTION Two<Bits<Half, N>> encode(Half /*stored*/, const Two<Bits<T, N
   // A CPU's rounding to bfloat16 expects NaNs to be quiet, as arithmetic leaves them.
   const Two<Pack<float, N>> both{with_plain_nans(widen<T>(x.first)),
                                  with_plain_nans(widen<T>(x.second))};
-  return format == Type::float16 ? narrow<float16>(both) : narrow<bfloat16>(both);
+  if (format == Type::float16)
+    return {narrow_saturating<float16>(both.first), narrow_saturating<float16>(both.second)};
+  return {narrow_saturating<bfloat16>(both.first), narrow_saturating<bfloat16>(both.second)};
 }
 
 template <class T, int N>

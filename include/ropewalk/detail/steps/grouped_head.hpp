@@ -39,13 +39,12 @@ struct StoredPack {
 
   template <class T>
   [[nodiscard]] ROPEWALK_FUNCTION Bits<T, N> decode(const GroupRule& rule) const {
-    if (ROPEWALK_RARELY(!is_quantised)) return narrow<T>(convert<Real<T>>(widen<bfloat16>(bits)));
+    if (ROPEWALK_RARELY(!is_quantised)) return narrow_saturating<T>(widen<bfloat16>(bits));
     Bits<Fp8, N> bytes;
     memcpy(static_cast<void*>(&bytes), &bits, sizeof(bytes));
     const auto elements =
         rule.is_fp4() ? from_nibble_codes<N>(bytes.at[0]) : from_byte_codes<N>(rule, bytes);
-    return narrow<T>(convert<Real<T>>(elements) *
-                     broadcast<N>(static_cast<Real<T>>(scale_from(rule, scale, global_scale))));
+    return dequantised<T>(elements, rule.largest_element, scale_from(rule, scale, global_scale));
   }
 };
 
@@ -117,7 +116,8 @@ class GroupedHead {
   template <int N, int Contiguous = N>
   ROPEWALK_FUNCTION void store(std::uint32_t channel, const Pack<float, N>& x, float factor) const {
     if (ROPEWALK_RARELY(!is_quantised(channel))) {
-      return store_bytes<Contiguous>(place_of_half(channel), narrow<bfloat16>(with_plain_nans(x)));
+      return store_bytes<Contiguous>(place_of_half(channel),
+                                     narrow_saturating<bfloat16>(with_plain_nans(x)));
     }
     const auto elements = quotients(rule_, x, factor);
     // Processors disagree on the sign of a NaN, so a group whose scale is one gets zeros.

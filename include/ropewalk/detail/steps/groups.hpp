@@ -10,10 +10,6 @@
 // Magnitudes are compared as bits, which puts a NaN above infinity and survives fast math.
 namespace ropewalk::detail {
 
-inline constexpr std::uint32_t kMagnitudeBits = 0x7fffffff;
-inline constexpr std::uint32_t kInfinityBits = 0x7f800000;
-inline constexpr std::uint32_t kNanBits = 0x7fc00000;
-
 using E2m1 = opaque::FloatFormat<2, 1, 7, 7>;
 
 struct GroupRule {
