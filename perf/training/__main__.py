@@ -8,14 +8,16 @@ import torch
 
 from ..compare import timing
 from ..compare.machine import describe
-from . import model, rotation
+from . import families, model, rotation
+
+PARTS = {"rotation": rotation.report, "model": model.report, "families": families.report}
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m perf.training", description="Times ropewalk.nn, in bfloat16."
     )
-    add, parts = parser.add_argument, ("rotation", "model")
+    add, parts = parser.add_argument, list(PARTS)
     has_gpu = torch.cuda.is_available() and "CUDA" in ropewalk.kokkos_configuration
     add("--device", choices=("cpu", "cuda"), default="cuda" if has_gpu else "cpu")
     add("--parts", nargs="+", choices=parts, default=parts)
@@ -45,8 +47,7 @@ def main() -> None:
     if not has_liger:
         print("Liger is SKIPPED: it needs a GPU and the package liger-kernel.")
     for name in options.parts:
-        part = {"rotation": rotation.report, "model": model.report}[name]
-        print("", *part(options, machine, has_liger), sep="\n", flush=True)
+        print("", *PARTS[name](options, machine, has_liger), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

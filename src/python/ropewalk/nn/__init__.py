@@ -1,6 +1,7 @@
-"""A differentiable rotation, and a patch that gives it to a transformers model. Needs PyTorch."""
+"""A differentiable rotation, and a patch that gives it to a model. Needs PyTorch."""
 
-from ._patch import patch
+from ._patch import describe, patch, unpatch
+from ._report import LayerReport, Report
 from ._rotate import rotate
 
-__all__ = ["patch", "rotate"]
+__all__ = ["LayerReport", "Report", "describe", "patch", "rotate", "unpatch"]

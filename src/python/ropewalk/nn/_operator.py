@@ -8,18 +8,25 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from .. import _native
-from .._angles import NO_ANGLES
+from .._angles import NO_ANGLES, ROPE_NUMBER
 from .._arguments import DEFAULT_OVERLAP, Flat, flat_norm, flat_position_scale
-from .._custom_ops import declarations_of
-from .._dispatch import is_in_a_mode, kernel
+from .._custom_ops import declarations_of, pin_ropes
+from .._dispatch import kernel
 from .._native import Error
+from .._torch_private import (
+    below_autograd,
+    is_being_traced,
+    is_in_a_mode,
+    is_transformed,
+    may_have_tangents,
+)
 
 Results = tuple[Tensor, Tensor]
 
 _ANGLES = slice(3, 3 + len(NO_ANGLES))
+_ROPE = _ANGLES.start + ROPE_NUMBER
 _NO_NORM = flat_norm(None)
 _NORMS = (_ANGLES.stop, _ANGLES.stop + len(_NO_NORM))
 _WEIGHT, _BIAS = 1, 3  # Within a norm.
@@ -29,6 +36,8 @@ _LAST_GROUP = (*flat_position_scale(None), DEFAULT_OVERLAP)
 def call_rotate(*flat: Any) -> Results:
     """The second result is empty if there is no k."""
     if torch.compiler.is_dynamo_compiling() or is_in_a_mode() or _has_own_dispatch(flat[0]):
+        if not torch.compiler.is_dynamo_compiling() and is_being_traced():
+            pin_ropes([flat[_ROPE]])
         results: Results = _OPERATOR(*flat)
         return results
     # The dispatcher would take longer than a short call.
@@ -40,10 +49,10 @@ def _has_own_dispatch(q: Tensor) -> bool:
 
 
 def _with_derivative(run: Callable[..., Results], flat: tuple[Any, ...]) -> Results:
-    if torch._C._are_functorch_transforms_active():
+    if is_transformed():
         raise Error("ropewalk::rotate: it does not work under torch.func's transforms")
-    if torch.is_grad_enabled() or forward_ad._current_level >= 0:
-        results: Results = _Rotate.apply(run, *flat)  # type: ignore[no-untyped-call]
+    if torch.is_grad_enabled() or may_have_tangents():
+        results: Results = _Rotate.apply(run, *flat)
         return results
     return run(*flat)
 
@@ -64,11 +73,13 @@ def _run_on_shapes(*flat: Any) -> Results:
     devices = {str(value.device) for value in flat if isinstance(value, Tensor)}
     if len(devices) > 1:
         raise Error(f"ropewalk::rotate: tensors are on {sorted(devices)}; they need one device")
+    # A compiled backward pass has only the Rope's number, so it cannot stay symbolic.
+    pin_ropes([int(flat[_ROPE])])
     return _allocate(*flat)
 
 
 def _run_below_autograd(*flat: Any) -> Results:
-    with torch._C._AutoDispatchBelowAutograd():
+    with below_autograd():
         results: Results = _OPERATOR(*flat)
     return results
 
@@ -82,6 +93,7 @@ class _Rotate(torch.autograd.Function):
         needs = ctx.needs_input_grad[1:]
         trained = [any(needs[i] for i in (p, n + _WEIGHT, n + _BIAS)) for p, n in enumerate(_NORMS)]
         ctx.mark_non_differentiable(*[x for x, t in zip(results, trained, strict=True) if not t])
+        ctx.rope = _native.find_rope(flat[_ROPE]) if isinstance(flat[_ROPE], int) else None
         ctx.strides = [result.stride() for result in results]
         # Only a norm's derivative needs q or k.
         inputs = [x if flat[norm] else None for x, norm in zip(flat[:2], _NORMS, strict=True)]

@@ -1,112 +1,164 @@
-"""Gives ropewalk's rotation to one transformers model."""
+"""Gives ropewalk's rotation to one model, takes it back, and says what it does."""
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import nn
 
+from .. import _native
 from .._arguments import wrong_kind
 from .._native import Error
-from ._layer import Norm, PatchedLayer, Rotation, patched_class
-from ._proofs import prove_norm, prove_rotation
-from ._source import ROTATION, UnprovenError, rotations_named_in
-from ._trial import Trial, run_trials
+from .._operations import warm_up
+from ._layer import (
+    Code,
+    PatchedLayer,
+    code_of,
+    forwards_kept_by,
+    patched_class,
+    set_class,
+    unpatched_class,
+)
+from ._proof import UnprovenError, isolated
+from ._report import ROTATION, LayerReport, Report
+from ._trial import Verdict, norms_in, try_layer
 
 Model = TypeVar("Model", bound=nn.Module)
 
-_HINT = "patch the language model instead"
-
 
 def patch(model: Model) -> Model:
-    """Makes this model rotate with ropewalk, with its QK-norm fused, and returns it.
+    """Makes this model rotate with ropewalk, with its QK-norms fused, and returns it.
 
-    Its weights must be loaded, since it is run once on a few tokens. If ropewalk cannot show that
-    it computes what each layer does, it raises Error with the reason and changes nothing.
-    With several GPUs, first move the model to its GPU or call torch.cuda.set_device.
+    Each kind of layer is proven on a small stand-in, so the model does not run and its weights are
+    not read. A layer that is not proven stays as it is, with a warning. If none is proven, it
+    raises Error with the reason and changes nothing.
     """
-    if not isinstance(model, nn.Module) or not hasattr(model, "get_input_embeddings"):
-        raise wrong_kind("the model", model, "a transformers model")
-    with _refusing(type(model).__name__):
-        _require_usable(model)
-    trials = _find_layers(model)
-    gpus = {parameter.device for parameter in model.parameters() if parameter.is_cuda}
-    with torch.random.fork_rng(gpus), torch.no_grad():
-        torch.default_generator.manual_seed(0)
-        with _refusing(type(model).__name__):
-            _try_out(model, list(trials.values()))
-        steps = {name: _prove(name, trial) for name, trial in trials.items()}
-    if not any(steps.values()) and not any(isinstance(x, PatchedLayer) for x in model.modules()):
-        raise Error(f"ropewalk::patch: {type(model).__name__} has no layer that calls {ROTATION}")
-
-    for name, found in steps.items():
-        if found is not None:
-            layer = trials[name].layer
-            layer.__class__ = patched_class(layer)
-            layer._ropewalk_rotation, layer._ropewalk_norms = found
+    judge = _Judge(model)
+    classes, left = {}, Report()
+    for name, layer, code in _layers_of(model):
+        verdict = judge.verdict(layer, code)
+        if isinstance(verdict, str):
+            left[name] = LayerReport(type(layer).__name__, (), {ROTATION: verdict})
+        elif verdict.rotates:
+            classes[layer] = patched_class(code, verdict.norms)
+            if verdict.unmatched_norms:
+                left[name] = LayerReport(type(layer).__name__, (), verdict.unmatched_norms)
+    if not classes:
+        why = f"is refused:\n{left}" if left else "has no layer that calls a function for RoPE"
+        raise Error(f"ropewalk::patch: {type(model).__name__} {why}")
+    # A warning may be an error, which has to leave the model as it was.
+    if left:
+        warnings.warn(f"ropewalk::patch: these steps stay the model's own:\n{left}", stacklevel=2)
+    for layer, kind in classes.items():
+        set_class(layer, kind)
     return model
 
 
-@contextmanager
-def _refusing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except UnprovenError as reason:
-        raise Error(f"ropewalk::patch: {what} is refused, since {reason}") from reason.__cause__
+def unpatch(model: Model) -> Model:
+    """Gives every layer of this model its own code again, and returns the model."""
+    _require_module(model)
+    for layer in model.modules():
+        if isinstance(layer, PatchedLayer):
+            set_class(layer, unpatched_class(type(layer)))
+    return model
 
 
-def _require_usable(model: nn.Module) -> None:
-    if any(parameter.is_meta for parameter in model.parameters()):
-        raise UnprovenError("some of its weights are not loaded")
+def describe(model: nn.Module) -> Report:
+    """Says for each layer that has a rotation what is fused now, and why the rest is not."""
+    judge, report = _Judge(model), Report()
+    for name, layer, code in _layers_of(model):
+        verdict = judge.verdict(layer, code)
+        reasons = dict(_reasons(layer, code, verdict))
+        fused = tuple(step for step, why in reasons.items() if why is None)
+        not_fused = {step: why for step, why in reasons.items() if why is not None}
+        report[name] = LayerReport(type(layer).__name__, fused, not_fused)
+    return report
 
 
-def _find_layers(model: nn.Module) -> dict[str, Trial]:
-    rotations = {kind: rotations_named_in(kind) for kind in set(map(type, model.modules()))}
-    trials = {}
+def _reasons(
+    layer: nn.Module, code: Code, verdict: Verdict | str
+) -> Iterator[tuple[str, str | None]]:
+    if isinstance(verdict, str):
+        yield ROTATION, verdict
+    elif not verdict.rotates:
+        yield ROTATION, "this layer has no RoPE"
+    elif not isinstance(layer, PatchedLayer):
+        yield ROTATION, "the layer is not patched"
+    elif not layer._ropewalk_is_current() or layer._ropewalk_code[1:] != code[1:]:
+        yield ROTATION, "its code has changed; patch the model again"
+    else:
+        yield ROTATION, None
+        for name in norms_in(layer, code):
+            if norm := layer._ropewalk_norms.get(name):
+                yield name, norm.obstacle(getattr(layer, name))
+            elif name in verdict.norms:
+                yield name, "it is new; patch the model again"
+            else:
+                yield name, verdict.unmatched_norms.get(name, "it is not next to the rotation")
+
+
+def _require_module(model: object) -> None:
+    if not isinstance(model, nn.Module):
+        raise wrong_kind("the model", model, "a torch.nn.Module, such as a pipeline's transformer")
+
+
+def _layers_of(model: nn.Module) -> Iterator[tuple[str, nn.Module, Code]]:
     for name, module in model.named_modules():
-        if not rotations[type(module)]:
-            continue
-        with _refusing(f"{name} ({type(module).__name__})"):
-            if others := rotations[type(module)] - {ROTATION}:
-                hint = f"; {_HINT}" if "vision" in min(others) else ""
-                raise UnprovenError(f"it rotates with {min(others)}, and not {ROTATION}{hint}")
-            if "forward" in module.__dict__:
-                raise UnprovenError("another library has replaced its forward")
-            patched_class(module)
-        trials[name] = Trial(module)
-    return trials
+        if code := code_of(module):
+            yield name, module, code
 
 
-def _try_out(model: nn.Module, trials: list[Trial]) -> None:
+class _Judge:
+    """Tries each kind of layer once."""
+
+    def __init__(self, model: nn.Module) -> None:
+        _require_module(model)
+        _start_on_its_gpu(model)
+        self._verdicts: dict[object, Verdict | str] = {}
+
+    def verdict(self, layer: nn.Module, code: Code) -> Verdict | str:
+        """The reason, if nothing can be fused."""
+        is_wrapped = "forward" in vars(layer) and not forwards_kept_by(layer)
+        if is_wrapped and not isinstance(layer, PatchedLayer):
+            return "another library has replaced its forward"
+        kind = code, _structure(layer)
+        verdict = self._verdicts.get(kind) or _tried(layer, code)
+        # The layer's index, which is no part of its kind, may be why it has no RoPE.
+        if isinstance(verdict, str) or verdict.rotates:
+            self._verdicts[kind] = verdict
+        return verdict
+
+
+def _tried(layer: nn.Module, code: Code) -> Verdict | str:
     try:
-        if trials:
-            run_trials(model, trials)
+        with torch.random.fork_rng([]):
+            return isolated(lambda: try_layer(layer, code))
+    except UnprovenError as reason:
+        return str(reason)
     except Exception as error:
-        raise UnprovenError(f"it did not run on input_ids alone: {error!r}") from error
+        return f"its trial failed: {error!r}"
 
 
-def _prove(name: str, trial: Trial) -> tuple[Rotation, dict[str | None, Norm]] | None:
-    """None for a layer without RoPE, which stays as it is."""
-    layer: Any = trial.layer
-    with _refusing(f"{name} ({type(layer).__name__})"):
-        if not trial.has_run:
-            raise UnprovenError(f"text alone does not reach it; {_HINT}")
-        if not trial.arguments:
-            return None
-        rotation = prove_rotation(trial.function, *trial.arguments)
+def _structure(layer: nn.Module) -> tuple[object, ...]:
+    """All but the weights' values and the layer's index."""
+    parts: list[object] = [id(vars(layer).get("config"))]
+    for name, module in layer.named_modules():
+        parts += name, unpatched_class(type(module))
+        for key, value in vars(module).items():
+            if isinstance(value, int | float | str | None) and key != "layer_idx":
+                parts += key, value
+    return *parts, *(x.shape for x in layer.parameters())
 
-    norms: dict[str | None, Norm] = {}
-    names = patched_class(layer)._ropewalk_source.norms
-    for norm, heads in zip(names, trial.arguments[:2], strict=True):
-        if norm is None or norm not in trial.normalised or names[0] == names[1]:
-            continue
-        module = getattr(layer, norm)
-        try:
-            if not isinstance(module, nn.Identity):
-                norms[norm] = prove_norm(module, trial.normalised[norm], heads)
-        except UnprovenError as reason:
-            message = f"ropewalk::patch: a {type(module).__name__} is not fused, since {reason}"
-            warnings.warn(message, stacklevel=4)
-    return rotation, norms
+
+def _start_on_its_gpu(model: nn.Module) -> None:
+    """A process's first call picks its GPU, and a trial's thread would pick the first."""
+    gpus = sorted({x.device.index for x in model.parameters() if x.is_cuda})
+    refusal = f"ropewalk::patch: {type(model).__name__} is refused, since it is on"
+    if len(gpus) > 1:
+        raise Error(f"{refusal} the GPUs {gpus}; a process can use only one")
+    if gpus and "CUDA" not in _native.kokkos:
+        raise Error(f"{refusal} a GPU; that needs a ropewalk that is built with a CUDA Kokkos")
+    if "CUDA" in _native.kokkos and torch.cuda.is_available():
+        with torch.cuda.device(gpus[0] if gpus else -1):
+            warm_up()

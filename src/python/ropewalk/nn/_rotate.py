@@ -48,7 +48,7 @@ def rotate(
         _require_tensor("k", k)
     flat = flat_angles(angles)
     for value in flat:
-        if hasattr(value, "dtype"):
+        if not isinstance(value, int) and hasattr(value, "dtype"):
             _require_tensor("an array of the angles", value)
         if isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled():
             raise Error("ropewalk::rotate: the angles require a gradient, but they get none")

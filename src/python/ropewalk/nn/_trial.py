@@ -1,81 +1,177 @@
-"""Runs a model on a few tokens, to see what its layers pass to their norms and their rotation."""
+"""Finds what can be fused in a layer, by comparing its stand-in patched and unpatched."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ._layer import patched_class
-from ._source import ROTATION
+from ._deferred import Deferred
+from ._inputs import guesses_of_inputs
+from ._layer import Code, Norms, patched_class, unpatched_class
+from ._norm import Norm, prove_norm
+from ._proof import Trace, UnprovenError, agree, largest, state
+from ._rebind import names_in
+from ._stand_in import stand_in
+
+_TOLERANCE = 2e-3  # A softmax magnifies the rounding of its logits.
 
 
 @dataclass
-class Trial:
-    """One layer's. It does as the unpatched layer does, and keeps what it sees."""
-
-    layer: Any
-    has_run: bool = False
-    arguments: tuple[Tensor, ...] = ()
-    normalised: dict[str, Tensor] = field(default_factory=dict)
-
-    @property
-    def function(self) -> Any:
-        return type(self.layer).forward.__globals__[ROTATION]
-
-    def forward(self, *arguments: object, **keywords: object) -> Any:
-        self.has_run = True
-        return patched_class(self.layer).forward(self.layer, *arguments, **keywords)
-
-    def normalise(self, name: str, x: Tensor) -> Tensor:
-        result: Tensor = getattr(self.layer, name)(x)
-        self.normalised[name] = result.clone()
-        return result
-
-    def rotate(self, *arguments: Tensor) -> Any:
-        self.arguments = tuple(x.clone() for x in arguments)
-        return self.function(*arguments)
+class Verdict:
+    rotates: bool
+    norms: dict[str, Norm] = field(default_factory=dict)
+    unmatched_norms: dict[str, str] = field(default_factory=dict)
+    """Those that are next to the rotation, with the reason."""
 
 
-def run_trials(model: Any, trials: list[Trial]) -> None:
-    embeddings = model.get_input_embeddings().weight
-    ids = torch.randint(embeddings.shape[0], (2, 5), device=embeddings.device)
-    inputs = {"input_ids": ids}
-    if axes := _axes_of(model):
-        # Text has one position for all axes, which would hide how they share out the channels.
-        inputs["position_ids"] = torch.randint(16, (axes, *ids.shape), device=ids.device)
-    with _in_evaluation(model), _watched(trials), torch.compiler.set_stance("force_eager"):
-        model(**inputs, use_cache=False)
+def norms_in(layer: nn.Module, code: Code) -> list[str]:
+    names = names_in(code.function.__code__)
+    return [
+        name
+        for name, child in layer._modules.items()
+        if name in names
+        and "norm" in (name + type(child).__name__).lower()
+        and not isinstance(child, nn.Identity | None)
+    ]
 
 
-def _axes_of(model: nn.Module) -> int:
-    """Of M-RoPE's positions, or else 0."""
-    members = (member for module in model.modules() for member in vars(module).items())
-    return max((len(x) for name, x in members if name.endswith("rope_section") and x), default=0)
+def try_layer(layer: nn.Module, code: Code) -> Verdict:
+    """Raises UnprovenError if the layer rotates, but not even its rotation can be fused."""
+    trial = _Trial(layer, code)
+    if not trial.find_inputs():
+        return Verdict(rotates=False)
+    trial.require_same({})
+    verdict = Verdict(rotates=True)
+    for name in norms_in(layer, code):
+        for after_rotation in False, True:
+            if trial.is_next_to_rotation(name, after_rotation):
+                try:
+                    norm = prove_norm(getattr(layer, name), after_rotation)
+                    trial.require_same(verdict.norms | {name: norm})
+                    verdict.norms[name] = norm
+                except UnprovenError as reason:
+                    verdict.unmatched_norms[name] = str(reason)
+                break
+    return verdict
 
 
-@contextmanager
-def _in_evaluation(model: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
-    for module in modes:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
+@dataclass
+class _Run:
+    trace: Trace
+    error: Exception | None
+    results: list[Any]
+    """If the layer needs more than the trial can give it, these are its rotated heads."""
+    leaves: list[Tensor]
+
+    def gradients(self) -> list[Tensor]:
+        results = [x for x in self.results if x.requires_grad]
+        if not results:
+            return []
+        seeds = [torch.arange(x.numel(), dtype=x.dtype).sin().view(x.shape) for x in results]
+        return list(torch.autograd.grad(results, self.leaves, seeds, materialize_grads=True))
 
 
-@contextmanager
-def _watched(trials: list[Trial]) -> Iterator[None]:
-    for trial in trials:
-        trial.layer.forward = trial.forward
-        trial.layer._ropewalk_normalise = trial.normalise
-        trial.layer._ropewalk_rotate = trial.rotate
-    try:
-        yield
-    finally:
-        for trial in trials:
-            del trial.layer.forward, trial.layer._ropewalk_normalise, trial.layer._ropewalk_rotate
+class _AnyNorm(nn.Module):
+    """Shows where a norm's input and result go, whatever that norm computes."""
+
+    eps = 1e-6
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.rms_norm(x, x.shape[-1:], eps=self.eps)
+
+
+class _Trial:
+    def __init__(self, layer: nn.Module, code: Code) -> None:
+        self._code = code
+        self._twin = stand_in(layer)
+        for module in self._twin.modules():
+            module.__class__ = unpatched_class(type(module))
+        self._inputs: dict[str, Any] = {}
+
+    def find_inputs(self) -> bool:
+        """False for a layer without RoPE. The best inputs are those with which most is fused."""
+        errors = []
+        for inputs in self._guesses(2):
+            run = self._run({}, inputs, fuses=False)
+            if widths := run.trace.widths:
+                break
+            if not run.error:
+                return False
+            errors.append(run.error)
+        else:
+            raise UnprovenError(f"its stand-in did not run on the usual inputs: {errors[0]!r}")
+
+        best = None
+        for inputs in self._guesses(widths[0]):
+            run = self._run({}, inputs)
+            score = len(run.trace.rotated) > 0, not run.trace.refusals, not run.error
+            if best is None or score > best:
+                best, self._inputs = score, inputs
+            if all(score):
+                break
+        return True
+
+    def is_next_to_rotation(self, name: str, after_rotation: bool) -> bool:
+        """A stream's norm is fused only along with the other streams', so all are tried at once."""
+        names = [name] if after_rotation else norms_in(self._twin, self._code)
+        own = dict(self._twin._modules)
+        self._twin._modules.update({each: _AnyNorm() for each in names})
+        module = self._twin._modules[name]
+        norm = Norm(_AnyNorm, "eps", after_rotation=after_rotation)
+        trace = self._run(dict.fromkeys(names, norm), self._inputs).trace
+        self._twin._modules.update(own)
+        return module in trace.fused_norms and module not in trace.unfused_norms
+
+    def require_same(self, norms: Norms) -> None:
+        for is_training in True, False:
+            for module in self._twin.modules():
+                module.training = is_training
+            self._compare(norms)
+
+    def _compare(self, norms: Norms) -> None:
+        expected = self._run(None, self._inputs)
+        if expected.error:
+            expected = self._run({}, self._inputs, fuses=False)
+        if not expected.results:
+            raise UnprovenError(f"its stand-in did not run on the usual inputs: {expected.error!r}")
+        found = self._run(norms, self._inputs)
+        if found.trace.refusals:
+            raise UnprovenError(found.trace.refusals[0])
+        if repr(found.error) != repr(expected.error):
+            raise UnprovenError(f"its patched stand-in did not run: {found.error!r}")
+        if any(isinstance(x, Deferred) for x in found.results):
+            raise UnprovenError("it returns heads that are not finished")
+        _require_equal("results", found.results, expected.results)
+        _require_equal("gradients", found.gradients(), expected.gradients())
+
+    def _guesses(self, width: int) -> list[dict[str, Any]]:
+        self._twin.__class__ = self._code.layer_class
+        return list(guesses_of_inputs(self._twin, self._code.function, width))
+
+    def _run(self, norms: Norms | None, inputs: dict[str, Any], fuses: bool = True) -> _Run:
+        """Unpatched if `norms` is None."""
+        code = self._code
+        self._twin.__class__ = code.layer_class if norms is None else patched_class(code, norms)
+        hidden = {k: x.clone().requires_grad_() for k, x in inputs.items() if "hidden" in k}
+        leaves = [*hidden.values(), *(x for x in self._twin.parameters() if x.requires_grad)]
+        trace = state.trace = Trace(fuses)
+        torch.default_generator.manual_seed(0)  # For dropout.
+        try:
+            return _Run(trace, None, _tensors_in(self._twin(**inputs | hidden)), leaves)
+        except Exception as error:
+            return _Run(trace, error.with_traceback(None), trace.rotated, leaves)
+
+
+def _tensors_in(result: object) -> list[Any]:
+    if isinstance(result, tuple | list):
+        return [x for item in result for x in _tensors_in(item)]
+    return [result] if isinstance(result, Tensor | Deferred) else []
+
+
+def _require_equal(what: str, found: list[Tensor], expected: list[Tensor]) -> None:
+    # A gradient that is zero but for rounding is measured against the others.
+    floor = 1e-3 * max(map(largest, expected), default=0) if what == "gradients" else 0
+    pairs = zip(found, expected, strict=False)
+    if len(found) != len(expected) or not all(agree(*x, _TOLERANCE, floor) for x in pairs):
+        raise UnprovenError(f"its stand-in gives other {what} when it is patched")
