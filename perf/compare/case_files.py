@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 from .cases import Case
 
@@ -26,6 +26,12 @@ _ONLY_IN_CPP = {
     "with_blas": "it needs Kokkos Kernels",
 }
 _UNUSED = {"quick_batch", "quick_seq_len", *_ONLY_IN_CPP}
+_TYPES = (
+    get_type_hints(Case)
+    | dict.fromkeys(("batch", "seq_len", "quick_batch", "quick_seq_len"), tuple[int, ...])
+    | dict.fromkeys(_ONLY_IN_CPP, bool)
+)
+_WORDS = {int: "a whole number", bool: "true or false", str: "text"}
 
 
 @dataclass
@@ -64,9 +70,25 @@ def _entries(files: Iterable[Path], workloads: list[str]) -> Iterator[dict[str, 
         unknown -= names
         if not workloads or names & set(workloads):
             for entry in content["cases"]:
-                yield {"workload": workload, **content.get("defaults", {}), **entry}
+                whole = {"workload": workload, **content.get("defaults", {}), **entry}
+                _require_types(path, whole)
+                yield whole
     if unknown:
         raise ValueError(f"no workload is named {', '.join(sorted(unknown))}")
+
+
+def _require_types(path: Path, entry: dict[str, Any]) -> None:
+    for key in ("operation", "seq_len", "q_heads", "head_size"):
+        if key not in entry:
+            raise ValueError(f"{path}: {key} is missing")
+    for key, value in entry.items():
+        if key not in _TYPES:
+            continue
+        item, *is_list = get_args(_TYPES[key]) or [_TYPES[key]]
+        items = value if is_list and isinstance(value, list) else [value]
+        if bool(is_list) != isinstance(value, list) or any(type(x) is not item for x in items):
+            needed = ("a list in which each is " if is_list else "") + _WORDS[item]
+            raise ValueError(f"{path}: {key} is {json.dumps(value)}; it needs to be {needed}")
 
 
 def _why_not(entry: dict[str, Any]) -> str:

@@ -28,10 +28,16 @@ add_library(ropewalk_python_runtime STATIC gpu.cpp runtime.cpp)
 file(CONFIGURE OUTPUT built_with.hpp CONTENT "#define ROPEWALK_KOKKOS \"${ROPEWALK_KOKKOS}\"\n")
 target_include_directories(ropewalk_python_runtime PRIVATE .. ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(ropewalk_python_runtime PRIVATE ropewalk::ropewalk)
+if(ROPEWALK_KOKKOS MATCHES CUDA)
+  target_sources(ropewalk_python_runtime PRIVATE gpu_copy.cpp)
+  # See gpu.cpp.
+  target_link_options(ropewalk_python_runtime INTERFACE LINKER:--wrap=cudaDeviceSynchronize)
+endif()
 set_target_properties(ropewalk_python_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-                    arrays.cpp call_reader.cpp fields.cpp module.cpp pytorch.cpp turn.cpp)
+                    arrays.cpp call_reader.cpp fields.cpp kept_rope.cpp known_tables.cpp models.cpp
+                    module.cpp pytorch.cpp turn.cpp)
 target_compile_features(_native PRIVATE cxx_std_20)
 target_include_directories(_native PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(_native SYSTEM PRIVATE ${dlpack_include_dir})

@@ -92,9 +92,7 @@ void ArrayReader::require_no_gradient(const char* name, nb::handle tensor) {
 detail::Array ArrayReader::from_tensor(const char* name, nb::handle tensor, Use use) {
   pytorch::require_plain_values(name, tensor);
   require_no_gradient(name, tensor);
-  const std::optional<DLTensor> description = pytorch::describe(name, tensor);
-  const detail::Array array = description ? from_dlpack(name, tensor, *description)
-                                          : from_any_array(name, tensor.attr("detach")(), use);
+  const detail::Array array = from_dlpack(name, tensor, pytorch::describe(name, tensor));
   pytorch::require_memory(name, tensor, array);
   if (use == Use::written) written_.at(written_count_++) = tensor;
   return array;

@@ -1,5 +1,9 @@
 #include "python/call_reader.hpp"
 
+#include <algorithm>
+
+#include "plan/types.hpp"
+#include "python/known_tables.hpp"
 #include "python/pytorch.hpp"
 #include "python/refuse_type.hpp"
 
@@ -12,6 +16,9 @@ constexpr std::int64_t kDeepSeekLayout = 5;
 constexpr std::int64_t kDeepSeekPowerOfTwoLayout = 6;
 constexpr std::int64_t kNoValues = 7;
 constexpr std::int64_t kEntryLayout = 8;
+
+// In the place of a Rope's number, for a table whose caller keeps an engine's rules.
+constexpr std::int64_t kEnginesTable = -2;
 
 /// The fields of a Python Pages, in their order.
 struct GivenPages {
@@ -78,17 +85,85 @@ bool CallReader::read_angles() {
   angles.table = fields_.optional_array("the table");
   angles.cos = fields_.optional_array("cos");
   angles.sin = fields_.optional_array("sin");
-  steps_ = fields_.integer("the phase steps");
+  const std::int64_t rope = fields_.integer("the Rope");
   angles.positions.ids = fields_.optional_array("positions");
   angles.positions.cu_seqlens = fields_.optional_array("cu_seqlens");
   angles.positions.starts = fields_.optional_array("starts");
   angles.positions.axis_map = fields_.axis_map();
   angles.positions.is_grid = flag("is_grid");
-  angles.adapters = {fields_.optional_array(steps_ < 0 ? "row_offsets" : "adapters"), steps_ < 0};
-  options.pairing = flag("interleaved") ? Pairing::interleaved : Pairing::half_split;
+  angles.positions.rest_is_padding = flag("padded positions");
+  angles.adapters = {fields_.optional_array(rope < 0 ? "row_offsets" : "adapters"), rope < 0};
+  if (const std::int64_t pairing = fields_.integer("pairing"); pairing >= 0)
+    options.pairing = static_cast<Pairing>(pairing);
   options.rotary_offset = fields_.integer("rotary_offset");
   options.inverse = flag("inverse");
-  return angles.table.is_given() || angles.cos.is_given() || steps_ >= 0;
+  if (!fields_.is_a_call()) return false;
+  if (rope >= 0) {
+    use_rope(rope);
+  } else if (angles.table.is_given() && rope != kEnginesTable) {
+    use_origin_of_table();
+  }
+  return angles.table.is_given() || angles.cos.is_given() || rope >= 0;
+}
+
+void CallReader::use_rope(std::int64_t number) {
+  rope_ = KeptRope::find(number);
+  if (!rope_) {
+    detail::refuse(
+        "ropewalk",
+        "these angles are from another process, or their Rope is gone; make it in this one");
+  }
+  angles.model = rope_->model();
+  if (!angles.table.is_given()) {
+    steps_ = &rope_->steps();
+    if (!rope_->bounds_of_steps().on_host.empty()) bounds_ = &rope_->bounds_of_steps();
+    return;
+  }
+  if (angles.table.rank == 2 && angles.table.extent[1] != rope_->rotary_dim()) {
+    detail::refuse("ropewalk", "the table has ", angles.table.extent[1],
+                   " columns; this Rope's has ", rope_->rotary_dim());
+  }
+  if (const auto maker = origin_of_memory(angles.table).rope; maker && maker != rope_)
+    detail::refuse("ropewalk", "the table is another Rope's; it needs to be this one's");
+  std::int64_t& rows = angles.table.extent[0];
+  if (rope_->factors().size() > 1 || angles.adapters.indices.is_given()) {
+    bounds_ = &rope_->bounds_in_table(rows);
+  } else {
+    rows = std::min(rows, angles.model.position_limit);
+  }
+}
+
+void CallReader::use_origin_of_table() {
+  const TableOrigin origin = origin_of(angles.table, options.pairing);
+  const bool has_offsets = angles.adapters.indices.is_given();
+  constexpr const char* remedy = "rope.angles(positions, table=table)";
+  if (origin.may_be_interleaved && !options.pairing) {
+    detail::refuse("ropewalk", "an interleaved Rope made this table or one of its shape, and ",
+                   "an array does not know its pairing; it needs pairing=, or ", remedy);
+  }
+  if (origin.has_unknown_bounds && has_offsets) {
+    detail::refuse("ropewalk", "Ropes with different adapters made tables of this shape; it needs ",
+                   remedy);
+  }
+  rope_ = origin.rope;
+  if (!rope_) return;
+  angles.model = rope_->model();
+  std::int64_t& rows = angles.table.extent[0];
+  const bool is_stacked = rope_->factors().size() > 1;
+  if (!origin.is_whole) {
+    if (is_stacked && has_offsets)
+      detail::refuse("ropewalk", "with row_offsets, the table needs to be all of rope.table(rows)");
+  } else if (has_offsets) {
+    bounds_ = &rope_->bounds_in_table(rows);
+  } else if (is_stacked) {
+    rows = static_cast<std::int64_t>(rope_->bounds_in_table(rows).on_host[1]);
+  }
+}
+
+void CallReader::use_words_of_rope() {
+  if (steps_ != nullptr) angles.steps = use_words(*steps_, std::ssize(rope_->factors()), place_);
+  if (bounds_ != nullptr)
+    angles.segment_bounds = use_words(*bounds_, std::ssize(bounds_->on_host), place_);
 }
 
 std::optional<RmsNorm> CallReader::norm(const char* name) {
@@ -122,18 +197,23 @@ std::optional<PositionScale> CallReader::position_scale() {
   return scale;
 }
 
-detail::CacheLayout CallReader::cache(detail::Type activations, Use use) {
+detail::CacheLayout CallReader::cache(detail::Type own_keys, Use use) {
   const GivenPages keys(fields_, fields_.array("the cache", use), use);
   const GivenPages values(fields_, fields_.optional_array("the value cache", use), use);
   const std::int64_t latent_width = fields_.integer("latent_width");
+  const auto key_type = flag("float16 keys") ? detail::Type::float16 : detail::Type::bfloat16;
   if (!fields_.is_a_call()) return {};
   if (keys.layout == kMlaLayout) return detail::mla_cache_layout(keys.storage, latent_width);
   if (keys.layout == kEntryLayout) {
     return detail::entry_cache_layout(keys.storage.array, keys.format.value());
   }
   if (keys.layout == kDeepSeekLayout || keys.layout == kDeepSeekPowerOfTwoLayout) {
-    const auto key_type =
-        activations == detail::Type::float32 ? detail::Type::bfloat16 : activations;
+    if (detail::is_half(own_keys) && own_keys != key_type) {
+      detail::refuse("ropewalk", "the call's keys are ", name_of(own_keys),
+                     ", but the cache's are ", name_of(key_type),
+                     "; it needs deepseek_fp8_cache(entries, key_dtype='", name_of(own_keys),
+                     "'), if its bytes hold that");
+    }
     return detail::deepseek_fp8_cache_layout(keys.storage.array, key_type,
                                              keys.layout == kDeepSeekPowerOfTwoLayout);
   }
@@ -147,7 +227,9 @@ detail::SlotSource CallReader::slots() {
   return {fields_.optional_array("slots"),
           fields_.optional_array(are_lists ? "indices" : "the block table"),
           fields_.optional_array(are_lists ? "last_page_len" : "lengths"),
-          fields_.optional_array("cu_seqlens"), indptr};
+          fields_.optional_array("cu_seqlens"),
+          indptr,
+          flag("padded slots")};
 }
 
 void CallReader::require_v(const detail::Array& v, const detail::CacheLayout& cache) const {
@@ -164,7 +246,7 @@ void CallReader::run_blocking(const char* operation, const Launch& launch) {
     place_.stream = pytorch::current_stream(place_.gpu);
   }
   const nanobind::gil_scoped_release release;
-  python::run(place_, launch);
+  python::run_blocking(place_, launch);
 }
 
 void CallReader::run_erased(const Launch& launch) {

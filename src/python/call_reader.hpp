@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "python/fields.hpp"
+#include "python/kept_rope.hpp"
 #include "python/runtime.hpp"
 #include "ropewalk/detail/entry_points.hpp"
 
@@ -45,7 +47,9 @@ class CallReader {
   std::optional<RmsNorm> norm(const char* name);
   NormGradients norm_gradients();
   std::optional<PositionScale> position_scale();
-  detail::CacheLayout cache(detail::Type activations, Use use = Use::written);
+
+  /// `own_keys` is the type of the call's keys, if it has any.
+  detail::CacheLayout cache(detail::Type own_keys, Use use = Use::written);
   detail::SlotSource slots();
   void require_v(const detail::Array& v, const detail::CacheLayout& cache) const;
 
@@ -54,7 +58,7 @@ class CallReader {
   template <class Launcher>
   void run(const Launcher& launch) {
     run_erased([&launch, this](const detail::Instance& on, Status* status) {
-      if (steps_ >= 0) use_phase_steps(steps_, place_, angles);
+      use_words_of_rope();
       options.status = status;
       launch(on);
     });
@@ -66,12 +70,17 @@ class CallReader {
  private:
   [[nodiscard]] detail::Array ordered(const char* name, const detail::Array& array) const;
   detail::Flow flow_or_nothing(const char* name, const char* out_name);
+  void use_rope(std::int64_t number);
+  void use_origin_of_table();
+  void use_words_of_rope();
   void run_erased(const Launch& launch);
 
   Fields& fields_;
   Order order_ = Order::tokens;
   Place place_;
-  std::int64_t steps_ = -1;
+  std::shared_ptr<KeptRope> rope_;
+  SharedWords* steps_ = nullptr;  ///< This and the next are the Rope's.
+  SharedWords* bounds_ = nullptr;
 };
 
 }  // namespace ropewalk::python

@@ -1,15 +1,27 @@
 #include "python/gpu.hpp"
 
 #include <Kokkos_Core.hpp>
-#include <map>
 #include <optional>
 #include <ropewalk/ropewalk.hpp>
-#include <stdexcept>
 
 #include "plan/refuse.hpp"
 
 #ifdef KOKKOS_ENABLE_CUDA
-#include "ropewalk/detail/arch/cuda_overlap.hpp"
+#include "python/cuda_scopes.hpp"
+#include "python/gpu_copy.hpp"
+#include "python/status_watcher.hpp"
+#include "ropewalk/detail/arch/cuda_launch.hpp"
+
+namespace {
+thread_local bool is_setting_up = false;
+}
+
+// Kokkos waits for the whole device as it starts, which would spoil a capture on any thread. All
+// that it waits for is on the default stream. The linker sends a static Kokkos's calls here.
+extern "C" cudaError_t __real_cudaDeviceSynchronize();
+extern "C" cudaError_t __wrap_cudaDeviceSynchronize() {
+  return is_setting_up ? cudaStreamSynchronize(cudaStreamLegacy) : __real_cudaDeviceSynchronize();
+}
 #endif
 
 namespace ropewalk::python {
@@ -17,12 +29,13 @@ namespace ropewalk::python {
 #ifdef KOKKOS_ENABLE_CUDA
 namespace {
 
-void require_success(cudaError_t result) {
-  if (result == cudaSuccess) return;
-  throw std::runtime_error(detail::text("ropewalk: CUDA failed: ", cudaGetErrorString(result)));
-}
+constexpr int kMostDroppedCopies = 64;
 
 cudaStream_t stream_of(const Place& place) { return reinterpret_cast<cudaStream_t>(place.stream); }
+
+bool is_default(cudaStream_t stream) {
+  return stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
+}
 
 bool is_capturing(cudaStream_t stream) {
   cudaStreamCaptureStatus capture{};
@@ -32,107 +45,88 @@ bool is_capturing(cudaStream_t stream) {
 
 cudaStream_t new_stream() {
   cudaStream_t stream{};
+  require_success(cudaSetDevice(Kokkos::device_id()));
   require_success(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   return stream;
 }
 
-/// Kokkos changes the thread's current device, and PyTorch expects it back.
-class OnDevice {
- public:
-  explicit OnDevice(int device) : device_(device) {
-    require_success(cudaGetDevice(&earlier_));
-    if (earlier_ != device_) require_success(cudaSetDevice(device_));
-  }
-  ~OnDevice() {
-    if (earlier_ != device_) cudaSetDevice(earlier_);
-  }
-
- private:
-  int device_;
-  int earlier_ = 0;
+struct SettingUp : KeepContext, BesideCaptures {
+  SettingUp() { is_setting_up = true; }
+  ~SettingUp() { is_setting_up = false; }
 };
 
+/// Making a Kokkos instance allocates and waits, so one instance takes each call's stream in turn.
+/// The kernel then has that stream's capture, priority and context, as PyTorch's own do.
 class CudaGpu : public Gpu {
  public:
-  CudaGpu();
+  CudaGpu() {
+    detail::Access::fills_with_nan(status_) = true;
+    warm_up(exec_);
+    exec_.fence();
+  }
+
   void run(const Place& place, const Launch& launch) override;
   void check() override;
-  void* upload(const void* bytes, std::size_t size) override;
+  void* address_of(SharedWords& words) override;
+  void stop_watching() override { watcher_.reset(); }
 
  private:
-  void run_beside(cudaStream_t stream, const Launch& launch);
+  void run_on(cudaStream_t stream, const Launch& launch);
+  [[noreturn]] void raise_bad_index();
 
+  cudaStream_t own_stream_ = new_stream();
+  CUcontext primary_ = current_context();
+  Kokkos::Cuda exec_{own_stream_};
   Status status_;
-  std::map<cudaStream_t, Kokkos::Cuda> instances_;
-  std::optional<Kokkos::Cuda> spare_;
-  cudaStream_t upload_stream_{};
-  cudaEvent_t link_{};
+  std::optional<StatusWatcher> watcher_{std::in_place, status_};
 };
 
-CudaGpu::CudaGpu() {
-  const OnDevice guard(Kokkos::device_id());
-  spare_.emplace(new_stream());
-  upload_stream_ = new_stream();
-  require_success(cudaEventCreateWithFlags(&link_, cudaEventDisableTiming));
-  warm_up(*spare_);
-  spare_->fence();
-}
-
 void CudaGpu::run(const Place& place, const Launch& launch) {
-  if (place.gpu != spare_->cuda_device()) {
+  if (place.gpu != exec_.cuda_device()) {
     detail::refuse("ropewalk", "the tensors are on cuda:", place.gpu,
-                   ", but this process started ropewalk on cuda:", spare_->cuda_device(),
+                   ", but this process started ropewalk on cuda:", exec_.cuda_device(),
                    "; it needs one process for each GPU, and torch.cuda.set_device before the "
                    "first call, even one on the CPU");
   }
-  const OnDevice guard(place.gpu);
+  const KeepContext caller;
   const cudaStream_t stream = stream_of(place);
-  if (!status_.ok() && !is_capturing(stream)) check();
-  auto known = instances_.find(stream);
-  if (known == instances_.end()) {
-    // Making an instance allocates, which a capture forbids.
-    if (is_capturing(stream)) return run_beside(stream, launch);
-    known = instances_.emplace(stream, Kokkos::Cuda(stream)).first;
-  }
-  launch(detail::instance_of(known->second), &status_);
+  if (caller.context() == primary_) return run_on(stream, launch);
+  // A default stream is that of the current context, so Kokkos cannot reach a green context's.
+  std::optional<StandIn> stand_in;
+  if (is_default(stream) && caller.context() != nullptr && caller.device() == place.gpu)
+    stand_in.emplace(stream);
+  require_success(cudaSetDevice(place.gpu));
+  run_on(stand_in ? stand_in->stream() : stream, launch);
 }
 
-/// Forks the capture onto the spare stream and joins it again, which leaves one plain graph node.
-void CudaGpu::run_beside(cudaStream_t stream, const Launch& launch) {
-  const auto follow = [&](cudaStream_t later, cudaStream_t earlier) {
-    require_success(cudaEventRecord(link_, earlier));
-    require_success(cudaStreamWaitEvent(later, link_));
-    detail::cuda::follow_only(later, earlier);
-  };
-  follow(spare_->cuda_stream(), stream);
-  try {
-    launch(detail::instance_of(*spare_), &status_);
-  } catch (...) {
-    follow(stream, spare_->cuda_stream());
-    throw;
+void CudaGpu::run_on(cudaStream_t stream, const Launch& launch) {
+  const detail::cuda::OnStream redirected(exec_, stream);
+  const bool has_dropped_copies = dropped_copies() > kMostDroppedCopies;
+  if ((has_dropped_copies || !status_.ok()) && !is_capturing(stream)) {
+    if (!status_.ok()) raise_bad_index();
+    free_dropped_copies();
   }
-  follow(stream, spare_->cuda_stream());
+  launch(detail::instance_of(exec_), &status_);
+}
+
+void CudaGpu::raise_bad_index() {
+  const BesideCaptures relaxed;
+  detail::refuse<IndexError>("ropewalk", "in an earlier call on the GPU, ",
+                             to_string(status_.take(exec_)));
 }
 
 void CudaGpu::check() {
-  const OnDevice guard(spare_->cuda_device());
+  const KeepContext caller;
+  require_success(cudaSetDevice(exec_.cuda_device()));
   require_success(cudaDeviceSynchronize());
-  if (status_.ok()) return;
-  detail::refuse<IndexError>("ropewalk", "in an earlier call on the GPU, ",
-                             to_string(status_.take(*spare_)));
+  free_dropped_copies();
+  if (!status_.ok()) raise_bad_index();
 }
 
-void* CudaGpu::upload(const void* bytes, std::size_t size) {
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  require_success(cudaThreadExchangeStreamCaptureMode(&mode));
-  void* copy = nullptr;
-  cudaError_t result = cudaMalloc(&copy, size);
-  if (result == cudaSuccess)
-    result = cudaMemcpyAsync(copy, bytes, size, cudaMemcpyHostToDevice, upload_stream_);
-  if (result == cudaSuccess) result = cudaStreamSynchronize(upload_stream_);
-  cudaThreadExchangeStreamCaptureMode(&mode);
-  require_success(result);
-  return copy;
+void* CudaGpu::address_of(SharedWords& words) {
+  if (!words.on_gpu) words.on_gpu = upload(words.on_host, own_stream_);
+  share_with_capture(words.on_gpu, exec_.cuda_stream());
+  return words.on_gpu->data;
 }
 
 }  // namespace
@@ -143,15 +137,8 @@ int gpu_for_kokkos(const Place& first_call) {
   return first_call.is_gpu() ? first_call.gpu : current;
 }
 
-std::shared_ptr<void> restore_device_afterwards() {
-  int device = 0;
-  require_success(cudaGetDevice(&device));
-  const auto restore = [device](void* /*nothing*/) {
-    int now = 0;
-    if (cudaGetDevice(&now) == cudaSuccess && now != device) cudaSetDevice(device);
-  };
-  return std::shared_ptr<void>(nullptr, restore);
-}
+std::shared_ptr<void> set_up_beside_captures() { return std::make_shared<SettingUp>(); }
+std::shared_ptr<void> wait_beside_captures() { return std::make_shared<BesideCaptures>(); }
 
 bool is_cuda_healthy() { return cudaDeviceSynchronize() == cudaSuccess; }
 
@@ -167,7 +154,8 @@ std::unique_ptr<Gpu> make_gpu() { return std::make_unique<CudaGpu>(); }
 int gpu_for_kokkos(const Place& /*first_call*/) { return -1; }
 bool is_cuda_healthy() { return true; }
 std::unique_ptr<Gpu> make_gpu() { return nullptr; }
-std::shared_ptr<void> restore_device_afterwards() { return nullptr; }
+std::shared_ptr<void> set_up_beside_captures() { return nullptr; }
+std::shared_ptr<void> wait_beside_captures() { return nullptr; }
 
 void require_gpu_can_start(const Place& /*place*/) {
   detail::refuse("ropewalk", "the tensors are on a GPU, but this package was built with Kokkos ",

@@ -1,21 +1,23 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 
 #include "python/runtime.hpp"
 
 namespace ropewalk::python {
 
-/// Kokkos instances for PyTorch's streams, on the one GPU that Kokkos started on.
+/// Runs calls on PyTorch's streams, on the one GPU that Kokkos started on.
 class Gpu {
  public:
   virtual ~Gpu() = default;
   virtual void run(const Place& place, const Launch& launch) = 0;
   virtual void check() = 0;
 
-  /// Works during a capture too. The copy is never freed.
-  virtual void* upload(const void* bytes, std::size_t size) = 0;
+  /// Inside run(), and during a capture too.
+  virtual void* address_of(SharedWords& words) = 0;
+
+  /// Ends the thread that prints a bad index which no call has raised.
+  virtual void stop_watching() = 0;
 };
 
 /// Throws if the GPU cannot be set up now, or if this build has no CUDA.
@@ -26,8 +28,12 @@ int gpu_for_kokkos(const Place& first_call);
 
 std::unique_ptr<Gpu> make_gpu();
 
-/// When the result is destroyed, the device that is current now is current again.
-std::shared_ptr<void> restore_device_afterwards();
+/// While the result lives, Kokkos may start and allocate without spoiling another thread's capture.
+/// Afterwards the device and the context that are current now are current again.
+std::shared_ptr<void> set_up_beside_captures();
+
+/// While the result lives, this thread may wait for a stream although another thread captures.
+std::shared_ptr<void> wait_beside_captures();
 
 bool is_cuda_healthy();
 

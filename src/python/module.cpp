@@ -1,20 +1,15 @@
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <memory>
+#include <cstdlib>
 
 #include "plan/refuse.hpp"
 #include "python/call_reader.hpp"
+#include "python/models.hpp"
 #include "python/pytorch.hpp"
 #include "python/turn.hpp"
-#include "ropewalk/detail/table_building.hpp"
-#include "ropewalk/model_config.hpp"
 #include "ropewalk/version.hpp"
 
 namespace ropewalk::python {
@@ -132,15 +127,14 @@ void rope_and_cache_mla(CallReader& call) {
 
 void shift_keys(CallReader& call) {
   call.read_angles();
-  const auto cache =
-      call.cache(call.flag("float16_keys") ? detail::Type::float16 : detail::Type::bfloat16);
+  const auto cache = call.cache(detail::Type::none);
   const auto slots = call.slots();
   call.run(
       [&](const Instance& on) { detail::shift_keys(on, call.angles, cache, slots, call.options); });
 }
 
 void copy_pages(CallReader& call) {
-  const auto cache = call.cache(detail::Type::bfloat16);  // Any key has these bytes.
+  const auto cache = call.cache(detail::Type::none);
   const auto sources = call.array("sources");
   const auto targets = call.array("targets");
   call.run([&](const Instance& on) {
@@ -153,7 +147,7 @@ void check_slots(const nb::args& groups) {
   Fields fields(groups);
   CallReader call(fields);
   const std::int64_t tokens = fields.integer("tokens");
-  const auto cache = call.cache(detail::Type::bfloat16, Use::read);  // Any key has these slots.
+  const auto cache = call.cache(detail::Type::none, Use::read);
   const auto slots = call.slots();
   call.run_blocking("ropewalk::check_slots", [&](const Instance& on, Status* /*status*/) {
     detail::check_slots(on, tokens, cache, slots);
@@ -195,95 +189,6 @@ void bind_operations(nb::module_& module) {
   module.attr("default_overlap") = name_of(kDefaultOverlap);
 }
 
-ConfigOptions config_options(std::optional<std::string> layer_type,
-                             std::optional<std::int64_t> seq_len, std::optional<bool> interleaved,
-                             std::optional<std::int64_t> layer) {
-  ConfigOptions options{.layer_type = std::move(layer_type), .seq_len = seq_len, .layer = layer};
-  if (interleaved) options.pairing = *interleaved ? Pairing::interleaved : Pairing::half_split;
-  return options;
-}
-
-std::vector<int> axes_in(const AxisMap& map) {
-  std::vector<int> axes(map.pairs());
-  for (int pair = 0; pair < map.pairs(); ++pair) axes[pair] = map.axis_of(pair);
-  return axes;
-}
-
-std::optional<std::vector<int>> axes_of(const RopeConfig& config) {
-  if (!config.axis_map) return std::nullopt;
-  return axes_in(*config.axis_map);
-}
-
-/// The package passes no radians only for a layer without RoPE.
-Frequencies frequencies_of(const std::vector<double>& radians, double magnitude) {
-  return {radians, magnitude, !radians.empty()};
-}
-
-auto make_table(const std::vector<double>& radians, double magnitude, std::int64_t rows,
-                const std::vector<double>& factors) {
-  const auto recipe =
-      detail::table_recipe("ropewalk::make_table", frequencies_of(radians, magnitude), rows,
-                           factors, detail::Type::float32);
-  const std::size_t shape[] = {static_cast<std::size_t>(recipe.bounds.back()),
-                               static_cast<std::size_t>(recipe.rotary_dim)};
-  // Uninitialised, so that its pages are first touched without the GIL.
-  auto* values = new float[shape[0] * shape[1]];
-  const nb::capsule owner(values, [](void* held) noexcept { delete[] static_cast<float*>(held); });
-  {
-    const Turn turn;
-    const nb::gil_scoped_release release;
-    detail::fill_table({values, detail::Type::float32, {}}, recipe);
-  }
-  return nb::ndarray<nb::numpy, float>(values, 2, shape, owner);
-}
-
-/// A message may quote a path or part of a name, and neither need be UTF-8.
-template <auto Read, class Source>
-RopeConfig with_text_errors(const Source& source, const ConfigOptions& options) {
-  try {
-    return Read(source, options);
-  } catch (const Error& error) {
-    const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
-    throw Error(nb::cast<std::string>(message));
-  }
-}
-
-void bind_models(nb::module_& module) {
-  nb::class_<RopeConfig>(module, "RopeConfig")
-      .def_ro("head_size", &RopeConfig::head_size)
-      .def_ro("max_positions", &RopeConfig::max_positions)
-      .def_ro("softmax_factor", &RopeConfig::softmax_factor)
-      .def_prop_ro("interleaved",
-                   [](const RopeConfig& c) { return c.pairing == Pairing::interleaved; })
-      .def_prop_ro("radians", [](const RopeConfig& c) { return c.frequencies.radians; })
-      .def_prop_ro("magnitude", [](const RopeConfig& c) { return c.frequencies.magnitude; })
-      .def_ro("is_axial", &RopeConfig::is_axial)
-      .def_prop_ro("axes", [](const RopeConfig& c) { return c.axis_map ? c.axis_map->axes() : 1; })
-      .def_prop_ro("axis_map", axes_of);
-  nb::class_<ConfigOptions>(module, "ConfigOptions")
-      .def(nb::new_(&config_options), nb::arg("layer_type").none(), nb::arg("seq_len").none(),
-           nb::arg("interleaved").none(), nb::arg("layer").none());
-  module.def("read_config", with_text_errors<read_config, std::filesystem::path>);
-  module.def("parse_config", with_text_errors<parse_config, std::string_view>);
-  module.def("make_frequencies", [](std::int64_t rotary_dim, double base) {
-    return make_frequencies(rotary_dim, base).radians;
-  });
-  module.def("make_grid_frequencies",
-             [](const std::vector<int>& widths, double base, double scale) {
-               const auto [frequencies, axis_map] = make_grid_frequencies(widths, base, scale);
-               return std::pair(frequencies.radians, axes_in(axis_map));
-             });
-  module.def("make_table", make_table);
-  module.def("keep_phase_steps", [](const std::vector<double>& radians, double magnitude,
-                                    const std::vector<double>& factors) {
-    const Turn turn;
-    return keep_phase_steps(detail::table_recipe("ropewalk::Rope",
-                                                 frequencies_of(radians, magnitude), 0, factors,
-                                                 detail::Type::float32)
-                                .segments);
-  });
-}
-
 void bind_formats(nb::module_& module) {
   const std::pair<const char*, EntryFormat> presets[] = {
       {"vllm_fp8", {formats::vllm_fp8}},
@@ -317,6 +222,8 @@ void bind_process(nb::module_& module) {
     forget_gpu();
     end_turn();
   });
+  // Python has flushed its files by then, and gives an exit handler no other way to fail.
+  module.def("fail_at_exit", [] { Py_AtExit([] { std::exit(EXIT_FAILURE); }); });
   module.def("stop_this_thread", stop_this_thread);
   module.def("stop", [] {
     begin_last_turn();
@@ -325,6 +232,8 @@ void bind_process(nb::module_& module) {
 }
 
 void bind(nb::module_& module) {
+  // A daemon thread's Rope is still alive at exit, and that is no fault of this module.
+  nb::set_leak_warnings(false);
   const nb::exception<Error> error(module, "Error", PyExc_ValueError);
   const nb::exception<IndexError> index_error(module, "IndexError",
                                               nb::make_tuple(error, nb::handle(PyExc_IndexError)));

@@ -30,7 +30,7 @@ struct Torch {
   nb::object module;
   nb::object tensor = module.attr("Tensor");
   nb::object is_grad_enabled = module.attr("is_grad_enabled");
-  nb::object increment_version = module.attr("_C").attr("_increment_version");
+  nb::object increment_version = module.attr("autograd").attr("graph").attr("increment_version");
   nb::object plain_dispatch = tensor.attr("__torch_dispatch__");
   nb::object is_neg = tensor.attr("is_neg");
   nb::object storage_offset = tensor.attr("storage_offset");
@@ -49,6 +49,12 @@ const Torch* torch() {
     return new Torch{modules["torch"]};
   }();
   return found;
+}
+
+const DLPackExchangeAPI& exchange() {
+  if (torch()->exchange != nullptr) return *torch()->exchange;
+  detail::refuse("ropewalk", "PyTorch ", attribute_of(torch()->module, "__version__"),
+                 " lacks DLPack's exchange API 1; tensors need PyTorch 2.10 or later");
 }
 
 /// From the start of the first element to the end of the last. PyTorch has no negative strides.
@@ -89,11 +95,9 @@ void require_plain_values(const char* name, nb::handle tensor) {
   }
 }
 
-std::optional<DLTensor> describe(const char* name, nb::handle tensor) {
-  const DLPackExchangeAPI* const exchange = torch()->exchange;
-  if (exchange == nullptr) return std::nullopt;
+DLTensor describe(const char* name, nb::handle tensor) {
   DLTensor description;
-  if (exchange->dltensor_from_py_object_no_sync(tensor.ptr(), &description) == 0)
+  if (exchange().dltensor_from_py_object_no_sync(tensor.ptr(), &description) == 0)
     return description;
   PyErr_Clear();
   refuse_type(name, " is a ", attribute_of(tensor, "layout"), " tensor of ",
@@ -133,13 +137,8 @@ void advance_versions(std::span<const nb::handle> tensors) {
 std::uintptr_t current_stream(int gpu) {
   if (torch() == nullptr)
     detail::refuse("ropewalk", "the GPU needs PyTorch, which is not installed");
-  const DLPackExchangeAPI* const exchange = torch()->exchange;
-  if (exchange == nullptr) {
-    return nb::cast<std::uintptr_t>(
-        torch()->module.attr("_C").attr("_cuda_getCurrentRawStream")(gpu));
-  }
   void* stream = nullptr;
-  if (exchange->current_work_stream(kDLCUDA, gpu, &stream) != 0) throw nb::python_error();
+  if (exchange().current_work_stream(kDLCUDA, gpu, &stream) != 0) throw nb::python_error();
   return reinterpret_cast<std::uintptr_t>(stream);
 }
 

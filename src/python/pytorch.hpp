@@ -4,7 +4,6 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "ropewalk/detail/array.hpp"
@@ -19,8 +18,7 @@ bool requires_grad(nanobind::handle tensor);
 /// Refuses a tensor whose values are not those in its memory, which DLPack does not tell.
 void require_plain_values(const char* name, nanobind::handle tensor);
 
-/// Absent before PyTorch 2.10, which has only DLPack's slower Python protocol.
-std::optional<DLTensor> describe(const char* name, nanobind::handle tensor);
+DLTensor describe(const char* name, nanobind::handle tensor);
 
 /// Refuses a tensor whose storage does not hold `array`, its description.
 void require_memory(const char* name, nanobind::handle tensor, const detail::Array& array);

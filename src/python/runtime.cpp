@@ -1,7 +1,7 @@
 #include "python/runtime.hpp"
 
 #include <Kokkos_Core.hpp>
-#include <map>
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <ropewalk/ropewalk.hpp>
@@ -18,17 +18,10 @@
 namespace ropewalk::python {
 namespace {
 
-struct KeptSteps {
-  std::vector<std::uint64_t> words;
-  std::int64_t sets;
-  void* on_gpu = nullptr;
-};
-
 struct Runtime {
   bool owns_kokkos = false;
   std::optional<Kokkos::DefaultHostExecutionSpace> host;
   std::unique_ptr<Gpu> gpu;
-  std::map<std::int64_t, KeptSteps> steps;
 };
 
 // Only for the thread that exits. An exit handler may still wait for another thread's call.
@@ -42,7 +35,7 @@ Runtime& runtime() {
 
 void start(Runtime& state, const Place& place) {
   if (state.host) return;
-  const auto device = restore_device_afterwards();
+  const auto set_up = set_up_beside_captures();
   if (!Kokkos::is_initialized()) {
     const int gpu = gpu_for_kokkos(place);
 #if KOKKOS_VERSION >= 30700
@@ -78,10 +71,21 @@ void run(const Place& place, const Launch& launch) {
   start(state, place);
   if (!place.is_gpu()) return launch(detail::instance_of(*state.host), nullptr);
   if (!state.gpu) {
-    const auto device = restore_device_afterwards();
+    const auto set_up = set_up_beside_captures();
     state.gpu = make_gpu();
+    // In case stop() does not get so far, and before CUDA's own handler frees what is watched.
+    std::atexit([] {
+      if (runtime().gpu) runtime().gpu->stop_watching();
+    });
   }
   state.gpu->run(place, launch);
+}
+
+void run_blocking(const Place& place, const Launch& launch) {
+  run(place, [&](const detail::Instance& on, Status* status) {
+    const auto waiting = place.is_gpu() ? wait_beside_captures() : nullptr;
+    launch(on, status);
+  });
 }
 
 void launch_nothing(const Place& place, int times) {
@@ -96,35 +100,10 @@ void check() {
   if (state.gpu) state.gpu->check();
 }
 
-std::int64_t keep_phase_steps(const std::vector<Frequencies>& sets) {
-  KeptSteps kept{detail::phase_steps(sets), static_cast<std::int64_t>(sets.size())};
-  // FNV-1a: the same frequencies get the same number in every process.
-  auto hash = static_cast<std::uint64_t>(kept.sets) ^ 0xcbf29ce484222325U;
-  for (const std::uint64_t word : kept.words) {
-    for (int shift = 0; shift < 64; shift += 8)
-      hash = (hash ^ (word >> shift & 0xff)) * 0x100000001b3U;
-  }
-  Runtime& state = runtime();
-  auto number = static_cast<std::int64_t>(hash >> 2);
-  while (state.steps.try_emplace(number, kept).first->second.words != kept.words) ++number;
-  return number;
-}
-
-void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSource& angles) {
-  Runtime& state = runtime();
-  const auto found = state.steps.find(number);
-  if (found == state.steps.end()) {
-    detail::refuse("ropewalk",
-                   "these angles are from another process; make their Rope in this one");
-  }
-  KeptSteps& kept = found->second;
-  if (place.is_gpu() && kept.on_gpu == nullptr) {
-    kept.on_gpu = state.gpu->upload(kept.words.data(), kept.words.size() * sizeof(std::uint64_t));
-  }
-  auto* words = place.is_gpu() ? static_cast<std::uint64_t*>(kept.on_gpu) : kept.words.data();
-  const std::int64_t row = static_cast<std::int64_t>(kept.words.size()) / kept.sets;
-  const detail::Reach reach{!place.is_gpu(), place.is_gpu()};
-  angles.steps = {words, detail::Type::bits64, reach, 2, {kept.sets, row}, {row, 1}};
+detail::Array use_words(SharedWords& words, std::int64_t rows, const Place& place) {
+  void* data = place.is_gpu() ? runtime().gpu->address_of(words) : words.on_host.data();
+  const std::int64_t row = std::ssize(words.on_host) / rows;
+  return {data, detail::Type::bits64, {!place.is_gpu(), place.is_gpu()}, 2, {rows, row}, {row, 1}};
 }
 
 void release_host_threads() {

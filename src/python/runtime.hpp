@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "ropewalk/detail/arguments.hpp"
-#include "ropewalk/frequencies.hpp"
 #include "ropewalk/status.hpp"
 
 // Kokkos, as a Python process needs it: started at the first call, and stopped at exit.
@@ -26,18 +26,26 @@ using Launch = std::function<void(const detail::Instance& on, Status* status)>;
 /// On a GPU, first throws IndexError if an earlier call has met a bad index.
 void run(const Place& place, const Launch& launch);
 
+/// The same, for a launch that waits for its stream.
+void run_blocking(const Place& place, const Launch& launch);
+
 /// Empty parallel_fors, which the host's cost of a call is measured against.
 void launch_nothing(const Place& place, int times);
 
 /// Waits for the GPU, if it was used, and throws IndexError if a call has met a bad index.
 void check();
 
-/// A number for these frequencies, which PyTorch's compiler can carry. It lasts until exit, since a
-/// CUDA graph may hold their address.
-std::int64_t keep_phase_steps(const std::vector<Frequencies>& sets);
+struct GpuCopy;
 
-/// Call this inside run().
-void use_phase_steps(std::int64_t number, const Place& place, detail::AngleSource& angles);
+/// Words that kernels read: on the host, and from their first use there on the GPU too.
+struct SharedWords {
+  std::vector<std::uint64_t> on_host;
+  std::shared_ptr<GpuCopy> on_gpu{};
+};
+
+/// The words as `rows` rows. Call this inside run(). A CUDA graph that is being captured keeps
+/// them.
+detail::Array use_words(SharedWords& words, std::int64_t rows, const Place& place);
 
 /// Before a fork. GNU OpenMP's child would wait for the threads of its parent's pool.
 void release_host_threads();

@@ -118,7 +118,9 @@ def test_a_table_may_have_the_other_16_bit_type(device, dtypes):
 def test_deepseeks_entry(device, dtype, power_of_two):
     latent, k_rope = torch.randn(1, 1, 512).to(dtype), torch.randn(1, 1, 64).to(dtype)
     entries = torch.zeros(1, 1, 656, dtype=torch.uint8)
-    cache = rw.deepseek_fp8_cache(entries, power_of_two_scales=power_of_two)
+    key_type = torch.bfloat16 if dtype == torch.float32 else dtype
+    scales = {} if power_of_two else {"power_of_two_scales": False}
+    cache = rw.deepseek_fp8_cache(entries, key_dtype=key_type, **scales)
     rw.write_kv_cache(k_rope, latent, cache, torch.tensor([0]))
 
     values, scales, key = entries.flatten().split([512, 16, 128])
@@ -126,7 +128,6 @@ def test_deepseeks_entry(device, dtype, power_of_two):
     least = groups.abs().amax(1).float() / 448
     assert_close(scales, least.log2().ceil().exp2() if power_of_two else least)
     assert torch.equal(values, quantised(groups, scales[:, None]).flatten())
-    key_type = torch.bfloat16 if dtype == torch.float32 else dtype
     assert torch.equal(key.view(key_type), k_rope.flatten().to(key_type))
 
 

@@ -257,3 +257,26 @@ def test_other_mistakes_are_named():
         written(torch.ones(1, 1, 4128), formats.mxfp8)
     with pytest.raises(rw.Error, match="element is 'fp4'"):
         rw.GroupFormat("fp4")
+
+
+def test_a_finite_float16_comes_back_finite(device):
+    k, slots = torch.full((1, 1, 32), 58000.0, dtype=torch.float16), torch.tensor([0])
+    cache = rw.paged_cache(
+        rw.nhd_pages(rw.quantised(*storage_for(formats.mxfp4, 32), formats.mxfp4))
+    )
+    rw.write_kv_cache(k, None, cache, slots)
+    rw.gather_kv_cache(k, None, cache, slots)
+    assert (k == 65504).all()
+
+
+@pytest.mark.parametrize("member", [field.name for field in dataclasses.fields(rw.GroupFormat)])
+def test_a_member_of_none_is_named(member):
+    with pytest.raises(rw.Error, match=f"{member} is None"):
+        rw.GroupFormat(**{member: None})
+
+
+def test_one_group_beside_bfloat16_channels_names_group_width():
+    format = rw.EntryFormat(rw.GroupFormat(bfloat16_channels=64), 512)
+    cache = rw.entry_cache(torch.zeros(1, 1, 580, dtype=torch.uint8), format)
+    with pytest.raises(rw.Error, match="group_width"):
+        rw.write_kv_cache(torch.ones(1, 1, 512), None, cache, torch.tensor([0]))

@@ -41,7 +41,8 @@ def test_pixtral(device):
 
 
 def test_dinov3_with_its_class_and_register_tokens(device):
-    embedding = dinov3.DINOv3ViTRopePositionEmbedding(transformers.DINOv3ViTConfig()).eval()
+    model = dinov3.DINOv3ViTModel(transformers.DINOv3ViTConfig(num_hidden_layers=0)).eval()
+    embedding = next(x for x in model.children() if hasattr(x, "inv_freq"))
     q, k = torch.randn(2, 2, 3, 5 + 12, 64)
     expected = dinov3.apply_rotary_pos_emb(q, k, *embedding(torch.empty(2, 3, 48, 64)))
     centres = 2 * (grid(3, 4) + 0.5) / torch.tensor([[3], [4]]) - 1

@@ -51,7 +51,7 @@ def overlapped_edges(graph):
 
 @pytest.fixture(params=["a new stream", "a used stream"])
 def capture(request, gpu):
-    """Captures a function. A stream that has had no call yet has no Kokkos instance either."""
+    """Captures a function, on a stream that has had a call or has not."""
     if torch.cuda.get_device_capability() < (9, 0) or not re.search(
         "HOPPER|BLACKWELL", rw.kokkos_configuration
     ):

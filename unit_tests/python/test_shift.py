@@ -45,14 +45,33 @@ def test_quantised_keys_are_gathered_in_float32_rotated_and_written(device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_deepseeks_keys_have_the_type_that_the_caller_names(device, dtype):
+def test_deepseeks_keys_have_the_type_that_the_cache_names(device, dtype):
     rope, slots = rw.Rope(rw.make_frequencies(64, 1e4)), torch.tensor([0])
     entries, k = torch.zeros(1, 1, 656, dtype=torch.uint8), torch.randn(1, 1, 64, dtype=dtype)
-    cache = rw.deepseek_fp8_cache(entries)
+    cache = rw.deepseek_fp8_cache(entries, key_dtype=dtype)
     rw.write_kv_cache(k, torch.randn(1, 1, 512, dtype=dtype), cache, slots)
-    rw.shift_keys(rope.angles(slots + 3), cache, slots, float16_keys=dtype == torch.float16)
+    rw.shift_keys(rope.angles(slots + 3), cache, slots)
     rope.apply(slots + 3, k)
     assert torch.equal(entries[..., 528:].view(dtype), k)
+
+
+def test_deepseeks_keys_are_never_taken_for_the_other_type(device):
+    entries, slots = torch.zeros(1, 1, 656, dtype=torch.uint8), torch.tensor([0])
+    for named, dtype in ({}, torch.float16), ({"key_dtype": "float16"}, torch.bfloat16):
+        k, latent = torch.ones(1, 1, 64, dtype=dtype), torch.ones(1, 1, 512, dtype=dtype)
+        for call in rw.write_kv_cache, rw.gather_kv_cache:
+            with pytest.raises(rw.Error, match=r"deepseek_fp8_cache\(entries, key_dtype="):
+                call(k, latent, rw.deepseek_fp8_cache(entries, **named), slots)
+    with pytest.raises(rw.Error, match="key_dtype is float32"):
+        rw.deepseek_fp8_cache(entries, key_dtype=torch.float32)
+
+
+def test_float32_keys_in_x_packed_pages_stay_in_their_slots(device):
+    keys = torch.arange(128.0).view(1, 1, 16, 2, 4)
+    old, zero = keys.clone(), torch.tensor([0])
+    angles = rw.Rope(rw.make_frequencies(64)).angles(zero)
+    rw.shift_keys(angles, rw.paged_cache(rw.x_packed_pages(keys)), zero)
+    assert torch.equal(keys, old)
 
 
 def test_mistakes_are_refused():

@@ -68,6 +68,47 @@ def test_falling_cu_seqlens_are_a_bad_index(device, use):
         rw.check()
 
 
+@pytest.mark.parametrize("lists", [[[4, 5]], [[[1]], [2], [0, 2]]], ids=["mapping", "table"])
+def test_tokens_that_no_slot_covers_need_to_be_called_padding(device, lists):
+    (cache, by_slot), k = empty_cache(), torch.randn(4, 1, 8)
+    with pytest.raises(rw.Error, match=r"say so with padded\(\)"):
+        rw.write_kv_cache(k, k, cache, slots_of(*lists))
+        rw.check()
+    rw.write_kv_cache(k, k, cache, rw.padded(slots_of(*lists)))
+    rw.check_slots(4, cache, rw.padded(slots_of(*lists)))
+    assert torch.equal(by_slot[4:6, :8], k[:2, 0])
+    assert by_slot.count_nonzero() == 32
+
+
+def test_a_prefill_needs_its_cu_seqlens(device):
+    k = torch.ones(4, 1, 8)
+    with pytest.raises(rw.Error, match="a prefill needs cu_seqlens"):
+        rw.write_kv_cache(k, k, empty_cache()[0], slots_of([[0]], [4]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "bounds"), [((4,), [0, 4, 8]), ((4,), [2, 4]), ((4,), [0, 3]), ((2, 4), [0, 2, 6])]
+)
+def test_cu_seqlens_that_do_not_fit_the_tokens_are_a_bad_index(device, shape, bounds):
+    k, order = torch.ones(*shape, 1, 8), "bshd" if len(shape) == 2 else None
+    bounds = torch.tensor(bounds)
+    slots = rw.BlockTable(torch.arange(len(bounds) - 1)[:, None], bounds.diff(), bounds)
+    for call in (
+        lambda: ROPE.apply(rw.RaggedPositions(bounds, bounds[1:]), k, order=order),
+        lambda: rw.write_kv_cache(k, k, empty_cache()[0], slots, order=order),
+    ):
+        with pytest.raises(IndexError, match="cu_seqlens"):
+            call()
+            rw.check()
+
+
+def test_padding_after_ragged_positions_is_at_position_0(device):
+    q = torch.ones(3, 1, 8)
+    ROPE.apply(rw.padded(rw.RaggedPositions(torch.tensor([0, 1]), torch.tensor([5]))), q)
+    rw.check()
+    assert (q == 1).all(dim=2).flatten().tolist() == [False, True, True]
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "words"),
     [

@@ -1,5 +1,8 @@
 """A recorded call is replayed on other tensors."""
 
+import subprocess
+import sys
+
 import pytest
 import ropewalk as rw
 import torch
@@ -25,10 +28,14 @@ TRACERS = {
     "export": export,
     "compile": lambda function, _: torch.compile(function, backend="aot_eager", fullgraph=True),
 }
+HAS_JIT = pytest.mark.skipif(
+    not hasattr(torch.jit, "trace"), reason="this PyTorch has no jit.trace"
+)
+JIT = pytest.param("jit", marks=HAS_JIT)
 
 
 @every_call
-@pytest.mark.parametrize("tracer", TRACERS)
+@pytest.mark.parametrize("tracer", [JIT if name == "jit" else name for name in TRACERS])
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace.* deprecated")
 def test_a_tracer_keeps_the_call(call, tracer):
     def function(values):
@@ -65,7 +72,30 @@ def test_the_compiler_finds_inputs_that_start_inside_their_storage(backend):
     assert_close(traced, direct)
 
 
-@pytest.mark.parametrize("tracer", ["jit", "make_fx"])
+def test_an_exported_program_can_be_compiled_in_another_process(tmp_path):
+    """There Dynamo never sees ropewalk's code."""
+
+    class Layer(torch.nn.Module):
+        def forward(self, q, positions):
+            old = q + 0
+            ROPE.apply(positions, q)
+            return old + q
+
+    base, positions = torch.randn(7, 2, 8), torch.arange(5)
+    exported = torch.export.export(Layer(), (base.clone()[2:], positions))
+    torch.export.save(exported, tmp_path / "layer.pt2")
+    torch.save((base, Layer()(base.clone()[2:], positions)), tmp_path / "values.pt")
+    program = """
+import ropewalk as rw, torch
+rope = rw.Rope(rw.make_frequencies(8))
+base, expected = torch.load("values.pt")
+compiled = torch.compile(torch.export.load("layer.pt2").module(), fullgraph=True)
+torch.testing.assert_close(compiled(base[2:], torch.arange(5)), expected)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("tracer", [JIT, "make_fx"])
 @pytest.mark.filterwarnings("ignore:.*torch.jit.trace.* deprecated")
 def test_a_tracer_cannot_record_a_numpy_array(tracer):
     def function(q):

@@ -138,7 +138,7 @@ def _cache(inputs: Inputs) -> rw.PagedCache:
         keys, values = (_PAGES[x.layout](x.storage, x.scale) for x in (cache.keys, cache.values))
         return rw.paged_cache(keys, values)
     if inputs.case.cache == "deepseek_fp8":
-        return rw.deepseek_fp8_cache(cache.entries)
+        return rw.deepseek_fp8_cache(cache.entries, key_dtype=inputs.case.element)
     return rw.mla_cache(cache.entries, inputs.case.head_size, cache.keys.scale)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from . import _native, _process, compat, formats
 from ._angles import Angles, GridPositions, RaggedPositions, table_angles, token_angles
-from ._arguments import PositionScale, RmsNorm
+from ._arguments import PositionScale, RmsNorm, padded
 from ._cache import (
     BlockTable,
     PagedCache,
@@ -76,6 +76,7 @@ __all__ = [
     "make_frequencies",
     "mla_cache",
     "nhd_pages",
+    "padded",
     "paged_cache",
     "quantised",
     "rope_and_cache",

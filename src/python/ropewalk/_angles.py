@@ -2,23 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from ._arguments import Array, Flat, wrong_kind
+from . import _native
+from ._arguments import Array, Flat, Padded, wrong_kind
 from ._native import Error
 
 Pairing = Literal["half_split", "interleaved"]
 
-NO_ANGLES: Flat = (None, None, None, -1, None, None, None, None, False, None, False, 0, False)
+_NO_ROPE, _ENGINES_TABLE, _NO_PAIRING = -1, -2, -1
+_NO_POSITIONS: Flat = (None, None, None, None, False, False)
+NO_ANGLES: Flat = (None, None, None, _NO_ROPE, *_NO_POSITIONS, None, _NO_PAIRING, 0, False)
+ROPE_NUMBER = 3
+"""Its place among the angles' fields."""
 
 
 class Angles:
     """Made by Rope.angles, table_angles or token_angles."""
 
-    __slots__ = ("_flat",)
+    __slots__ = ("_flat", "_rope")
 
-    def __init__(self, flat: Flat) -> None:
+    def __init__(self, flat: Flat, rope: object = None) -> None:
         self._flat = flat
+        self._rope = rope  # The fields have only its number.
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _copied_angles, (self._flat,)
+
+
+def _copied_angles(flat: tuple[Any, ...]) -> Angles:
+    return Angles(flat, _native.find_rope(flat[ROPE_NUMBER]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +52,7 @@ class GridPositions:
     coordinates: Array
 
 
-Positions = Array | RaggedPositions | GridPositions
+Positions = Array | RaggedPositions | Padded[RaggedPositions] | GridPositions
 
 
 def is_interleaved(pairing: Pairing) -> bool:
@@ -50,18 +63,26 @@ def is_interleaved(pairing: Pairing) -> bool:
     return pairing == "interleaved"
 
 
+def flat_pairing(pairing: Pairing | None) -> int:
+    return _NO_PAIRING if pairing is None else int(is_interleaved(pairing))
+
+
 def flat_positions(positions: Positions, axis_map: Sequence[int] | None) -> Flat:
     if isinstance(positions, RaggedPositions):
-        return None, positions.cu_seqlens, positions.starts, None, False
+        return None, positions.cu_seqlens, positions.starts, None, False, False
+    if isinstance(positions, Padded):
+        if not isinstance(positions.indices, RaggedPositions):
+            raise wrong_kind("what is padded", positions.indices, "a ropewalk.RaggedPositions")
+        return *flat_positions(positions.indices, axis_map)[:-1], True
     if isinstance(positions, GridPositions):
         if positions.coordinates is None:
             raise wrong_kind("coordinates", None, "an array")
-        return positions.coordinates, None, None, axis_map, True
+        return positions.coordinates, None, None, axis_map, True, False
     if positions is None:
         raise wrong_kind("positions", positions, "an array")
     # Text alone has the same position on every axis.
     has_axes = axis_map is not None and getattr(positions, "ndim", 0) >= 2
-    return positions, None, None, axis_map if has_axes else None, False
+    return positions, None, None, axis_map if has_axes else None, False, False
 
 
 def flat_angles(angles: Angles) -> Flat:
@@ -72,9 +93,9 @@ def flat_angles(angles: Angles) -> Flat:
 
 def table_angles(
     table: Array,
-    positions: Array | RaggedPositions,
+    positions: Array | RaggedPositions | Padded[RaggedPositions],
     *,
-    pairing: Pairing = "half_split",
+    pairing: Pairing | None = None,
     rotary_offset: int = 0,
     inverse: bool = False,
     row_offsets: Array | None = None,
@@ -84,23 +105,22 @@ def table_angles(
 
     Token t reads row positions[t], plus row_offsets[t] for multi-LoRA. With an axis_map, which
     names an axis for each pair, positions may be [axes, tokens].
+
+    The pairing is half_split by default, and the table of an interleaved Rope needs it stated. For
+    any Rope's table, prefer rope.angles(positions, table=table).
     """
     if table is None:
         raise wrong_kind("the table", table, "an array")
     where = flat_positions(positions, axis_map)
-    return Angles(
-        (
-            table,
-            None,
-            None,
-            -1,
-            *where,
-            row_offsets,
-            is_interleaved(pairing),
-            rotary_offset,
-            inverse,
-        )
-    )
+    how = flat_pairing(pairing), rotary_offset, inverse
+    return Angles((table, None, None, _NO_ROPE, *where, row_offsets, *how))
+
+
+def by_engines_rules(angles: Angles) -> Angles:
+    """Table angles that are not held to what any Rope knows."""
+    flat = angles._flat
+    angles._flat = (*flat[:ROPE_NUMBER], _ENGINES_TABLE, *flat[ROPE_NUMBER + 1 :])
+    return angles
 
 
 def token_angles(
@@ -117,20 +137,5 @@ def token_angles(
     """
     if cos is None or sin is None:
         raise wrong_kind("cos or sin", None, "an array")
-    return Angles(
-        (
-            None,
-            cos,
-            sin,
-            -1,
-            None,
-            None,
-            None,
-            None,
-            False,
-            None,
-            is_interleaved(pairing),
-            rotary_offset,
-            inverse,
-        )
-    )
+    how = flat_pairing(pairing), rotary_offset, inverse
+    return Angles((None, cos, sin, _NO_ROPE, *_NO_POSITIONS, None, *how))

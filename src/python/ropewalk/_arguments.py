@@ -4,7 +4,7 @@ Joined into one list, the groups are what a PyTorch custom op takes.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from . import _native
 
@@ -55,6 +55,29 @@ class PositionScale:
     beta: float = 0.1
     interval: int = 8192
     offset: int = 0
+
+
+_Indices_co = TypeVar("_Indices_co", covariant=True)
+
+
+class Padded(Generic[_Indices_co]):
+    """Made by padded."""
+
+    __slots__ = ("indices",)
+
+    def __init__(self, indices: _Indices_co) -> None:
+        self.indices = indices
+
+
+_Indices = TypeVar("_Indices")
+
+
+def padded(indices: _Indices) -> Padded[_Indices]:
+    """Says that the tokens which these slots or RaggedPositions do not reach are padding.
+
+    Such tokens are not cached, and ragged positions give them position 0.
+    """
+    return Padded(indices)
 
 
 def flat_norm(norm: RmsNorm | None) -> Flat:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ._arguments import Array, Flat, Scale, wrong_kind
+from ._arguments import Array, Flat, Padded, Scale, wrong_kind
 from ._native import Error
 from .formats import EntryFormat, GroupFormat
 
@@ -55,7 +55,7 @@ class PageLists:
     cu_seqlens: Array | None = None
 
 
-Slots = Array | BlockTable | PageLists
+Slots = Array | BlockTable | PageLists | Padded[Array | BlockTable | PageLists]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,20 +114,27 @@ def paged_cache(keys: Pages, values: Pages | None = None) -> PagedCache:
     if not isinstance(keys, Pages) or not isinstance(values, Pages):
         wrong = values if isinstance(keys, Pages) else keys
         raise wrong_kind("a part of the cache", wrong, "from nhd_pages or its siblings")
-    return PagedCache((*keys._flat, *values._flat, 0))
+    return PagedCache((*keys._flat, *values._flat, 0, False))
 
 
 def mla_cache(entries: Array, latent_width: int, scale: Scale | None = None) -> PagedCache:
     """[pages, page_size, latent_width + rope]. Its values are the latents, its keys k_rope."""
-    return PagedCache((entries, scale, _MLA, None, None, *_NO_PAGES, latent_width))
+    return PagedCache((entries, scale, _MLA, None, None, *_NO_PAGES, latent_width, False))
 
 
-def deepseek_fp8_cache(entries: Array, *, power_of_two_scales: bool = False) -> PagedCache:
+def deepseek_fp8_cache(
+    entries: Array, *, key_dtype: object = "bfloat16", power_of_two_scales: bool = True
+) -> PagedCache:
     """[pages, page_size, 656] bytes: 512 of e4m3, 4 float scales, and 64 keys of 16 bits.
 
-    The keys have the activations' type, or bfloat16 if that is float32. power_of_two_scales rounds
-    each scale up as vLLM does, which Blackwell's readers need.
+    key_dtype is bfloat16 or float16, as a dtype or a name. Every reader takes scales that are
+    powers of two; turn them off only to match SGLang's bytes on a GPU before Blackwell.
     """
+    keys = str(getattr(key_dtype, "__name__", key_dtype)).removeprefix("torch.")
+    if keys not in ("bfloat16", "float16"):
+        raise Error(
+            f"ropewalk::deepseek_fp8_cache: key_dtype is {keys}; it needs bfloat16 or float16"
+        )
     dtype = str(getattr(entries, "dtype", None))
     if "float" in dtype and not dtype.endswith("float8_e4m3fn"):
         raise Error(
@@ -135,14 +142,14 @@ def deepseek_fp8_cache(entries: Array, *, power_of_two_scales: bool = False) -> 
             "e4m3; it needs uint8 or float8_e4m3fn"
         )
     layout = _DEEPSEEK_POWER_OF_TWO if power_of_two_scales else _DEEPSEEK
-    return PagedCache((entries, None, layout, None, None, *_NO_PAGES, 0))
+    return PagedCache((entries, None, layout, None, None, *_NO_PAGES, 0, keys == "float16"))
 
 
 def entry_cache(entries: Array, format: EntryFormat) -> PagedCache:
     """[pages, page_size, entry] bytes that hold one head of keys alone, with its scales."""
     if not isinstance(format, EntryFormat):
         raise wrong_kind("the format", format, "a ropewalk.EntryFormat")
-    return PagedCache((entries, None, _ENTRIES, None, format._numbers(), *_NO_PAGES, 0))
+    return PagedCache((entries, None, _ENTRIES, None, format._numbers(), *_NO_PAGES, 0, False))
 
 
 def flat_cache(cache: PagedCache) -> Flat:
@@ -153,7 +160,9 @@ def flat_cache(cache: PagedCache) -> Flat:
 
 def flat_slots(slots: Slots) -> Flat:
     if isinstance(slots, BlockTable):
-        return None, None, slots.table, slots.lengths, slots.cu_seqlens
+        return None, None, slots.table, slots.lengths, slots.cu_seqlens, False
     if isinstance(slots, PageLists):
-        return slots.indptr, None, slots.indices, slots.last_page_len, slots.cu_seqlens
-    return None, slots, None, None, None
+        return slots.indptr, None, slots.indices, slots.last_page_len, slots.cu_seqlens, False
+    if isinstance(slots, Padded):
+        return *flat_slots(slots.indices)[:-1], True
+    return None, slots, None, None, None, False

@@ -1,17 +1,15 @@
 """The operations as PyTorch's custom operators, which its compiler and its tracers record."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any, NoReturn
 
 import torch
-from torch._higher_order_ops.auto_functionalize import get_base
-from torch._subclasses.fake_tensor import is_fake
-from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.autograd import forward_ad
 
 from . import _native
+from . import _torch_private as private
 from ._arguments import Flat
 from ._native import Error
 
@@ -29,6 +27,7 @@ class CustomOp:
         self._direct = getattr(_native, name)
         self._parameters = _native.parameters[name]
         self._scales = [i for i, (kind, _) in enumerate(self._parameters) if kind == "Scale"]
+        self._ropes = [i for i, (_, name) in enumerate(self._parameters) if name == "the Rope"]
         # Any strides work, and a copy made to change them would cost more than the call.
         _library.define(self._schema(), tags=(torch.Tag.flexible_layout,))
         self._op = getattr(torch.ops.ropewalk, name).default
@@ -37,14 +36,13 @@ class CustomOp:
         _library.impl(name, self._vmap, "FuncTorchBatched")
         _library.impl(name, self._negative, "Negative")
         torch.library.register_fake(self._op, self._fake, lib=_library)
-        torch.library.register_torch_dispatch(
-            self._op, FunctionalTensorMode, self._functionalise, lib=_library
-        )
+        if private.are_found(private.functional_mode):
+            torch.library.register_torch_dispatch(
+                self._op, private.functional_mode, self._functionalise, lib=_library
+            )
 
     def call(self, *groups: Flat) -> None:
         """For torch.compile, which traces this method."""
-        from . import _inductor  # noqa: F401
-
         flat = _joined(groups)
         if any(isinstance(x, torch.Tensor) and hasattr(x, "device_mesh") for x in flat):
             self._refuse("a tensor is distributed; it needs to be a plain one, as from to_local()")
@@ -53,20 +51,18 @@ class CustomOp:
     def call_in_mode(self, *groups: Flat) -> None:
         """For a call under a tracer, a mode of PyTorch's or forward-mode AD."""
         flat = _joined(groups)
-        if self._is_recorded(flat):
-            self._record(flat)
-            return
-        # A mode, such as torch.device, would be called for each question about a tensor.
-        with torch._C.DisableTorchFunction():
-            self._require_no_tangent(flat)
+        if not any(self._tensors(flat)):
             self._direct(flat)
-
-    def _is_recorded(self, flat: Flat) -> bool:
-        """Whether the call is being traced, or has shapes alone to work on."""
-        tensors = [tensor for _, tensor in self._tensors(flat)]
-        return bool(tensors) and (_is_being_traced() or all(map(is_fake, tensors)))
+        elif private.is_being_traced() or all(private.is_fake(x) for _, x in self._tensors(flat)):
+            self._record(flat)
+        else:
+            # A mode, such as torch.device, would be called for each question about a tensor.
+            with private.without_function_modes():
+                self._require_no_tangent(flat)
+                self._direct(flat)
 
     def _record(self, flat: Flat) -> None:
+        pin_ropes(flat[i] for i in self._ropes)
         try:
             self._op(*self._with_numbers_last(flat))
         except (AssertionError, RuntimeError) as error:
@@ -91,14 +87,15 @@ class CustomOp:
                 values[index] = number
         self._direct(tuple(values))
 
-    def _autograd(self, keys: torch._C.DispatchKeySet, *flat: object) -> None:
+    def _autograd(self, keys: Any, *flat: object) -> None:
         """PyTorch's default would run the operator and leave it out of the derivative."""
         for name, tensor in self._tensors(flat):
             if tensor.requires_grad and torch.is_grad_enabled():
                 self._refuse(f"{name} requires a gradient, which only ropewalk.nn gives")
         self._require_no_tangent(flat)
-        with torch._C._AutoDispatchBelowAutograd():
-            self._op.redispatch(keys & torch._C._after_autograd_keyset, *flat)
+        private.require(private.after_autograd)
+        with private.below_autograd():
+            self._op.redispatch(keys & private.after_autograd, *flat)
 
     def _vmap(self, *_: object) -> None:
         self._refuse("a tensor is batched by vmap; it needs the batch folded into its tokens")
@@ -109,7 +106,10 @@ class CustomOp:
         self._refuse(f"{name} is lazily negated; it needs to hold its values")
 
     def _fake(self, *flat: object) -> None:
-        """One meta tensor brings a call here, whose other tensors would then stay unwritten."""
+        """Every compiler comes here, even with a graph that was traced earlier or elsewhere."""
+        _prepare_compiler()
+        pin_ropes(flat[i] for i in self._ropes)
+        # One meta tensor brings a call here too, whose other tensors would then stay unwritten.
         (first_name, first), *others = self._tensors(flat)
         for name, tensor in others:
             if tensor.device != first.device:
@@ -134,7 +134,7 @@ class CustomOp:
                 view.copy_(copies[index])
 
     def _require_no_tangent(self, flat: Flat) -> None:
-        if forward_ad._current_level < 0:
+        if not private.may_have_tangents():
             return
         for name, tensor in self._tensors(flat):
             if forward_ad.unpack_dual(tensor).tangent is not None:
@@ -154,6 +154,21 @@ class CustomOp:
         return f"{self._name}({', '.join(declarations)}) -> ()"
 
 
+def _prepare_compiler() -> None:
+    private.require(private.functional_mode, private.get_base)
+    try:
+        from . import _inductor  # noqa: F401
+    except (ImportError, AttributeError, TypeError) as error:
+        private.Missing(f"a part of Inductor ({error})", private.COMPILING)()
+
+
+def pin_ropes(numbers: Iterable[object]) -> None:
+    """A graph has only a Rope's number, and may outlive the Rope. A symbolic one is its input."""
+    for number in numbers:
+        if isinstance(number, int):
+            _native.pin_rope(number)
+
+
 def declarations_of(parameters: list[tuple[str, str]]) -> list[str]:
     declarations = []
     for index, (kind, name) in enumerate(parameters):
@@ -169,19 +184,9 @@ def _joined(groups: tuple[Flat, ...]) -> Flat:
 
 def _would_be_misplaced(view: torch.Tensor) -> bool:
     """The compiler takes a view's offset in its storage for its offset in its base."""
-    base = get_base(view)
+    base = private.get_base(view)
     return base is not None and base.storage_offset() != 0 and _geometry(base) != _geometry(view)
 
 
 def _geometry(x: torch.Tensor) -> tuple[object, ...]:
     return x.shape, x.stride(), x.storage_offset()
-
-
-def _is_being_traced() -> bool:
-    """By jit.trace, or by make_fx and what is built on it, such as torch.export."""
-    proxy = torch._C._TorchDispatchModeKey.PROXY
-    return (
-        torch._C._is_tracing()
-        or torch._C._get_dispatch_mode(proxy) is not None
-        or torch._ops._get_dispatch_mode_pre_dispatch(proxy) is not None
-    )

@@ -17,21 +17,11 @@ if importlib.util.find_spec("torch") is None:
 
 else:
     from torch import compiler
-    from torch._C import _is_torch_function_mode_enabled, _is_tracing, _len_torch_dispatch_stack
-    from torch.autograd import forward_ad
 
     from ._custom_ops import CustomOp
+    from ._torch_private import is_in_a_mode
 
     _OPS = {name: CustomOp(name) for name in _DIRECT}
-
-    def is_in_a_mode() -> bool:
-        """Whether there is a tracer, a mode of PyTorch's or forward-mode AD."""
-        return (
-            _is_tracing()
-            or _len_torch_dispatch_stack() > 0
-            or _is_torch_function_mode_enabled()
-            or forward_ad._current_level >= 0
-        )
 
     def kernel(name: str) -> Kernel:
         # After a graph break, Dynamo compiles a function only if it names a module of PyTorch.

@@ -3,7 +3,7 @@
 A batch needs its order: "bshd" is [batch, seq, heads, width], and "bhsd" has heads before seq.
 q and k change in place unless q_out and k_out are given. An output may be fp8, with a scale.
 `slots` is a slot mapping of [tokens], in which a negative slot is padding; a BlockTable; or
-PageLists. `v` is None if the cache holds keys alone.
+PageLists. It must cover all tokens, unless it is padded(). `v` is None if the cache has no values.
 
 In a CUDA graph, overlap="on" lets a call's kernel start while the one before it is still running.
 "early_loads" also promises that that one writes none of the call's indices, angles, weights or
@@ -214,17 +214,13 @@ def shift_keys(
     cache: PagedCache,
     slots: Slots,
     *,
-    float16_keys: bool = False,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
     """Moves cached keys to other positions, in place. `angles` is rope.angles(distances).
 
-    The distances are signed, and the magnitude is not applied again. Set float16_keys for a
-    deepseek_fp8_cache that was written from float16, since its bytes do not say so.
+    The distances are signed, and the magnitude is not applied again.
     """
-    kernel("shift_keys")(
-        flat_angles(angles), (float16_keys,), flat_cache(cache), flat_slots(slots), (overlap,)
-    )
+    kernel("shift_keys")(flat_angles(angles), flat_cache(cache), flat_slots(slots), (overlap,))
 
 
 def copy_pages(
@@ -243,10 +239,10 @@ def check() -> None:
 
 
 def check_slots(tokens: int, cache: PagedCache, slots: Slots) -> None:
-    """For tests and debugging: finds the mistakes that a launch cannot see. It waits for the GPU.
+    """For tests and debugging: finds the mistake that a launch cannot see. It waits for the GPU.
 
-    Raises IndexError if two of the first `tokens` tokens have the same slot, if `slots` does not
-    reach one of them, or if one has a bad index. Padding that is marked as such passes.
+    Raises IndexError if two of a call's `tokens` have the same slot; also if `slots` does not
+    cover one of them, or if one has a bad index. Padding that is marked as such passes.
     """
     _native.check_slots((tokens,), flat_cache(cache), flat_slots(slots))
 

@@ -8,10 +8,17 @@ import math
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, runtime_checkable
 
 from . import _native
-from ._angles import Angles, GridPositions, Pairing, Positions, flat_positions, is_interleaved
+from ._angles import (
+    Angles,
+    GridPositions,
+    Pairing,
+    Positions,
+    flat_positions,
+    is_interleaved,
+)
 from ._arguments import DEFAULT_OVERLAP, Array, Order, Overlap, wrong_kind
 from ._native import Error
 from ._operations import apply_rope
@@ -24,6 +31,11 @@ if TYPE_CHECKING:
 def make_frequencies(rotary_dim: int, base: float = 10000.0) -> list[float]:
     """base^(-2i / rotary_dim) for each pair i. For a scaled scheme, use Rope.from_config."""
     return _native.make_frequencies(rotary_dim, base)
+
+
+@runtime_checkable
+class ConfigObject(Protocol):
+    def to_dict(self) -> Mapping[str, Any]: ...
 
 
 def _as_json(value: object) -> object:
@@ -47,7 +59,8 @@ class Rope:
     """A rotation whose angles are computed in the kernel, exactly, for positions below 2^32.
 
     `frequencies` has the radians of each pair for one position. `axis_map` names each pair's axis
-    for M-RoPE. For multi-LoRA, adapter j divides the frequencies by linear_factors[j].
+    for M-RoPE. For multi-LoRA, adapter j divides the frequencies by linear_factors[j]. The pairing
+    is half_split by default.
     """
 
     # What only a config or a grid gives.
@@ -56,13 +69,15 @@ class Rope:
     _softmax_factor = 1.0
     _axes: int | None = None
     _is_axial = False
+    _position_limit: int | None = None
+    _states_pairing = False
 
     def __init__(
         self,
         frequencies: Iterable[float],
         *,
         magnitude: float = 1.0,
-        pairing: Pairing = "half_split",
+        pairing: Pairing | None = None,
         axis_map: Iterable[int] | None = None,
         linear_factors: Iterable[float] = (1.0,),
     ) -> None:
@@ -72,37 +87,45 @@ class Rope:
         if not self._frequencies:
             raise Error("ropewalk::Rope: there are 0 frequencies; it needs at least 1")
         self._magnitude = magnitude
-        self._interleaved = is_interleaved(pairing)
+        self._interleaved = pairing is not None and is_interleaved(pairing)
+        self._states_pairing = pairing is not None
         self._axis_map = None if axis_map is None else tuple(axis_map)
         # In double, as the table has them, so that both count the same rows.
         self._factors = tuple(map(float, linear_factors))
-        self._keep_steps()
+        self._keep()
 
     @classmethod
     def from_config(
         cls,
-        path_or_dict: str | os.PathLike[str] | Mapping[str, Any],
+        path_or_dict: str | os.PathLike[str] | Mapping[str, Any] | ConfigObject,
         layer_type: str | None = None,
         seq_len: int | None = None,
         *,
         layer: int | None = None,
+        like: str | None = None,
         pairing: Pairing | None = None,
         linear_factors: Iterable[float] = (1.0,),
     ) -> Rope:
-        """Reads a config.json, its folder, or its contents as a dict.
+        """Reads a config.json, its folder, its contents as a dict, or transformers' config object.
 
         layer, an index from 0, or layer_type picks a layer, and `rotates` says whether it has RoPE.
-        Without either, the result is for the layers that rotate, which must then do so alike.
-        pairing is needed if the model type is unknown.
-        seq_len, the largest position + 1, picks the regime of dynamic NTK and LongRoPE.
+        Without either, all layers must rotate alike.
+        For an unknown model type, like names a known one whose code rotates in the same way.
+        seq_len, the largest position + 1, picks the regime of dynamic NTK and LongRoPE. A position
+        beyond that regime is a bad index.
         """
         if not isinstance(layer_type, str | None):
             raise wrong_kind("layer_type", layer_type, "a name, such as 'full_attention'")
+        if not isinstance(like, str | None):
+            raise wrong_kind("like", like, "a model type, such as 'llama'")
+        if isinstance(path_or_dict, ConfigObject):
+            path_or_dict = path_or_dict.to_dict()
         options = _native.ConfigOptions(
             layer_type,
             _optional_integer("seq_len", seq_len),
             None if pairing is None else is_interleaved(pairing),
             _optional_integer("layer", layer),
+            like,
         )
         if isinstance(path_or_dict, Mapping):
             config = _native.parse_config(
@@ -111,9 +134,7 @@ class Rope:
         elif isinstance(path_or_dict, str | os.PathLike):
             config = _native.read_config(path_or_dict, options)
         else:
-            raise wrong_kind(
-                "the config", path_or_dict, "a path or a dict, such as config.to_dict()"
-            )
+            raise wrong_kind("the config", path_or_dict, "a path, a dict or a model's config")
         rope = cls(
             config.radians or [0.0],
             magnitude=config.magnitude,
@@ -121,15 +142,15 @@ class Rope:
             pairing="interleaved" if config.interleaved else "half_split",
             linear_factors=linear_factors,
         )
-        if not config.radians:
-            # The constructor takes an empty list for a mistake.
-            rope._frequencies = ()
-            rope._keep_steps()
+        # The constructor takes an empty list for a mistake.
+        rope._frequencies = tuple(config.radians)
         rope._axes = config.axes if config.axis_map else None
         rope._is_axial = config.is_axial
         rope._max_positions = config.max_positions
         rope._head_size = config.head_size
+        rope._position_limit = config.position_limit
         rope._softmax_factor = config.softmax_factor
+        rope._keep()
         return rope
 
     @classmethod
@@ -151,6 +172,7 @@ class Rope:
         rope = cls(frequencies, pairing=pairing, axis_map=axis_map)
         rope._axes = axis_map[-1] + 1
         rope._is_axial = True
+        rope._keep()
         return rope
 
     @property
@@ -207,20 +229,21 @@ class Rope:
         positions is [tokens], or [axes, tokens] with an axis map. For a batch, which needs its
         order, they are [batch, seq] or [seq], or [axes, batch, seq].
         """
-        if self._head_size is not None:
-            self._require_head_size("q", q)
-            self._require_head_size("k", k)
         apply_rope(q, k, self.angles(positions), order=order, overlap=overlap)
 
     def angles(
         self,
         positions: Positions,
         *,
+        table: Array | None = None,
         adapters: Array | None = None,
         rotary_offset: int = 0,
         inverse: bool = False,
     ) -> Angles:
         """For any operation that rotates. adapters is [tokens]: indices into linear_factors.
+
+        With a table from self.table(rows), in any type and on any device, the angles are read from
+        it and not computed.
 
         inverse turns the other way but still multiplies by the magnitude, as a backward pass needs.
         So there and back multiplies by the square of the magnitude.
@@ -228,38 +251,40 @@ class Rope:
         if self._axes is not None:
             self._require_axes(positions)
         where = flat_positions(positions, self._axis_map)
-        return Angles(
-            (
-                None,
-                None,
-                None,
-                self._steps,
-                *where,
-                adapters,
-                self._interleaved,
-                rotary_offset,
-                inverse,
-            )
-        )
+        how = int(self._interleaved), rotary_offset, inverse
+        return Angles((table, None, None, self._number, *where, adapters, *how), self)
 
     def table(self, rows: int) -> NDArray[np.float32]:
-        """[rows, rotary_dim] for table_angles, which also needs pairing=self.pairing.
+        """[rows, rotary_dim], for self.angles(positions, table=...) or table_angles.
 
         Adapter j gets ceil(rows * factor j) rows.
         """
-        return _native.make_table(self._frequencies, self._magnitude, rows, self._factors)
+        return self._kept.table(rows)
 
     def row_offsets(self, rows: int) -> list[int]:
         """Each adapter's first row in table(rows)."""
         sizes = (math.ceil(rows * factor) for factor in self._factors[:-1])
         return list(itertools.accumulate(sizes, initial=0))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kept"}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        self._keep_steps()
+        self._keep()
 
-    def _keep_steps(self) -> None:
-        self._steps = _native.keep_phase_steps(self._frequencies, self._magnitude, self._factors)
+    def _keep(self) -> None:
+        knows_pairing = self._states_pairing or self._interleaved or self._head_size is not None
+        self._kept = _native.KeptRope(
+            self._frequencies,
+            self._magnitude,
+            self._factors,
+            self._interleaved if knows_pairing else None,
+            self._head_size,
+            self._position_limit,
+            self._is_axial and self._axes != 1,
+        )
+        self._number = self._kept.number
 
     def _require_axes(self, positions: Positions) -> None:
         """Text alone may give one position for all axes. A patch of a grid cannot."""
@@ -270,11 +295,4 @@ class Rope:
             raise Error(
                 f"ropewalk: positions has {rows} axes; this model's have {self._axes}, as"
                 " [axes, tokens] or [axes, batch, seq]"
-            )
-
-    def _require_head_size(self, name: str, x: Array | None) -> None:
-        shape: Any = getattr(x, "shape", ())
-        if len(shape) >= 3 and shape[-1] != self._head_size:
-            raise Error(
-                f"ropewalk: {name} has heads of {shape[-1]}; this model's have {self._head_size}"
             )

@@ -1,6 +1,7 @@
 """Quantised caches in which each write chooses its own scales. docs/formats.md has their bytes."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, get_args
 
 from . import _native
@@ -34,6 +35,10 @@ class GroupFormat:
         for name, choices in (("element", _ELEMENTS), ("scale", _SCALES)):
             if (given := getattr(self, name)) not in choices:
                 raise Error(f"ropewalk: {name} is {given!r}; it needs to be one of {choices}")
+        if not isinstance(self.least_scale, Real):
+            raise Error(f"ropewalk: least_scale is {self.least_scale!r}; it needs to be a number")
+        for name in ("power_of_two", "by_reciprocal", "ties_away", "swizzled"):
+            _require_flag(name, getattr(self, name))
         _require_count("group_width", self.group_width)
         _require_count("bfloat16_channels", self.bfloat16_channels)
 
@@ -50,7 +55,10 @@ class EntryFormat:
     scales_apart: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.groups, GroupFormat):
+            raise Error(f"ropewalk: groups is {self.groups!r}; it needs to be a GroupFormat")
         _require_count("width", self.width)
+        _require_flag("scales_apart", self.scales_apart)
 
     def _numbers(self) -> tuple[float, ...]:
         groups = self.groups
@@ -70,9 +78,14 @@ class EntryFormat:
         return tuple([float(member) for member in members])
 
 
-def _require_count(name: str, channels: int) -> None:
-    if channels % 1 != 0:
+def _require_count(name: str, channels: object) -> None:
+    if not isinstance(channels, Real) or channels % 1 != 0:
         raise Error(f"ropewalk: {name} is {channels!r}; it needs to be a whole number")
+
+
+def _require_flag(name: str, flag: object) -> None:
+    if flag not in (False, True):
+        raise Error(f"ropewalk: {name} is {flag!r}; it needs to be True or False")
 
 
 def _preset(name: str) -> EntryFormat:

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._cache import deepseek_fp8_cache, entry_cache, paged_cache, transposed_pages, x_packed_pages
+from .._arguments import padded
+from .._cache import (
+    PagedCache,
+    deepseek_fp8_cache,
+    entry_cache,
+    paged_cache,
+    transposed_pages,
+    x_packed_pages,
+)
 from .._native import Error
 from .._operations import write_kv_cache
 from ..formats import deepseek_v32_no_rope
@@ -15,15 +23,20 @@ if TYPE_CHECKING:
 _ROPE_WIDTH, _SHORT_ENTRY_BYTES = 64, 528
 
 
+def deepseek_cache(entries: Tensor, latent: Tensor) -> PagedCache:
+    """vLLM's keys have the activations' type, if that has 16 bits."""
+    key_dtype = latent.dtype if latent.element_size() == 2 else "bfloat16"
+    return deepseek_fp8_cache(entries, key_dtype=key_dtype)
+
+
 def write_deepseek_without_rope(latent: Tensor, entries: Tensor, slots: Tensor) -> None:
     """A whole entry gets a key of zeros. A short one ends where that key would start."""
     if entries.shape[-1:] == (_SHORT_ENTRY_BYTES,):
         cache = entry_cache(entries, deepseek_v32_no_rope)
-        write_kv_cache(latent, None, cache, slots, overlap="off")
+        write_kv_cache(latent, None, cache, padded(slots), overlap="off")
     else:
         zeros = latent.new_zeros(latent.shape[0], 1, _ROPE_WIDTH)
-        cache = deepseek_fp8_cache(entries, power_of_two_scales=True)
-        write_kv_cache(zeros, latent, cache, slots, overlap="off")
+        write_kv_cache(zeros, latent, deepseek_cache(entries, latent), padded(slots), overlap="off")
 
 
 def write_with_interleaved_values(
@@ -50,7 +63,7 @@ def write_with_interleaved_values(
             transposed_pages(runs[:, :, run], v_scale),
         )
         own_slots = slots_in_run.where(run_of_token == run, -1)
-        write_kv_cache(key, value, cache, own_slots, overlap="off")
+        write_kv_cache(key, value, cache, padded(own_slots), overlap="off")
 
 
 def _require_runs(key_cache: Tensor, value_cache: Tensor) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._angles import table_angles
+from .._angles import by_engines_rules, table_angles
 from .._operations import apply_rope
 from ._views import as_heads, pairing_of
 
@@ -31,7 +31,7 @@ def apply_rope_with_cos_sin_cache(
     apply_rope(
         q,
         k,
-        table_angles(cos_sin_cache, positions, pairing=pairing_of(is_neox)),
+        by_engines_rules(table_angles(cos_sin_cache, positions, pairing=pairing_of(is_neox))),
         q_out=q_out,
         k_out=k_out,
         overlap="off",
@@ -53,7 +53,7 @@ def apply_rope_with_cos_sin_cache_inplace(
         as_heads("key", key, positions, head_size),
     )
     angles = table_angles(cos_sin_cache, positions, pairing=pairing_of(is_neox))
-    apply_rope(q, k, angles, overlap="off")
+    apply_rope(q, k, by_engines_rules(angles), overlap="off")
 
 
 def _of_tokens(positions: Tensor, tokens: int) -> Tensor:

@@ -1,12 +1,12 @@
-"""In place of vllm._custom_ops."""
+"""In place of vllm._custom_ops. As there, the tokens after a slot mapping's last are padding."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._angles import table_angles
+from .._angles import by_engines_rules, table_angles
+from .._arguments import padded
 from .._cache import (
-    deepseek_fp8_cache,
     mla_cache,
     nhd_pages,
     paged_cache,
@@ -17,7 +17,11 @@ from .._native import Error
 from .._operations import apply_rope, write_kv_cache
 from ._fp8 import Fp8, as_fp8
 from ._views import as_heads, as_tokens, pairing_of
-from ._vllm_layouts import write_deepseek_without_rope, write_with_interleaved_values
+from ._vllm_layouts import (
+    deepseek_cache,
+    write_deepseek_without_rope,
+    write_with_interleaved_values,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -55,7 +59,7 @@ def rotary_embedding(
         rotary_offset=rope_dim_offset,
         inverse=inverse,
     )
-    apply_rope(*_heads(positions, query, key, head_size), angles, overlap="off")
+    apply_rope(*_heads(positions, query, key, head_size), by_engines_rules(angles), overlap="off")
 
 
 def batched_rotary_embedding(
@@ -80,7 +84,7 @@ def batched_rotary_embedding(
         pairing=pairing_of(is_neox),
         row_offsets=as_tokens(cos_sin_cache_offsets),
     )
-    apply_rope(*_heads(positions, query, key, head_size), angles, overlap="off")
+    apply_rope(*_heads(positions, query, key, head_size), by_engines_rules(angles), overlap="off")
 
 
 def reshape_and_cache(
@@ -100,7 +104,7 @@ def reshape_and_cache(
         write_with_interleaved_values(key, value, keys, values, slot_mapping)
     else:
         cache = paged_cache(x_packed_pages(*keys), transposed_pages(*values))
-        write_kv_cache(key, value, cache, slot_mapping, overlap="off")
+        write_kv_cache(key, value, cache, padded(slot_mapping), overlap="off")
 
 
 def reshape_and_cache_flash(
@@ -116,7 +120,7 @@ def reshape_and_cache_flash(
     # vLLM passes HND caches as permuted NHD views.
     keys = nhd_pages(*_stored(key_cache, kv_cache_dtype, k_scale))
     values = nhd_pages(*_stored(value_cache, kv_cache_dtype, v_scale))
-    write_kv_cache(key, value, paged_cache(keys, values), slot_mapping, overlap="off")
+    write_kv_cache(key, value, paged_cache(keys, values), padded(slot_mapping), overlap="off")
 
 
 def concat_and_cache_mla(
@@ -135,11 +139,11 @@ def concat_and_cache_mla(
         if k_rope.shape[-1] == 0:
             write_deepseek_without_rope(latent, entries, slot_mapping)
             return
-        cache = deepseek_fp8_cache(entries, power_of_two_scales=True)
+        cache = deepseek_cache(entries, latent)
     else:
         entries, used_scale = _stored(kv_cache, kv_cache_dtype, scale)
         cache = mla_cache(entries, kv_c.shape[-1], None if skip_scale else used_scale)
-    write_kv_cache(k_rope, latent, cache, slot_mapping, overlap="off")
+    write_kv_cache(k_rope, latent, cache, padded(slot_mapping), overlap="off")
 
 
 def _heads(
