@@ -15,6 +15,7 @@ NOT_RUN = {
     r"perf\.decode_step|perf\.host_cost|--workload host|pip install .*vllm": "it needs a GPU",
     r"^spack ": "Spack builds Kokkos and CUDA's tools, which takes longer than CI has",
     r"BUILD_DIR=build-(sycl|hip|arm)": "it needs a Kokkos and a compiler that CI lacks",
+    r"^tools/move_to_newest": "it changes the checkout",
     r"^\./run test$": "CI's test step runs it",
     r"^pip install \.$": "CI's python step runs it",
 }

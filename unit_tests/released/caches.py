@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Protocol
 
 import ropewalk as rw
 import torch
@@ -52,7 +53,11 @@ class Cache:
 
     def over(self, buffer: Tensor, operands: Operands) -> rw.PagedCache:
         if self.layout == "deepseek":
-            return rw.deepseek_fp8_cache(buffer.view(self.pages, self.page_size, 656))
+            return rw.deepseek_fp8_cache(
+                buffer.view(self.pages, self.page_size, 656),
+                key_dtype=self.format.activation,
+                power_of_two_scales=False,
+            )
         elements = buffer.view(self.format.storage)
         scale = operands.exactly(self.format.scales, torch.float32) if self.format.scales else None
         if self.layout == "mla":
@@ -81,33 +86,40 @@ class Cache:
         }[self.layout]
 
 
-CACHES = (
-    {
+def in_every_layout(formats: dict[str, Format]) -> dict[str, Cache]:
+    return {
         f"{layout}-{name}": Cache(layout, format)
         for layout in PAGES
-        for name, format in FORMATS.items()
-    }
-    | {
+        for name, format in formats.items()
+    } | {
         f"mla-{name}": Cache("mla", format, heads=1, value_width=32)
-        for name, format in FORMATS.items()
+        for name, format in formats.items()
         if len(format.scales) < 2
     }
-    | {
-        f"deepseek-{name}": Cache("deepseek", FORMATS[name], 1, key_width=64, value_width=512)
-        for name in ("float16", "bfloat16")
-    }
-)
+
+
+CACHES = in_every_layout(FORMATS) | {
+    f"deepseek-{name}": Cache("deepseek", FORMATS[name], 1, key_width=64, value_width=512)
+    for name in ("float16", "bfloat16")
+}
 SLOTS = [6, -1, 1, 4]
 
 
-def written(cache: Cache, operands: Operands) -> Tensor:
+class Stored(Protocol):
+    def blank(self, operands: Operands) -> Tensor: ...
+    def over(self, buffer: Tensor, operands: Operands) -> rw.PagedCache: ...
+    def k_and_v(self, operands: Operands, tokens: int) -> tuple[Tensor, Tensor | None]: ...
+
+
+def written(cache: Stored, operands: Operands) -> Tensor:
     buffer = cache.blank(operands)
     k, v = cache.k_and_v(operands, len(SLOTS))
     rw.write_kv_cache(k, v, cache.over(buffer, operands), operands.exactly(SLOTS))
     return buffer
 
 
-def gathered(cache: Cache, buffer: Tensor, operands: Operands) -> tuple[Tensor, Tensor]:
-    k, v = (x.fill_(1) for x in cache.k_and_v(operands, len(SLOTS)))
+def gathered(cache: Stored, buffer: Tensor, operands: Operands) -> list[Tensor]:
+    k, v = cache.k_and_v(operands, len(SLOTS))
+    given = [x.fill_(1) for x in (k, v) if x is not None]
     rw.gather_kv_cache(k, v, cache.over(buffer, operands), operands.exactly(SLOTS))
-    return k, v
+    return given
