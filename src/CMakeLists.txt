@@ -32,8 +32,9 @@ ropewalk_add_host_part(ropewalk_planning
   checks/checker.cpp checks/indices.cpp checks/overlap.cpp checks/rotation.cpp checks/tokens.cpp
   kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/page_copy.cpp
   kernels/cpu/shares.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
-  kernels/gpu/choice.cpp kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
-  kernels/gpu/backward_order.cpp operations/backward.cpp plan/backward.cpp
+  kernels/gpu/backward_order.cpp kernels/gpu/choice.cpp kernels/gpu/team_order.cpp
+  kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
+  operations/backward.cpp plan/backward.cpp
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
   operations/check_slots.cpp operations/copy_pages.cpp operations/grouped_layouts.cpp
   operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp operations/rope.cpp
@@ -65,7 +66,7 @@ endif()
 foreach(set IN LISTS instruction_sets)
   ropewalk_add_host_part(ropewalk_${set} kernels/cpu/kernel.cpp)
   if(NOT set STREQUAL avx512)
-    target_sources(ropewalk_${set} PRIVATE kernels/cpu/backward.cpp kernels/cpu/rows.cpp)
+    target_sources(ropewalk_${set} PRIVATE kernels/cpu/backward.cpp kernels/cpu/staged.cpp)
   endif()
   target_compile_definitions(ropewalk_${set} PRIVATE ROPEWALK_INSTRUCTION_SET=${set})
   # Optimised in every build type: the kernels rely on inlining, see kernel.cpp.
@@ -73,13 +74,26 @@ foreach(set IN LISTS instruction_sets)
                                                  ${${set}_flags})
 endforeach()
 
+function(ropewalk_add_gpu_part name source)
+  ropewalk_add_part(ropewalk_gpu_${name} runtime/gpu_${source}.cpp)
+  target_compile_definitions(ropewalk_gpu_${name} PRIVATE ${ARGN})
+  target_link_libraries(ropewalk_gpu_${name} PRIVATE Kokkos::kokkos)
+endfunction()
+
 if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
+  # The types and mappings that kernels/gpu/kernel_list.hpp has.
   foreach(element bfloat16 float16 float double uint8_t)
-    ropewalk_add_part(ropewalk_device_${element} runtime/kokkos_gpu.cpp)
-    target_compile_definitions(ropewalk_device_${element} PRIVATE ROPEWALK_ELEMENT=${element})
-    target_link_libraries(ropewalk_device_${element} PRIVATE Kokkos::kokkos)
+    foreach(mapping teams channels tiles)
+      if(mapping STREQUAL teams OR element MATCHES float)
+        ropewalk_add_gpu_part(${mapping}_${element} forward ROPEWALK_ELEMENT=${element}
+                              ROPEWALK_MAPPING=${mapping})
+      endif()
+    endforeach()
   endforeach()
-  target_compile_definitions(ropewalk_device_uint8_t PRIVATE ROPEWALK_ELEMENT_IS_A_BYTE)
+  foreach(element bfloat16 float16 float double)
+    ropewalk_add_gpu_part(backward_${element} backward ROPEWALK_ELEMENT=${element})
+  endforeach()
+  ropewalk_add_gpu_part(page_copy page_copy)
 endif()
 if(ROPEWALK_KOKKOS MATCHES SYCL)
   # Or the first launch would have the driver compile every kernel, which takes minutes.

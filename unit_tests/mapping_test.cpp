@@ -38,7 +38,7 @@ TEST_P(Mappings, ANormOfHeadsAroundWhatAWarpHolds) {
   }
 }
 
-TEST_P(Mappings, ANormAcrossHeadsHasTheSameBitsInAWarpAndInATeam) {
+TEST_P(Mappings, ANormAcrossHeadsHasTheSameBitsHoweverManyAreInScratchMemory) {
   for (const auto& [heads, head_size] : {std::pair(1, 128), {19, 128}, {37, 48}, {5, 512}}) {
     Scenario plain = prologue(head_size, 32);
     plain.q_heads = heads;
@@ -49,6 +49,49 @@ TEST_P(Mappings, ANormAcrossHeadsHasTheSameBitsInAWarpAndInATeam) {
     plain.norm_variant = {.across_heads = true};
     Scenario left = plain;
     left.layout = Layout::left;
+    expect_same(left, plain);
+  }
+}
+
+TEST_P(Mappings, ANormAcrossMoreHeadsThanScratchMemoryHolds) {
+  for (const bool after_rotation : {false, true}) {
+    Scenario scenario = prologue(1024, after_rotation ? 64 : 22);
+    scenario.tokens = 2;
+    scenario.q_heads = 21;
+    scenario.norm_variant = {.across_heads = true, .after_rotation = after_rotation};
+    Scenario left = scenario;
+    left.layout = Layout::left;
+    expect_same(left, scenario);
+  }
+}
+
+TEST_P(Mappings, AHeadOrItsAnglesExceedScratchMemory) {
+  for (const auto& [head_size, rotary_dim] : {std::pair(20608, 64), {10496, 10496}}) {
+    Scenario plain = prologue(head_size, rotary_dim);
+    plain.tokens = plain.q_heads = 1;
+    plain.value_width = 8;
+    plain.page_size = 1;
+    plain.angles = AngleKind::by_token;
+    Scenario separate = plain;
+    separate.as_separate_calls = true;
+    expect_same(separate, plain);
+  }
+}
+
+TEST_P(Mappings, TeamsOfSeveralTokensWithBadOnesAmongThem) {
+  for (const std::int64_t rotary_dim : {32, 20}) {
+    Scenario plain = prologue(64, rotary_dim);
+    plain.tokens = 70;
+    plain.q_heads = 11;
+    plain.in_place = false;
+    plain.has_padding = plain.fills_with_nan = plain.scales_by_position = true;
+    plain.slots = SlotKind::prefill;
+    plain.defect = Defect::bad_indices;
+    plain.norm_variant = {.subtract_mean = true, .has_bias = true, .for_each_head = true};
+    if (rotary_dim == 20) plain.format = formats::nvfp4;
+    Scenario left = plain;
+    left.layout = Layout::left;
+    if (!plain.format) left.value_order = Order::transposed;
     expect_same(left, plain);
   }
 }

@@ -35,11 +35,18 @@ ROPEWALK_FUNCTION Turn<T, N> compute_turn(const std::uint64_t* row, std::uint32_
       load_magnitude<T>(row + pairs));
 }
 
+template <class T, int N>
 struct NoAngles {
   using Fetched = Absent;
   static constexpr bool interleaved = false;
 
   ROPEWALK_FUNCTION explicit NoAngles(const Rotation& /*rotation*/) {}
+
+  template <class Position>
+  ROPEWALK_FUNCTION static Fetched fetch(const Position& /*position*/, const Unit& /*unit*/) {
+    return {};
+  }
+  ROPEWALK_FUNCTION static Turn<T, N> turn(Fetched /*nothing*/) { return {}; }
 };
 
 /// The variants for batches also serve their backward pass, so they can turn either way.
@@ -263,9 +270,9 @@ struct AnyAngles {
   }
 };
 
-template <class V, class T = typename V::Element, int N = V::kPack, bool B = V::kTakesBatches>
+template <class V, int N = V::kPack, class T = typename V::Element, bool B = V::kTakesBatches>
 using AnglesFor =
-    ForAxis<V::kAngles, NoAngles, TableAngles<T, N, float, B>, TableAngles<T, N, T, B>,
+    ForAxis<V::kAngles, NoAngles<T, N>, TableAngles<T, N, float, B>, TableAngles<T, N, T, B>,
             ComputedAngles<T, N, B>, AnyAngles<T, N, typename V::Int, B>, ShiftAngles<T, N>>;
 
 }  // namespace ropewalk::detail

@@ -40,11 +40,13 @@ class NormStep {
 
   /// Those of a norm whose heads share them.
   [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load_weights(const Unit& unit) const {
-    return load({weight_.data, {weight_.byte_strides[1]}}, unit, 1);
+    return load({weight_.data, {weight_.byte_strides[1]}}, unit);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(const RawReals<T, N>& weights) const {
-    return widened(weights, unit_offset_);
+    const auto [first, second] =  // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
+        weight_is_float32() ? weights.template as<float>() : weights.template as<T>();
+    return {gains_of(first, unit_offset_), gains_of(second, unit_offset_)};
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(const Unit& unit) const {
@@ -53,7 +55,7 @@ class NormStep {
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(std::uint32_t head,
                                                          const Unit& unit) const {
-    return gains(load(weight_[head], unit, 1));
+    return gains(load(weight_[head], unit));
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Real<T> inverse_width() const { return inverse_width_; }
@@ -70,11 +72,9 @@ class NormStep {
   /// Any norm, given its statistics.
   [[nodiscard]] ROPEWALK_FUNCTION Packs apply(const Packs& packs, Real<T> mean, Real<T> factor,
                                               std::uint32_t head, const Unit& unit) const {
-    const auto x = widen<T>(packs);
-    const auto gain = gains(head, unit);
-    const auto bias = widened(load(extension_.bias[head], unit, -Real<T>{0}), false);
-    return narrow<T>(Two<Reals<T, N>>{normalise(x.first, mean, factor, gain.first, bias.first),
-                                      normalise(x.second, mean, factor, gain.second, bias.second)});
+    // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
+    return weight_is_float32() ? apply_with<float>(packs, mean, factor, head, unit)
+                               : apply_with<T>(packs, mean, factor, head, unit);
   }
 
  private:
@@ -91,13 +91,28 @@ class NormStep {
     return std::is_same_v<T, float> || weight_is_float32_;
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load(const Weights& row, const Unit& unit,
-                                                      Real<T> if_absent) const {
+  template <class E>
+  [[nodiscard]] ROPEWALK_FUNCTION Packs apply_with(const Packs& packs, Real<T> mean, Real<T> factor,
+                                                   std::uint32_t head, const Unit& unit) const {
+    const auto reals = [](const Bits<E, N>& bits) { return convert<Real<T>>(widen<E>(bits)); };
+    const auto weights = load_as<E>(weight_[head], unit, 1);
+    const Two<Reals<T, N>> gain{gains_of(reals(weights.first), unit_offset_),
+                                gains_of(reals(weights.second), unit_offset_)};
+    if (!subtracts_mean() && extension_.bias.data == nullptr)
+      return normalised<T, N>(packs, factor, gain);
+    const auto x = widen<T>(packs);
+    const auto bias = load_as<E>(extension_.bias[head], unit, -Real<T>{0});
+    return narrow<T>(
+        Two<Reals<T, N>>{normalise(x.first, mean, factor, gain.first, reals(bias.first)),
+                         normalise(x.second, mean, factor, gain.second, reals(bias.second))});
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load(const Weights& row, const Unit& unit) const {
     RawReals<T, N> weights;
     if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
-      weights.keep(load_as<float>(row, unit, if_absent));
+      weights.keep(load_as<float>(row, unit, 1));
     } else {
-      weights.keep(load_as<T>(row, unit, if_absent));
+      weights.keep(load_as<T>(row, unit, 1));
     }
     return weights;
   }
@@ -109,13 +124,6 @@ class NormStep {
     const auto absent = narrow<E>(broadcast<N>(static_cast<Real<E>>(if_absent)));
     if (ROPEWALK_RARELY(view.data == nullptr)) return {absent, absent};
     return {load_read_only<N>(view.from(unit.first)), load_read_only<N>(view.from(unit.second))};
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> widened(const RawReals<T, N>& weights,
-                                                           bool unit_offset) const {
-    const auto [first, second] =  // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
-        weight_is_float32() ? weights.template as<float>() : weights.template as<T>();
-    return {gains_of(first, unit_offset), gains_of(second, unit_offset)};
   }
 
   StridedView<const void, 2, Int> weight_;

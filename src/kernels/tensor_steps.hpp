@@ -19,18 +19,16 @@ struct Row {
   BasicSlot<Int> slot;
 };
 
-/// What a unit's steps need of its whole row.
 template <class T>
-struct RowFactors {
-  Real<T> norm;
-  float scale;
+struct StepsToTake {
+  bool normalises;
+  bool rotates;
+  bool interleaved;
+  bool scales = false;
+  Real<T> position_factor = 1;
 };
 
-/// A tensor's Views, with their types, and the steps that one unit of it takes in every kernel:
-///
-///     load -> [normalise] -> [rotate] -> [encode] -> store to the target and the cache
-///
-/// Each step rounds to T, so a fused call has the bits of the separate ones.
+/// A tensor's Views, with their types, and the steps that a unit takes from the one to the others.
 template <class V>
 class TensorSteps {
  public:
@@ -40,7 +38,6 @@ class TensorSteps {
   static constexpr int N = V::kPack;
   static constexpr bool kHasContiguousCache = V::kCache != CacheAxis::any;
   static constexpr bool kWritesCache = V::kHasCache && !V::kGathers;
-  static constexpr bool kHasScales = V::kEncodes || V::kHasGroups;
 
   /// Where a unit's two packs start.
   using Source = Two<StridedView<const T, 1, Int, V::kHasContiguousRows>>;
@@ -58,7 +55,7 @@ class TensorSteps {
         target_(tensor.target.as<T, Int, V::kHasContiguousRows>()),
         cache_(maybe<V::kHasCache>(tensor.cache.first_chunk.as<T, Int, kHasContiguousCache>())),
         norm_(maybe<V::kNormalises>(NormStep<V>(tensor))),
-        encoding_(maybe<kHasScales>(encoding_of(tensor))),
+        encoding_(maybe<V::kEncodes>(encoding_of(tensor))),
         chunks_(maybe<!kHasContiguousCache>(tensor.cache.as<T, Int>().chunks)),
         head_(tensor.head),
         to_(destinations_of(tensor)),
@@ -77,30 +74,46 @@ class TensorSteps {
     return false;
   }
 
+  [[nodiscard]] ROPEWALK_FUNCTION bool normalises_across_heads() const {
+    if constexpr (V::kExtends) return norm_.spans_heads();
+    return false;
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION bool normalises_after_rotation() const {
+    if constexpr (V::kExtends) return norm_.follows_rotation();
+    return false;
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION bool scales_by_position() const {
+    if constexpr (V::kExtends) return static_cast<bool>(position_factor_);
+    return false;
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION bool writes_groups() const {
+    if constexpr (V::kWritesGroups) return static_cast<bool>(groups_);
+    return false;
+  }
+
   [[nodiscard]] ROPEWALK_FUNCTION const auto& norm() const { return norm_; }
 
   [[nodiscard]] ROPEWALK_FUNCTION const auto& groups() const { return groups_; }
-  [[nodiscard]] ROPEWALK_FUNCTION bool has_target() const { return target_.data != nullptr; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool has_contiguous_source() const {
+    return source_.has_contiguous_rows();
+  }
 
   /// `rule` is that of groups(), or a copy.
   [[nodiscard]] ROPEWALK_FUNCTION auto grouped_head(const Row<Int>& row,
                                                     const GroupRule& rule) const {
-    return GroupedHead<Int, kHasContiguousCache, !V::kHasAlignedGroups>(
-        groups_, rule, pages_of<std::uint8_t>(), row.slot, row.head, load_scale(row));
+    return GroupedHead<Int, kHasContiguousCache>(groups_, rule, pages_of<std::uint8_t>(), row.slot,
+                                                 row.head, load_scale(row));
   }
 
   /// One pack, for a pass over a head before its units take their steps.
-  [[nodiscard]] ROPEWALK_FUNCTION Reals<T, N> peek(const Row<Int>& row,
-                                                   std::uint32_t channel) const {
+  [[nodiscard]] ROPEWALK_FUNCTION Bits<T, N> peek(const Row<Int>& row,
+                                                  std::uint32_t channel) const {
     const auto pack = in_source(row).from(channel);
-    return widen<T>(pack.has_contiguous_rows() ? arch::load<Bits<T, N>>(pack.data, false)
-                                               : load_elements<N>(pack));
-  }
-
-  /// A unit that will be read again, so it is not evicted first.
-  [[nodiscard]] ROPEWALK_FUNCTION Packs peek(const Row<Int>& row, const Unit& unit) const {
-    const auto [first, second] = source_of(row, unit);
-    return load_packs<N>(first, second, false, false);
+    return pack.has_contiguous_rows() ? arch::load<Bits<T, N>>(pack.data, false)
+                                      : load_elements<N>(pack);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Source source_of(const Row<Int>& row, const Unit& unit) const {
@@ -136,7 +149,10 @@ class TensorSteps {
     if constexpr (V::kReadsCache && V::kHasGroups) {
       if (groups_) {
         const auto head = grouped_head(row, groups_.rule);
-        return {head.template load<T, N>(unit.first), head.template load<T, N>(unit.second)};
+        const Two<StoredPack<N>> stored{head.template fetch<N>(unit.first),
+                                        head.template fetch<N>(unit.second)};
+        return {stored.first.template decode<T>(groups_.rule),
+                stored.second.template decode<T>(groups_.rule)};
       }
     }
     if constexpr (V::kReadsCache) return decode(load(row, unit), load_scale(row));
@@ -145,7 +161,7 @@ class TensorSteps {
 
   /// The scale that the caller gave for a row.
   [[nodiscard]] ROPEWALK_FUNCTION float load_scale([[maybe_unused]] const Row<Int>& row) const {
-    if constexpr (kHasScales) {
+    if constexpr (V::kEncodes) {
       if (encoding_.scales.data == nullptr) return encoding_.scale;
       return bit_cast<float>(load_read_only<1>(encoding_.scales.from(row.head)));
     } else {
@@ -153,10 +169,14 @@ class TensorSteps {
     }
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Packs scaled_at(Int position, const Packs& packs) const {
-    if (!position_factor_) return packs;
-    const auto factor = position_factor_.template at<Real<T>>(static_cast<std::uint32_t>(position));
-    return multiplied<T, N>(packs, factor);
+  template <class Position>
+  [[nodiscard]] ROPEWALK_FUNCTION Real<T> position_factor(
+      [[maybe_unused]] const Position& position) const {
+    if constexpr (V::kExtends) {
+      const auto first_axis = static_cast<std::uint32_t>(position.on_axis[0]);
+      if (position_factor_) return position_factor_.template at<Real<T>>(first_axis);
+    }
+    return 1;
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Packs decode(const Packs& loaded,
@@ -171,6 +191,30 @@ class TensorSteps {
     } else {
       return loaded;
     }
+  }
+
+  /// The order of the steps between a load and a store, for one unit or for that of several heads.
+  /// Each rounds to T, so a fused call has the bits of the separate ones. A norm needs the mapping
+  /// to add up a head, so that gives normalise(norm, packs). A rotation that precedes its norm has
+  /// been taken already, in scratch memory.
+  template <class Values, class Normalise, class TurnOf>
+  ROPEWALK_FUNCTION void take([[maybe_unused]] const StepsToTake<T>& wanted,
+                              [[maybe_unused]] Values& packs,
+                              [[maybe_unused]] const Normalise& normalise,
+                              [[maybe_unused]] const TurnOf& turn_of) const {
+    if constexpr (V::kNormalises) {
+      if (wanted.normalises) normalise(norm_, packs);
+    }
+    if constexpr (V::kRotates) {
+      if (wanted.rotates) packs = rotate<T, N>(packs, turn_of(), wanted.interleaved);
+    }
+    if constexpr (V::kExtends) {
+      if (wanted.scales) packs = multiplied<T, N>(packs, wanted.position_factor);
+    }
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION unsigned all_destinations() const {
+    return kWritesCache ? to_ & kToBoth : kToTarget;
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION unsigned destinations([[maybe_unused]] const BasicSlot<Int>& slot,
@@ -200,10 +244,10 @@ class TensorSteps {
     }
   }
 
-  /// A token's first `heads` in the target, by one thread.
-  ROPEWALK_FUNCTION void fill_with_nan(Int token, std::uint32_t heads) const {
+  /// Some of a token's heads in the target, by one thread.
+  ROPEWALK_FUNCTION void fill_with_nan(Int token, std::uint32_t first, std::uint32_t end) const {
     ROPEWALK_NO_UNROLL
-    for (std::uint32_t head = 0; head < heads; ++head) {
+    for (std::uint32_t head = first; head < end; ++head) {
       ROPEWALK_NO_UNROLL
       for (std::uint32_t channel = 0; channel < head_.width; ++channel)
         store_nans<1>(token, head, channel);
@@ -226,29 +270,13 @@ class TensorSteps {
     // Bytes of ones are a NaN's in every type but fnuz's.
     if constexpr (V::kEncodes) {
       if (encoding_.destination == kToTarget) {
-        const std::uint8_t nan = encoding_.format >= Type::float8_e4m3fnuz ? 0x80 : 0xff;
+        const std::uint8_t nan = is_fnuz(encoding_.format) ? 0x80 : 0xff;
         return fill(row.template as<std::uint8_t>(), bit_cast<Bits<std::uint8_t, 1>>(nan));
       }
     }
     Elements<std::uint8_t, sizeof(T)> ones;
     repeat<sizeof(T)>([&](int i) { ones.at[i] = 0xff; });
     fill(row, bit_cast<Bits<T, 1>>(ones));
-  }
-
-  /// All the steps, for a kernel that has already made its passes over the row.
-  template <class GetTurn>
-  ROPEWALK_FUNCTION void run(const Row<Int>& row, const Unit& unit, const RowFactors<T>& factors,
-                             [[maybe_unused]] bool interleaved,
-                             [[maybe_unused]] const GetTurn& get_turn) const {
-    Packs packs = load(row, unit);
-    if constexpr (V::kGathers) packs = decode(packs, factors.scale);
-    if constexpr (V::kNormalises) {
-      if (is_normalised()) packs = normalised<T, N>(packs, factors.norm, norm_.gains(unit));
-    }
-    if constexpr (V::kRotates) {
-      if (unit.rotates) packs = rotate<T, N>(packs, get_turn(), interleaved);
-    }
-    store(row, destinations(row.slot, unit), unit, packs, factors.scale);
   }
 
  private:
@@ -350,7 +378,7 @@ class TensorSteps {
   StridedView<T, 3, Int, V::kHasContiguousRows> target_;
   Maybe<V::kHasCache, StridedView<T, 4, Int, kHasContiguousCache>> cache_;
   Maybe<V::kNormalises, NormStep<V>> norm_;
-  Maybe<kHasScales, TypedEncoding> encoding_;
+  Maybe<V::kEncodes, TypedEncoding> encoding_;
   Maybe<!kHasContiguousCache, Chunks<Int>> chunks_;
   HeadShape head_;
   std::uint8_t to_ = 0;

@@ -7,12 +7,12 @@
 
 #include "plan/plan.hpp"
 
-// The kernels are compiled in variants, along independent axes. On each axis the value `any` serves
-// every write, and the others leave out code, which saves latency and registers.
+// What a kernel is compiled for, along independent axes. Code that is left out saves latency and
+// registers.
 namespace ropewalk::detail {
 
-/// The middle values are for plain rotations: one position for each token, and heads whose rotated
-/// channels come first and fill whole units, as do the others.
+/// The tables and `computed` are for plain rotations: one position for each token, and heads whose
+/// rotated channels come first and fill whole units, as do the others.
 enum class AngleAxis {
   none,
   float_table,
@@ -29,19 +29,37 @@ enum class CacheAxis {
 };
 
 enum class StepAxis {
-  plain,
-  norm,
-  any,            ///< Also encodings with given scales.
-  gather,         ///< The way back from those.
-  grouped,        ///< A plain norm, and groups that has_aligned_groups() accepts.
-  extended,       ///< Every step of a write.
-  gather_groups,  ///< The way back from any encoding.
-  shift,          ///< From a cache back into it.
+  plain,     ///< At most a rotation.
+  norm,      ///< Also a plain norm.
+  encoded,   ///< Also encodings with given scales.
+  extended,  ///< Every step of a write.
+  gather,    ///< The way back from any encoding.
+  shift,     ///< From a cache back into it.
 };
 
-/// The general value of the angles' axis, for steps from `grouped` on.
+// Whether code for `compiled` also serves a call that has `needed`.
+
+constexpr bool includes(AngleAxis compiled, AngleAxis needed) {
+  return compiled == needed || (compiled == AngleAxis::any && needed != AngleAxis::distances);
+}
+
+constexpr bool includes(CacheAxis compiled, CacheAxis needed) {
+  return compiled == needed || compiled == CacheAxis::any || needed == CacheAxis::none;
+}
+
+constexpr bool includes(StepAxis compiled, StepAxis needed) {
+  if (compiled == needed) return true;
+  switch (compiled) {
+    case StepAxis::norm: return needed == StepAxis::plain;
+    case StepAxis::encoded: return includes(StepAxis::norm, needed);
+    case StepAxis::extended: return includes(StepAxis::encoded, needed);
+    default: return false;
+  }
+}
+
+/// The most general angles that go with some steps.
 constexpr AngleAxis angles_for(StepAxis steps) {
-  if (steps == StepAxis::gather_groups) return AngleAxis::none;
+  if (steps == StepAxis::gather) return AngleAxis::none;
   return steps == StepAxis::shift ? AngleAxis::distances : AngleAxis::any;
 }
 
@@ -70,36 +88,26 @@ struct Variant {
   static constexpr bool kAlwaysEvictsFirst = AlwaysEvictsFirst;
   static constexpr bool kTakesBatches = TakesBatches;
   static constexpr bool kRotates = A != AngleAxis::none;
-  static constexpr bool kHasPlainHeads = kRotates && A < AngleAxis::any;
+  static constexpr bool kHasPlainHeads =
+      kRotates && A != AngleAxis::any && A != AngleAxis::distances;
   static constexpr bool kHasCache = C != CacheAxis::none;
-  static constexpr bool kGathers = S == StepAxis::gather || S == StepAxis::gather_groups;
+  static constexpr bool kGathers = S == StepAxis::gather;
   static constexpr bool kShifts = S == StepAxis::shift;
   static constexpr bool kReadsCache = kGathers || kShifts;
   static constexpr bool kExtends = S == StepAxis::extended;
-  static constexpr bool kNormalises = S != StepAxis::plain && !kReadsCache;
+  static constexpr bool kNormalises = includes(S, StepAxis::norm);
   // Quantised keys are shifted as floats.
   static constexpr bool kMayQuantise = kShifts ? sizeof(T) == 4 : sizeof(T) > 1;
-  static constexpr bool kEncodes = S >= StepAxis::any && S != StepAxis::grouped && kMayQuantise;
-  static constexpr bool kHasGroups = S >= StepAxis::grouped && kMayQuantise;
-  static constexpr bool kHasAlignedGroups = S == StepAxis::grouped;
+  static constexpr bool kEncodes = (includes(S, StepAxis::encoded) || kReadsCache) && kMayQuantise;
+  static constexpr bool kHasGroups = (kExtends || kReadsCache) && kMayQuantise;
   static constexpr bool kWritesGroups = kHasGroups && !kGathers;
 };
 
-/// Whether a head is one group, or each half of its rotated part and of its rest is whole groups.
-inline bool has_aligned_groups(const Tensor& tensor) {
-  const auto& [width, rotary_dim, rotary_offset] = tensor.head;
-  const std::uint32_t group = tensor.groups.width.value();
-  const bool is_aligned =
-      width % (2 * group) == 0 && rotary_dim % (2 * group) == 0 && rotary_offset % group == 0;
-  return tensor.groups.quantised_channels == width && (group == width || is_aligned);
-}
-
 inline StepAxis steps_needed(const Plan& plan, const Tensor& tensor) {
   if (plan.rotation.shifts) return StepAxis::shift;
-  if (plan.gathers) return tensor.groups ? StepAxis::gather_groups : StepAxis::gather;
-  if (tensor.position_factor || !tensor.norm.is_plain()) return StepAxis::extended;
-  if (tensor.groups) return has_aligned_groups(tensor) ? StepAxis::grouped : StepAxis::extended;
-  if (tensor.is_encoded()) return StepAxis::any;
+  if (plan.gathers) return StepAxis::gather;
+  if (tensor.is_extended()) return StepAxis::extended;
+  if (tensor.is_encoded()) return StepAxis::encoded;
   return tensor.norm.enabled ? StepAxis::norm : StepAxis::plain;
 }
 

@@ -59,28 +59,6 @@ void trim_to_rotary(const Plan& plan, Tensor& tensor) {
   }
 }
 
-/// A GPU thread shares its indices among heads, so one wide head that is only quantised is better
-/// taken as a head for each group.
-void split_into_groups(Tensor& tensor) {
-  constexpr std::uint32_t narrowest = 64;
-  Groups<>& groups = tensor.groups;
-  const std::uint32_t width = groups.width.value();
-  const bool has_other_steps = tensor.norm.enabled || tensor.head.rotary_dim != 0;
-  if (tensor.heads != 1 || has_other_steps || width < narrowest ||
-      groups.quantised_channels != tensor.head.width || tensor.cache.chunks.byte_stride != 0) {
-    return;
-  }
-  const auto split = [](auto& view, int head_axis, std::uint32_t count) {
-    view.byte_strides[head_axis] = count * view.byte_strides[head_axis + 1];
-  };
-  split(tensor.source, 1, width);
-  split(tensor.target, 1, width);
-  split(tensor.cache.first_chunk, 2, groups.rule.is_fp4() ? width / 2 : width);
-  split(groups.scales, 3, 1);
-  tensor.heads = tensor.head.width / width;
-  tensor.head.width = groups.quantised_channels = width;
-}
-
 void require_narrow_heads(const Checker& check, const Plan& plan) {
   const auto tensors = tensors_of(plan);
   if (!plan.rotation.shifts && std::ranges::none_of(tensors, &Tensor::is_extended)) return;
@@ -270,7 +248,6 @@ void Call::launch(Status* status, Overlap overlap) {
     if (tensor.heads == 0 || tensor.head.width == 0) continue;
     require_usable_scales(check_, tensor);
     trim_to_rotary(plan_, tensor);
-    split_into_groups(tensor);
     if (kept != i) plan_.tensors[kept] = tensor;
     ++kept;
   }

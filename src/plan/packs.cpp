@@ -75,13 +75,19 @@ std::int64_t stored_size(const Plan& plan, const Tensor& tensor) {
   return size_of(tensor.is_encoded() ? tensor.encoding.format : plan.type);
 }
 
-int widest_pack(const Plan& plan, Alignment alignment) {
-  const std::int64_t size = size_of(plan.type);
-  PackLimit limit(alignment);
+int widest_rotated_pack(const Plan& plan) {
+  PackLimit limit(Alignment::free);
   // An interleaved pair lies within one pack; half-split partners lie in two.
   limit.must_divide(std::int64_t{plan.rotation.pairs} * (plan.rotation.interleaved ? 2 : 1));
+  for (const Tensor& tensor : tensors_of(plan)) limit.must_divide(tensor.head.rotary_offset);
+  return limit.pack();
+}
+
+int widest_pack_in_memory(const Plan& plan, Alignment alignment) {
+  const std::int64_t size = size_of(plan.type);
+  PackLimit limit(alignment);
   for (const Tensor& tensor : tensors_of(plan)) {
-    limit.must_divide(tensor.head.width | tensor.head.rotary_offset);
+    limit.must_divide(tensor.head.width);
     limit.must_suit(tensor.source, size, tensor.source_gap.bytes);
     limit.must_suit(tensor.target, target_size(plan, tensor), tensor.target_gap.bytes);
     if (tensor.norm.enabled) {
@@ -110,6 +116,18 @@ bool has_contiguous_rows(const Plan& plan) {
            (tensor.target.data == nullptr ||
             channel_stride(tensor.target) == target_size(plan, tensor));
   });
+}
+
+bool has_transposed_rows(const Plan& plan) {
+  return std::ranges::any_of(tensors_of(plan), [](const Tensor& tensor) {
+    return is_transposed(tensor.source) || is_transposed(tensor.target);
+  });
+}
+
+bool has_neighbouring_slots(const Plan& plan, const Tensor& tensor) {
+  const Addressing& addressing = plan.addressing;
+  const bool decodes = addressing.by_block_table && addressing.ragged.cu_seqlens.data == nullptr;
+  return !decodes && is_transposed(tensor.cache.first_chunk);
 }
 
 bool has_contiguous_cache(const Plan& plan, const Tensor& tensor) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "plan/plan.hpp"
@@ -21,7 +22,28 @@ inline std::uint32_t units_in(const HeadShape& head, std::uint32_t pack) {
 
 /// The most channels in a pack that every tensor allows: a power of two. Where channels are not
 /// side by side, a pack is moved element by element and needs no alignment.
-int widest_pack(const Plan& plan, Alignment alignment);
+int widest_pack_in_memory(const Plan& plan, Alignment alignment);
+
+/// The widest pack that the rotary width and offset do not split.
+int widest_rotated_pack(const Plan& plan);
+
+inline int widest_pack(const Plan& plan, Alignment alignment) {
+  return std::min(widest_pack_in_memory(plan, alignment), widest_rotated_pack(plan));
+}
+
+/// Whether neighbouring tokens lie closer together than neighbouring channels. The View ends with
+/// the axes of tokens, heads and channels.
+template <int Rank>
+bool is_transposed(const StridedView<void, Rank>& view) {
+  const std::int64_t token_stride = view.byte_strides[Rank - 3];
+  return view.data != nullptr && token_stride > 0 && token_stride < view.byte_strides[Rank - 1];
+}
+
+/// The same for any source or target.
+bool has_transposed_rows(const Plan& plan);
+
+/// Whether a tensor's pages are transposed, in a call that may be a prefill.
+bool has_neighbouring_slots(const Plan& plan, const Tensor& tensor);
 
 /// Whether the channels of every source and target are side by side.
 bool has_contiguous_rows(const Plan& plan);

@@ -11,8 +11,12 @@
 #include "plan/types.hpp"
 #include "ropewalk/detail/entry_points.hpp"
 #include "ropewalk/detail/kokkos_compat.hpp"
-#include "runtime/kokkos_gpu.hpp"
 #include "runtime/report.hpp"
+
+#ifdef ROPEWALK_HAS_DEVICE
+#include "kernels/gpu/launch.hpp"
+#include "runtime/gpu_objects.hpp"
+#endif
 
 namespace ropewalk::detail {
 namespace {
@@ -78,18 +82,36 @@ void launch_on_host(const Instance& on, const std::string& label, PageCopy& copy
 }
 
 #ifdef ROPEWALK_HAS_DEVICE
-Type type_of(const Plan& plan) { return plan.type; }
-Type type_of(const Backward& backward) { return backward.plan.type; }
+/// Also turns the overlap off where there can be none.
+const GpuSpace& gpu_of(const Instance& on, Overlap& overlap) {
+  const auto& exec = as<GpuSpace>(on);
+  if (overlap != Overlap::off && !gpu_backend::can_overlap(exec)) overlap = Overlap::off;
+  return exec;
+}
 
-template <class Work>
-void launch_on_device(const Instance& on, const std::string& label, Work& work) {
-  visit_element(type_of(work), [&]<class T>(T /*element*/) {
-    GpuKernels<T>::launch(as<Kokkos::DefaultExecutionSpace>(on), label, work);
+void launch_on_device(const Instance& on, const std::string& label, Plan& plan) {
+  const GpuSpace& exec = gpu_of(on, plan.overlap);
+  launch_chosen_kernel(plan, gpu_size(exec), [&](auto element, auto mapping, std::size_t entry) {
+    ForwardKernels<decltype(element), decltype(mapping)::value>::launch(exec, label, plan, entry);
+  });
+}
+
+void launch_on_device(const Instance& on, const std::string& label, Backward& backward) {
+  const GpuSpace& exec = gpu_of(on, backward.plan.overlap);
+  visit_element(backward.plan.type, [&]<class T>(T /*element*/) {
+    if constexpr (sizeof(T) > 1) BackwardKernels<T>::launch(exec, label, backward);
   });
 }
 
 void launch_on_device(const Instance& on, const std::string& label, PageCopy& copy) {
-  launch_page_copy(as<Kokkos::DefaultExecutionSpace>(on), label, copy);
+  PageCopyKernels::launch(gpu_of(on, copy.overlap), label, copy);
+}
+
+template <class T>
+void warm_up_type(const GpuSpace& exec) {
+  for_each_mapping<T>(
+      [&](auto mapping) { ForwardKernels<T, decltype(mapping)::value>::warm_up(exec); });
+  if constexpr (sizeof(T) > 1) BackwardKernels<T>::warm_up(exec);
 }
 #endif
 
@@ -131,10 +153,9 @@ void warm_up([[maybe_unused]] const Instance& on) {
   if (on.backend != Backend::device) return;
   for (const Type type :
        {Type::bits8, Type::float16, Type::bfloat16, Type::float32, Type::float64}) {
-    visit_element(type, [&]<class T>(T /*element*/) {
-      GpuKernels<T>::warm_up(as<Kokkos::DefaultExecutionSpace>(on));
-    });
+    visit_element(type, [&]<class T>(T /*element*/) { warm_up_type<T>(as<GpuSpace>(on)); });
   }
+  PageCopyKernels::warm_up(as<GpuSpace>(on));
 #endif
 }
 

@@ -12,21 +12,22 @@ foreach(part IN LISTS kernels ITEMS ropewalk_emulated_launch)
   target_include_directories(${part} PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_features(${part} PRIVATE cxx_std_20)
   target_compile_options(${part} PRIVATE -Wno-psabi)
-  target_compile_definitions(${part} PRIVATE ROPEWALK_NO_FORCED_INLINING)
+  target_compile_definitions(${part} PRIVATE ROPEWALK_EMULATED_GPU)
 endforeach()
 
-add_executable(ropewalk_emulated_tests)
+add_executable(ropewalk_emulated_tests kernel_list_test.cpp)
+target_include_directories(ropewalk_emulated_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ropewalk_emulated_tests PRIVATE ropewalk_emulated_launch ${kernels}
                       ropewalk_scenario_tests ropewalk_test_backends)
 
-# The lanes of a warp, and the threads that the GPU runs at once. The 16-bit types have the same
-# variants, so each run leaves one of them out.
-foreach(gpu "16;8;float16" "32;8;bfloat16" "32;262144;float16" "64;64;float16")
-  list(GET gpu 0 lanes)
-  list(GET gpu 1 threads)
-  list(GET gpu 2 left_out)
+add_test(NAME unit_emulated_gpu_kernel_list COMMAND ropewalk_emulated_tests --gtest_filter=KernelList.*)
+
+# The lanes of a warp, the threads that the GPU runs at once, and a team's bytes of scratch memory.
+# The 16-bit types have the same kernels, so each run leaves one of them out.
+foreach(gpu "16;8;40960;float16" "32;8;40960;bfloat16" "32;262144;40960;float16" "64;64;1024;float16")
+  list(POP_FRONT gpu lanes threads scratch left_out)
   set(name unit_emulated_gpu_${lanes}_lanes_${threads}_threads)
   add_test(NAME ${name} COMMAND ropewalk_emulated_tests --gtest_filter=*/*:-*_${left_out})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "ROPEWALK_EMULATED_LANES=${lanes};ROPEWALK_EMULATED_THREADS=${threads}")
+    "ROPEWALK_EMULATED_LANES=${lanes};ROPEWALK_EMULATED_THREADS=${threads};ROPEWALK_EMULATED_SCRATCH=${scratch}")
 endforeach()

@@ -9,6 +9,9 @@ namespace ropewalk::detail {
 
 constexpr std::uint32_t divide_up(std::uint32_t a, std::uint32_t b) { return (a + b - 1) / b; }
 
+ROPEWALK_FUNCTION std::uint32_t larger(std::uint32_t a, std::uint32_t b) { return a > b ? a : b; }
+ROPEWALK_FUNCTION std::uint32_t smaller(std::uint32_t a, std::uint32_t b) { return a < b ? a : b; }
+
 struct Division {
   std::uint32_t quotient;
   std::uint32_t remainder;

@@ -6,10 +6,12 @@
 #include <string_view>
 
 #include "kernels/cpu/large_stores.hpp"
+#include "kernels/cpu/staged.hpp"
 #include "kernels/unit.hpp"
 #include "plan/faults.hpp"
 #include "plan/packs.hpp"
 #include "plan/refuse.hpp"
+#include "plan/types.hpp"
 
 namespace ropewalk::detail {
 namespace {
@@ -36,13 +38,29 @@ InstructionSet chosen_instruction_set() {
 TokenKernel best_kernel(Plan& plan, int widest) {
   [[maybe_unused]] const InstructionSet set = chosen_instruction_set();
 #if defined(ROPEWALK_X86_KERNELS)
+  TokenKernel kernel = nullptr;
   if (set == InstructionSet::avx512)
-    return choose_token_kernel<InstructionSet::avx512>(plan, widest);
-  if (set == InstructionSet::avx2) return choose_token_kernel<InstructionSet::avx2>(plan, widest);
+    kernel = choose_token_kernel<InstructionSet::avx512>(plan, widest);
+  if (kernel == nullptr && (set == InstructionSet::avx512 || set == InstructionSet::avx2))
+    kernel = choose_token_kernel<InstructionSet::avx2>(plan, widest);
+  if (kernel != nullptr) return kernel;
 #elif defined(ROPEWALK_ARM_KERNELS)
   if (set == InstructionSet::neon) return choose_token_kernel<InstructionSet::neon>(plan, widest);
 #endif
   return choose_token_kernel<InstructionSet::portable>(plan, widest);
+}
+
+Staging staging_of(const Plan& plan, const Tensor& tensor) {
+  if (!tensor.is_extended() && !plan.rotation.shifts) return {};
+  constexpr std::uint32_t moments = sizeof(Moments<double>);
+  Staging staging{.rotary_dim = tensor.head.rotary_dim, .rotary_offset = tensor.head.rotary_offset};
+  staging.heads_pitch = tensor.head.width * size_of(plan.type);
+  staging.heads = std::min<std::uint32_t>(
+      tensor.heads, (kCpuScratchBytes - 2 * kStagedTokenBytes) / (staging.heads_pitch + moments));
+  staging.lay_out(moments);
+  if (tensor.groups)
+    staging.groups = Divisor(tensor.groups.width.divide(tensor.head.width).quotient);
+  return staging;
 }
 
 }  // namespace
@@ -86,11 +104,11 @@ CpuJob prepare_cpu_job(Plan& plan) {
     int plain_pack = widest;
     while (plain_pack > 1 && !is_plain(tensor.head, plain_pack)) plain_pack /= 2;
     // A plain head's variant is worth narrower registers. Its pack of bfloat16 widens into two.
-    if (plain_pack >= 8 && steps <= StepAxis::norm) {
+    if (plain_pack >= 8 && includes(StepAxis::norm, steps)) {
       in_a_register = std::min(in_a_register, plain_pack / (plan.type == Type::bfloat16 ? 2 : 1));
     }
     tensors.at[tensors.count++] = {tensor, tensor.has_cache() ? cache : CacheAxis::none, steps,
-                                   plain_pack};
+                                   plain_pack, staging_of(plan, tensor)};
   }
   return {plan, Lookups<std::int64_t>(plan), best_kernel(plan, in_a_register), tensors};
 }

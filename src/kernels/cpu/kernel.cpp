@@ -8,7 +8,7 @@
 #include "kernels/angles.hpp"
 #include "kernels/cpu/own_variant.hpp"
 #include "kernels/cpu/plain_unit.hpp"
-#include "kernels/cpu/rows.hpp"
+#include "kernels/cpu/staged.hpp"
 #include "kernels/tensor_steps.hpp"
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
@@ -98,18 +98,14 @@ ROPEWALK_FUNCTION void prefetch_row(const Tensor& tensor, const Row<std::int64_t
   }
 }
 
-template <class V>
-ROPEWALK_FUNCTION auto factors_of(const TensorSteps<V>& steps, const Row<std::int64_t>& row) {
-  using T = typename V::Element;
-  RowFactors<T> factors{0, steps.load_scale(row)};
+template <class V, class T = typename V::Element>
+ROPEWALK_FUNCTION Real<T> norm_factor(const TensorSteps<V>& steps, const Row<std::int64_t>& row) {
   if constexpr (V::kNormalises) {
-    const auto peek = [&](std::uint32_t channel) { return steps.peek(row, channel); };
-    if (steps.is_normalised()) {
-      factors.norm =
-          steps.norm().factor(sum_of_squares<Real<T>, V::kPack>(steps.units().width(), peek));
-    }
+    const auto peek = [&](std::uint32_t channel) { return widen<T>(steps.peek(row, channel)); };
+    if (steps.is_normalised())
+      return steps.norm().factor(sum_of_squares<Real<T>, V::kPack>(steps.units().width(), peek));
   }
-  return factors;
+  return 0;
 }
 
 /// The norm's factors for a pack of heads, of one block each. Head by head, a CPU would spend a
@@ -119,7 +115,9 @@ ROPEWALK_FUNCTION Elements<E, N> norms_from(const TensorSteps<V>& steps, Row<std
                                             std::uint32_t heads) {
   Elements<Pack<E, N>, N> columns;
   for (int i = 0; i < N; ++i, ++row.head) {
-    const auto peek = [&](std::uint32_t channel) { return steps.peek(row, channel); };
+    const auto peek = [&](std::uint32_t channel) {
+      return widen<typename V::Element>(steps.peek(row, channel));
+    };
     columns.at[i] = columnwise_squares<E, N>(0, row.head < heads ? steps.units().width() : 0, peek);
   }
   auto norms = bit_cast<Elements<E, N>>(sums_by_halves<E, N>([&](int i) { return columns.at[i]; }));
@@ -138,21 +136,28 @@ ROPEWALK_FUNCTION void for_each_row(const Plan& plan, const Tensor& tensor, cons
   }
 }
 
-/// Any steps, on any head.
+/// The steps that need no scratch memory, on any head.
 template <class T, int N, StepAxis S>
 __attribute__((noinline, flatten)) void run_any_tensor(const Plan& plan, const Tensor& planned,
                                                        const Token<T, N>& token) {
-  using V =
-      OwnVariant<T, N, S == StepAxis::any ? AngleAxis::any : AngleAxis::none, CacheAxis::any, S>;
+  using V = OwnVariant<T, N, S == StepAxis::encoded ? AngleAxis::any : AngleAxis::none,
+                       CacheAxis::any, S>;
   // Locals cannot be changed by a store, so they stay in registers.
   const Tensor tensor = planned;
   const TensorSteps<V> steps(tensor);
   const bool interleaved = plan.rotation.interleaved;
   for_each_row<V>(plan, tensor, token, [&](const Row<std::int64_t>& row) {
-    const auto factors = factors_of(steps, row);
+    const Real<T> factor = norm_factor(steps, row);
+    const float scale = steps.load_scale(row);
     for (std::uint32_t index = 0; index < steps.units().count(); ++index) {
       const Unit unit = steps.units().at(index, interleaved);
-      steps.run(row, unit, factors, interleaved, [&] { return token.any_turn(index); });
+      auto packs = steps.load(row, unit);
+      if constexpr (V::kGathers) packs = steps.decode(packs, scale);
+      steps.take(
+          {steps.is_normalised(), unit.rotates, interleaved}, packs,
+          [&](const auto& norm, auto& x) { x = normalised<T, N>(x, factor, norm.gains(unit)); },
+          [&] { return token.any_turn(index); });
+      steps.store(row, steps.destinations(row.slot, unit), unit, packs, scale);
     }
   });
 }
@@ -221,12 +226,12 @@ ROPEWALK_FUNCTION void run_plain_tensor(const Plan& plan, const CpuTensor& work,
 template <class T, int N>
 ROPEWALK_FUNCTION void run_tensor(const Plan& plan, const CpuTensor& work,
                                   const Token<T, N>& token) {
-  const auto& [tensor, cache, steps, plain_pack] = work;
-  if (steps == StepAxis::gather) return run_any_tensor<T, N, StepAxis::gather>(plan, tensor, token);
-  if (steps >= StepAxis::grouped) {
+  const auto& [tensor, cache, steps, plain_pack, staging] = work;
+  if (staging.heads != 0) {
     constexpr auto set = kSet == InstructionSet::avx512 ? InstructionSet::avx2 : kSet;
-    return run_rows<set>(plan, work, N, token.number, token.found);
+    return run_staged<set>(plan, work, N, token.number, token.found);
   }
+  if (steps == StepAxis::gather) return run_any_tensor<T, N, StepAxis::gather>(plan, tensor, token);
   // Only wide packs of the common types have variants for plain heads.
   constexpr int narrowest = kVectorBytes > 16 && !std::is_same_v<T, bfloat16> ? 8 : 4;
   if constexpr (sizeof(T) > 1 && sizeof(T) < 8 && N >= narrowest) {
@@ -237,7 +242,7 @@ ROPEWALK_FUNCTION void run_tensor(const Plan& plan, const CpuTensor& work,
         return run_plain_tensor<T, N, StepAxis::norm>(plan, work, token);
     }
   }
-  run_any_tensor<T, N, sizeof(T) == 1 ? StepAxis::plain : StepAxis::any>(plan, tensor, token);
+  run_any_tensor<T, N, sizeof(T) == 1 ? StepAxis::plain : StepAxis::encoded>(plan, tensor, token);
 }
 
 template <class T, int N>
@@ -264,7 +269,15 @@ __attribute__((flatten)) void run_token(const CpuJob& job, const CpuTensors& ten
 template <class T, int N>
 TokenKernel kernel_for(Plan& plan, int widest) {
   if constexpr (N > 1) {
-    if (widest < N) return kernel_for<T, (N > 4 ? N / 2 : 1)>(plan, widest);
+    if (widest < N) {
+      // AVX2 keeps narrow arithmetic, since portable code cannot fuse a product in hardware.
+      if constexpr (kSet == InstructionSet::avx512 ||
+                    (kSet == InstructionSet::avx2 && sizeof(T) == 1)) {
+        return nullptr;
+      } else {
+        return kernel_for<T, (N > 4 ? N / 2 : 1)>(plan, widest);
+      }
+    }
   }
   plan.rotation.table_is_packable = table_is_packable(plan, N, Alignment::free);
   return run_token<T, N>;

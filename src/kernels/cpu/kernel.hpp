@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/lookups.hpp"
+#include "kernels/staging.hpp"
 #include "ropewalk/detail/arch/cpu.hpp"
 
 // The CPU's kernel, which takes some heads of one token through their steps.
@@ -14,6 +15,7 @@ struct CpuTensor {
   CacheAxis cache = CacheAxis::none;
   StepAxis steps = StepAxis::plain;
   int plain_pack = 1;  ///< The widest pack in which its head is plain.
+  Staging staging{};   ///< With no heads, its steps need no scratch memory.
 
   /// Those of its heads that are from `first` up to `end`.
   [[nodiscard]] CpuTensor heads(std::int64_t first, std::int64_t end) const;
@@ -41,7 +43,7 @@ struct CpuJob {
 
 /// A register may hold up to `widest` channels. Also completes the plan with what follows from the
 /// choice. It is defined once for each instruction set, by compiling one source file with different
-/// flags.
+/// flags. A set returns null if the one below it has the code for such narrow packs.
 template <cpu::InstructionSet Set>
 TokenKernel choose_token_kernel(Plan& plan, int widest);
 

@@ -16,8 +16,9 @@ constexpr int kVectorBytes =
 
 /// The general kernels are compiled for this pack, and for single elements.
 template <class T>
-constexpr int kRowPack = sizeof(T) == 8 || kSet == cpu::InstructionSet::portable ? 1
-                                                                                 : kVectorBytes / 4;
+constexpr int kGeneralPack = sizeof(T) == 8 || kSet == cpu::InstructionSet::portable
+                                 ? 1
+                                 : kVectorBytes / 4;
 
 namespace {
 

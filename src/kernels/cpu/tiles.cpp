@@ -68,7 +68,7 @@ bool lies_apart(const StridedView<void, 3>& view, std::int64_t size) {
 }
 
 void run_tensor(const CpuJob& job, const CpuTensor& whole, std::int64_t first, std::int64_t end) {
-  if (whole.steps >= StepAxis::grouped) {
+  if (whole.staging.heads != 0) {
     // These steps have a buffer of their own, and take any strides.
     for (std::int64_t token = first; token < end; ++token) job.run(job, {{whole}, 1}, token);
     return;

@@ -8,8 +8,8 @@ namespace ropewalk::detail {
 
 /// What every GPU kernel is given. A GPU waits for each line of 64 bytes of its arguments that it
 /// reads, which is much of a short call's time. So a variant has only the members that it uses.
-/// `Layout` says how a tensor's work is divided among threads.
-template <class V, class Layout>
+/// `Layout` says how a tensor's work is divided among threads, and packs of R channels rotate.
+template <class V, class Layout, int R = V::kPack>
 struct Arguments {
   /// Only a call that both rotates and writes a cache has more than two.
   static constexpr int kTensors = V::kHasCache && V::kRotates && !V::kShifts ? kMaxTensors : 2;
@@ -46,13 +46,13 @@ struct Arguments {
                               const Report& report) const {
     report(status, token, fault);
     ROPEWALK_NO_UNROLL
-    for (int i = 0; i < kTensors; ++i) parts[i].steps.fill_with_nan(token, heads_to_fill[i]);
+    for (int i = 0; i < kTensors; ++i) parts[i].steps.fill_with_nan(token, 0, heads_to_fill[i]);
   }
 
   Overlap overlap;
   bool rewrites_cache;
   LookupsFor<V> lookups;
-  AnglesFor<V> angles;
+  AnglesFor<V, R> angles;
   Part parts[kTensors];
   BadIndices* status;
   std::uint32_t heads_to_fill[kTensors] = {};

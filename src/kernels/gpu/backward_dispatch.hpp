@@ -16,7 +16,7 @@ void launch_backward_variant(const Gpu& gpu, const Backward& backward, const Bac
                     std::conditional_t<loops, std::int64_t, std::uint32_t>, !loops, !loops, true>;
   const BackwardKernel<V> kernel(backward, order);
   if constexpr (M == BackwardMapping::wide_teams) {
-    gpu.template for_each_team<backward_bounds(M, S)>(order.teams(), kernel, order.team_size);
+    gpu.template for_each_team<backward_bounds(M, S)>({order.teams(), order.team_size}, kernel);
   } else {
     gpu.template for_each_thread<backward_bounds(M, S)>(order.teams() * order.team_size, kernel);
   }
@@ -50,15 +50,13 @@ auto backward_launcher([[maybe_unused]] const BackwardOrder& order) {
 }
 
 template <class T, class Gpu>
-void launch_backward([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Backward& backward) {
-  if constexpr (sizeof(T) > 1) {
-    const BackwardOrder order = order_backward(backward, gpu.size());
-    if (order.teams() > 0) backward_launcher<Gpu, T>(order)(gpu, backward, order);
-    const GradientSumKernel kernel(backward, gpu.size());
-    if (kernel.teams() > 0) {
-      gpu.template for_each_team<GradientSumKernel::kBounds>(kernel.teams(), kernel,
-                                                             kernel.team_size());
-    }
+void launch_backward(const Gpu& gpu, Backward& backward) {
+  const BackwardOrder order = order_backward(backward, gpu.size());
+  if (order.teams() > 0) backward_launcher<Gpu, T>(order)(gpu, backward, order);
+  const GradientSumKernel kernel(backward, gpu.size());
+  if (kernel.teams() > 0) {
+    gpu.template for_each_team<GradientSumKernel::kBounds>({kernel.teams(), kernel.team_size()},
+                                                           kernel);
   }
 }
 

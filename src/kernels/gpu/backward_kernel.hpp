@@ -89,7 +89,7 @@ class BackwardKernel {
         report(status_, token.index, fault);
         ROPEWALK_NO_UNROLL
         for (int i = 0; i < Backward::kMaxParts; ++i)
-          parts_[i].steps.gradient.fill_with_nan(token.index, heads_to_fill_[i]);
+          parts_[i].steps.gradient.fill_with_nan(token.index, 0, heads_to_fill_[i]);
       });
     }
   }

@@ -18,7 +18,7 @@ bool is_extended(const Tensor& tensor) {
          tensor.norm.bias.data != nullptr;
 }
 
-int pack_of(const Plan& plan) {
+int backward_pack(const Plan& plan) {
   const int pack = kWidestPackBytes / static_cast<int>(size_of(plan.type));
   return plan.type != Type::float64 && widest_pack(plan, Alignment::required) >= pack ? pack : 1;
 }
@@ -40,7 +40,7 @@ BackwardOrder choose_variant(const Backward& backward, int pack, const GpuSize& 
   }
   return {widest > gpu.warp ? BackwardMapping::wide_teams : BackwardMapping::warps, pack,
           extends ? StepAxis::extended : StepAxis::norm,
-          plan.rotation.enabled ? angles_needed(plan, pack, true) : AngleAxis::any,
+          plan.rotation.enabled ? angles_needed(plan, pack) : AngleAxis::any,
           divide_up(widest, gpu.warp) * gpu.warp};
 }
 
@@ -72,7 +72,7 @@ std::int64_t tokens_at_once(const BackwardOrder& order, int parts, const GpuSize
 }  // namespace
 
 BackwardOrder order_backward(Backward& backward, const GpuSize& gpu) {
-  const int pack = pack_of(backward.plan);
+  const int pack = backward_pack(backward.plan);
   use_pack(backward, pack, Alignment::required);
   BackwardOrder order = choose_variant(backward, pack, gpu);
   const auto most_rows = std::min<std::int64_t>(rows_that_fit(backward), INT32_MAX);

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "kernels/gpu/backward_order.hpp"
-#include "kernels/gpu/reductions.hpp"
+#include "kernels/reductions.hpp"
 
 // The two kinds of team in a backward pass. In each, sum() adds values over a group of lanes, in a
 // fixed order, and every thread must call it.

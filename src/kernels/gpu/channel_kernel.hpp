@@ -3,13 +3,12 @@
 #include <cstdint>
 
 #include "kernels/gpu/arguments.hpp"
-#include "kernels/gpu/lane_groups.hpp"
-#include "kernels/gpu/lane_norm.hpp"
 #include "kernels/gpu/thread_order.hpp"
+#include "kernels/reductions.hpp"
 
 namespace ropewalk::detail {
 
-/// The mapping for contiguous channels. A group of lanes holds a head in its registers, one unit in
+/// The mapping for the commonest calls. A group of lanes holds a head in its registers, one unit in
 /// each lane, so every byte is read once and a reduction is a few shuffles. A thread takes the same
 /// unit of `Heads` heads.
 template <class V, int Heads>
@@ -23,14 +22,7 @@ class ChannelKernel {
   ROPEWALK_FUNCTION void run(std::uint32_t thread, const Warp& warp, const Report& report) const {
     const Work<Int> work = threads_.find(
         thread, warp, [&](int i) -> const Share& { return arguments_.parts[i].division; });
-    bool is_good;
-    if constexpr (V::kGathers) {
-      is_good = gather(work);
-    } else if constexpr (V::kShifts) {
-      is_good = shift(work, warp);
-    } else {
-      is_good = write(work, warp);
-    }
+    const bool is_good = write(work, warp);
     if (ROPEWALK_RARELY(!is_good) && !work.is_idle) {
       fill_with_nan(work);
       // Looking again spares every good token the registers and instructions of a Fault.
@@ -45,7 +37,7 @@ class ChannelKernel {
   using Steps = TensorSteps<V>;
   using Angles = AnglesFor<V>;
   static constexpr int N = V::kPack;
-  static constexpr bool kReduces = (V::kNormalises || V::kWritesGroups) && N > 1;
+  static constexpr bool kReduces = V::kNormalises;
   static constexpr bool kHasIdleThreads = kReduces || Heads > 1;
 
   /// A thread waits least if it starts all its loads at once. But one that takes several heads
@@ -120,7 +112,8 @@ class ChannelKernel {
   ROPEWALK_FUNCTION bool write(const Work<Int>& work, const Warp& warp) const {
     const auto& [positions, slots] = arguments_.lookups;
     const Angles& angles = arguments_.angles;
-    const auto& [steps, share] = arguments_.parts[work.tensor];
+    const Steps& steps = arguments_.parts[work.tensor].steps;
+    const Share& share = arguments_.parts[work.tensor].division;
     const bool has_unit = !kReduces || work.lane < steps.units().count();
     const Unit unit = steps.units().at(has_unit ? work.lane : 0, angles.interleaved);
     Batch batch = batch_of(work, share);
@@ -138,7 +131,7 @@ class ChannelKernel {
       load(steps, batch);
     }
     [[maybe_unused]] RawReals<T, N> weights;
-    if constexpr (kReduces && kLoadsAtOnce && !V::kExtends) {
+    if constexpr (kReduces && kLoadsAtOnce) {
       if (steps.is_normalised()) weights = steps.norm().load_weights(unit);
     }
 
@@ -163,109 +156,37 @@ class ChannelKernel {
       load(steps, batch);
     }
 
-    [[maybe_unused]] const LaneNorm<V, Heads, Warp> norm{steps, warp, share, unit};
-    if constexpr (V::kExtends) {
-      if (steps.is_normalised() && !steps.norm().follows_rotation())
-        norm.normalise_in_any_way(batch);
-    } else if constexpr (kReduces) {
-      if (steps.is_normalised()) {
-        if constexpr (!kLoadsAtOnce) weights = steps.norm().load_weights(unit);
-        norm.normalise(weights, batch);
-      }
-    }
-    if constexpr (V::kRotates) {
-      if (unit.rotates) {
-        if constexpr (!kLoadsAtOnce) fetched_angles = angles.fetch(position, unit);
-        rotate<T, N>(batch.packs, angles.turn(fetched_angles), angles.interleaved);
-      }
-    }
-    if constexpr (V::kExtends) {
-      if (steps.norm().follows_rotation()) norm.normalise_in_any_way(batch);
-      ROPEWALK_UNROLL
-      for (auto& packs : batch.packs.at) packs = steps.scaled_at(position.on_axis[0], packs);
-    }
+    steps.take(
+        {steps.is_normalised(), unit.rotates, angles.interleaved}, batch.packs,
+        [&](const auto& norm, auto& packs) ROPEWALK_INLINED {
+          if constexpr (!kLoadsAtOnce) weights = norm.load_weights(unit);
+          normalise(steps, warp, share.lanes.value(), weights, packs);
+        },
+        [&]() ROPEWALK_INLINED {
+          return angles.turn(kLoadsAtOnce ? fetched_angles : angles.fetch(position, unit));
+        });
     if constexpr (Heads == 1) {
       steps.store(outputs, to, unit, batch.packs.at[0], batch.scales.at[0]);
     } else {
       store(steps, unit, batch);
     }
-    if constexpr (V::kWritesGroups) {
-      if (steps.groups()) LaneGroups<V, Heads, Warp>{steps, warp, share, unit}.store(batch);
-    }
     return is_good;
   }
 
-  template <class Warp>
-  ROPEWALK_FUNCTION bool shift(const Work<Int>& work, const Warp& warp) const {
-    const Angles& angles = arguments_.angles;
-    const Steps& steps = arguments_.parts[0].steps;
-    const Share& share = arguments_.parts[0].division;
-    const bool has_unit = work.lane < steps.units().count();
-    const Unit unit = steps.units().at(has_unit ? work.lane : 0, angles.interleaved);
-    Batch batch = batch_of(work, share);
-    arguments_.wait_if_overlapped();
-    typename LookupsFor<V>::Found found;
-    const bool is_good = !arguments_.lookups.find(work.token, found);
-    batch.slot = found.slot;
-    // The others stay for the shuffles.
-    if (!is_good || !has_unit || found.slot.is_padding()) batch.live = 0;
-    batch.packs = {};
-    if (batch.live > 0) {
-      repeat<Heads>([&](int i) { batch.packs.at[i] = steps.read(batch.row(i), unit); });
-      repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
-      if (unit.rotates) {
-        rotate<T, N>(batch.packs, angles.fetch(found.position, unit), angles.interleaved);
-      }
-      store(steps, unit, batch);
-    }
-    if constexpr (V::kWritesGroups) {
-      if (steps.groups()) LaneGroups<V, Heads, Warp>{steps, warp, share, unit}.store(batch);
-    }
-    return is_good;
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION bool gather(const Work<Int>& work) const {
-    const Steps& steps = arguments_.parts[work.tensor].steps;
-    const Share& share = arguments_.parts[work.tensor].division;
-    const Unit unit = steps.units().at(work.lane, false);
-    Batch batch = batch_of(work, share);
-    arguments_.wait_if_overlapped();
-    typename LookupsFor<V>::Found found;
-    if (arguments_.lookups.find(work.token, found)) return false;
-    if (found.slot.is_padding()) return true;
-    batch.slot = found.slot;
-    batch.scales = {};
-    if constexpr (V::kHasGroups) {
-      if (steps.groups()) {
-        gather_groups(steps, unit, batch);
-        store(steps, unit, batch);
-        return true;
-      }
-    }
-    repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.row(i), unit); });
-    repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
+  /// Every lane of the warp must call this.
+  template <class Warp, class Packs>
+  ROPEWALK_FUNCTION static void normalise(const Steps& steps, const Warp& warp, std::uint32_t lanes,
+                                          const RawReals<T, N>& weights, Packs& packs) {
+    Elements<Two<Real<T>>, Heads> squares;
+    repeat<Heads>([&](int i) { squares.at[i] = NormStep<V>::squares_of(packs.at[i]); });
+    auto factors = sum_over_packs(warp, lanes, steps.units(), squares);
+    repeat<Heads>([&](int i) { factors.at[i] = steps.norm().factor(factors.at[i]); });
+    const auto gains = steps.norm().gains(weights);
     repeat<Heads>(
-        [&](int i) { batch.packs.at[i] = steps.decode(batch.packs.at[i], batch.scales.at[i]); });
-    store(steps, unit, batch);
-    return true;
+        [&](int i) { packs.at[i] = normalised<T, N>(packs.at[i], factors.at[i], gains); });
   }
 
-  /// Starts all the loads before it decodes any.
-  ROPEWALK_FUNCTION static void gather_groups(const Steps& steps, const Unit& unit, Batch& batch) {
-    specialise(steps.groups().rule, [&](const GroupRule& rule) {
-      Elements<Two<StoredPack<N>>, Heads> stored;
-      repeat<Heads>([&](int i) {
-        const auto head = steps.grouped_head(batch.row(i), rule);
-        stored.at[i] = {head.template fetch<N>(unit.first), head.template fetch<N>(unit.second)};
-      });
-      repeat<Heads>([&](int i) {
-        batch.packs.at[i] = {stored.at[i].first.template decode<T>(rule),
-                             stored.at[i].second.template decode<T>(rule)};
-      });
-    });
-  }
-
-  ThreadFinder<Int, Arguments<V, Share>::kTensors, (Heads > 1), (N == 1 && Heads == 1)> threads_;
+  ThreadFinder<Int, Arguments<V, Share>::kTensors, (Heads > 1)> threads_;
   Arguments<V, Share> arguments_;
 };
 

@@ -1,9 +1,9 @@
 #include "kernels/gpu/choice.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 
+#include "kernels/gpu/team_order.hpp"
 #include "kernels/gpu/tile_order.hpp"
 #include "kernels/unit.hpp"
 #include "plan/packs.hpp"
@@ -23,65 +23,39 @@ bool any_tensor(const Plan& plan, const Test& test) {
   return std::ranges::any_of(tensors_of(plan), test);
 }
 
-bool any_reduces(const Plan& plan) {
-  return any_tensor(plan, [&](const Tensor& tensor) { return reduces(plan, tensor); });
+bool normalises(const Plan& plan) {
+  return any_tensor(plan, [](const Tensor& tensor) { return tensor.norm.enabled; });
 }
 
 /// How many times the call would fill the GPU if a thread took one unit.
 double waves_of(const Plan& plan, int pack, const GpuSize& gpu) {
-  const bool normalises = any_reduces(plan);
   const double that_registers_allow =
-      normalises ? 0.4375 : (plan.addressing.enabled ? 0.5625 : (plan.rotation.enabled ? 0.75 : 1));
+      normalises(plan) ? 0.4375
+                       : (plan.addressing.enabled ? 0.5625 : (plan.rotation.enabled ? 0.75 : 1));
   return static_cast<double>(plan.tokens) * channels_of_a_token(plan) / (2 * pack) /
          (static_cast<double>(gpu.threads) * that_registers_allow);
 }
 
-bool wants_tiles(const Plan& plan, int pack, const GpuSize& gpu) {
-  const double waves = waves_of(plan, pack, gpu);
-  if (has_transposed_rows(plan)) return waves > 0.07 || any_reduces(plan);
-  // Only a prefill's tokens are neighbours in a page.
-  const Addressing& addressing = plan.addressing;
-  const bool decodes = addressing.by_block_table && addressing.ragged.cu_seqlens.data == nullptr;
-  return !decodes && waves > 0.04 &&
-         any_tensor(plan, [](const Tensor& t) { return is_transposed(t.cache.first_chunk); });
-}
-
-/// A reduction needs the whole head in the registers of `lanes` threads, in packs of two or more.
-bool heads_fit(const Plan& plan, int pack, std::uint32_t lanes) {
-  return !any_tensor(plan, [&](const Tensor& tensor) {
-    return reduces(plan, tensor) && (pack == 1 || units_in(tensor.head, pack) > lanes);
-  });
-}
-
-/// Whether lanes can take the steps from `grouped` on. A group that is less than a head needs a
-/// power of two of them.
-bool suits_lanes(const Plan& plan, std::uint32_t pack) {
-  return !any_tensor(plan, [&](const Tensor& tensor) {
-    const std::uint32_t group = tensor.groups.width.value();
-    const bool fits = group == tensor.head.width || (std::has_single_bit(group) && group > pack);
-    return tensor.norm.across_heads || (tensor.groups && !plan.gathers && !fits);
-  });
-}
-
-bool suits_spans(const Plan& plan, int pack, const GpuSize& gpu) {
-  return any_tensor(plan, [](const Tensor& tensor) { return tensor.norm.across_heads; }) &&
-         !any_tensor(plan, [&](const Tensor& tensor) {
-           const auto& norm = tensor.norm;
-           return tensor.groups || units_in(tensor.head, pack) > gpu.warp ||
-                  (norm.enabled && (!norm.across_heads || norm.after_rotation));
+bool wants_tiles(const Plan& plan, double waves) {
+  if (has_transposed_rows(plan)) return waves > 0.07 || normalises(plan);
+  return waves > 0.04 && any_tensor(plan, [&](const Tensor& tensor) {
+           return has_neighbouring_slots(plan, tensor);
          });
 }
 
-bool has_more_than_a_norm(const Tensor& tensor) {
-  return tensor.norm.bias.data != nullptr || tensor.position_factor || tensor.is_encoded();
+/// A norm needs the whole head in the registers of `lanes` threads.
+bool heads_fit(const Plan& plan, int pack, std::uint32_t lanes) {
+  return !any_tensor(plan, [&](const Tensor& tensor) {
+    return tensor.norm.enabled && units_in(tensor.head, pack) > lanes;
+  });
 }
 
 StepAxis steps_needed(const Plan& plan) {
-  StepAxis steps = StepAxis::plain;
-  for (const Tensor& tensor : tensors_of(plan)) steps = std::max(steps, steps_needed(plan, tensor));
-  const bool has_both = steps == StepAxis::grouped &&
-                        any_tensor(plan, [](const Tensor& tensor) { return tensor.is_encoded(); });
-  return has_both ? StepAxis::extended : steps;
+  StepAxis steps = steps_needed(plan, plan.tensors[0]);
+  for (const Tensor& tensor : tensors_of(plan)) {
+    if (!includes(steps, steps_needed(plan, tensor))) steps = steps_needed(plan, tensor);
+  }
+  return steps;
 }
 
 bool scatters(const Plan& plan) {
@@ -113,57 +87,65 @@ bool reads_a_table(const Plan& plan) {
          (rotation.positions.data != nullptr || rotation.ragged.cu_seqlens.data != nullptr);
 }
 
-/// `choice` is a variant that is compiled.
-Grain choose_grain(const Plan& plan, const KernelChoice& choice, double waves) {
-  if (waves <= 1 || has_transposed_rows(plan) ||
-      !any_tensor(plan, [](const Tensor& tensor) { return tensor.heads > 1; })) {
-    return Grain::one_head;
-  }
-  if (!is_light(choice)) {
+Threads choose_threads(const Plan& plan, const Features& call, double waves) {
+  const Rotation& rotation = plan.rotation;
+  if (has_gaps(plan) || rotation.grid || rotation.inverse) return Threads::batches;
+  if (waves <= 1 || !any_tensor(plan, [](const Tensor& tensor) { return tensor.heads > 1; }))
+    return Threads::one_head;
+  const bool has_cache = call.cache != CacheAxis::none;
+  if (call.steps != StepAxis::plain || call.angles == AngleAxis::none) return Threads::two_heads;
+  if (call.angles == AngleAxis::any) {
     // Short rows far apart wait for memory, whatever it costs to look up an adapter.
-    const bool only_rotates = choice.steps == StepAxis::plain && choice.cache == CacheAxis::none &&
-                              choice.pack_bytes == kWidestPackBytes;
-    const bool has_adapters = plan.rotation.adapters.data != nullptr && plan.rotation.axes == 1;
-    return only_rotates && has_adapters && has_sparse_rows(plan, 128) ? Grain::one_head
-                                                                      : Grain::several_heads;
+    const bool has_adapters = rotation.adapters.data != nullptr && rotation.axes == 1;
+    return !has_cache && has_adapters && has_sparse_rows(plan, 128) ? Threads::one_head
+                                                                    : Threads::two_heads;
   }
-  if (waves > 3 && choice.cache == CacheAxis::none && has_sparse_rows(plan, 64))
-    return Grain::small_blocks;
+  if (waves > 3 && !has_cache && has_sparse_rows(plan, 64)) return Threads::small_blocks;
   // Sharing angles pays only if they come from memory, or if the thread has a cache row to find.
-  const bool has_cheap_angles = reads_a_table(plan) || (choice.angles == AngleAxis::computed &&
-                                                        choice.cache == CacheAxis::none);
+  const bool has_cheap_angles =
+      reads_a_table(plan) || (call.angles == AngleAxis::computed && !has_cache);
   const bool shares_little =
-      has_cheap_angles && choice.cache != CacheAxis::any && !concatenates(plan);
-  return waves <= 1.5 || shares_little ? Grain::one_head : Grain::several_heads;
+      has_cheap_angles && call.cache != CacheAxis::any && !concatenates(plan);
+  return waves <= 1.5 || shares_little ? Threads::one_head : Threads::two_heads;
 }
 
 /// Activations pass through once, and should not push the table out of the cache. But a part of a
 /// sector had better wait there for the rest.
-void choose_evictions(Plan& plan, const KernelChoice& choice, double waves) {
+bool evicts_first(const Plan& plan, Mapping mapping, double waves) {
+  if (mapping != Mapping::channels) return mapping == Mapping::tiles;
   const std::uint32_t sector = kSectorBytes / size_of(plan.type);
   const bool splits_sectors = any_tensor(plan, [&](const Tensor& tensor) {
     const auto& [width, rotary_dim, rotary_offset] = tensor.head;
-    const bool has_records =
-        tensor.groups && tensor.cache.first_chunk.byte_strides[2] % kSectorBytes != 0;
-    return has_records || (rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0);
+    return rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0;
   });
-  const bool normalises =
-      any_tensor(plan, [](const Tensor& tensor) { return tensor.norm.enabled; });
-  const bool keep = choice.mapping != Mapping::tiles && waves > 1.5 &&
-                    (scatters(plan) || splits_sectors || concatenates(plan) ||
-                     !(reads_a_table(plan) || normalises || reads_cache(plan)));
-  for (Tensor& tensor : tensors_of(plan)) tensor.evict_first = {!keep, !keep, !keep};
+  return waves <= 1.5 || (!scatters(plan) && !splits_sectors && !concatenates(plan) &&
+                          (reads_a_table(plan) || normalises(plan)));
+}
+
+/// Only the entries for single elements have 64-bit strides.
+int widest_pack_bytes(const Plan& plan) {
+  if (!fits_32_bits(plan) || channels_of_a_token(plan) > kMostChannelsOfAToken) return 0;
+  const std::int64_t size = size_of(plan.type);
+  const std::int64_t stored = plan.rotation.shifts ? stored_size(plan, plan.tensors[0]) : size;
+  const std::int64_t pack = widest_pack_in_memory(plan, Alignment::required);
+  return static_cast<int>(std::min(pack, kWidestPackBytes / stored) * size);
+}
+
+Mapping preferred_mapping(const Plan& plan, int pack, double waves, const GpuSize& gpu) {
+  if (any_tensor(plan, [](const Tensor& tensor) { return static_cast<bool>(tensor.groups); }))
+    return Mapping::teams;
+  if (wants_tiles(plan, waves) && !has_gaps(plan) && !plan.rotation.grid &&
+      heads_fit(plan, pack, kMostUnitsInATile))
+    return Mapping::tiles;
+  return has_contiguous_rows(plan) && heads_fit(plan, pack, gpu.warp) ? Mapping::channels
+                                                                      : Mapping::teams;
 }
 
 }  // namespace
 
-bool has_transposed_rows(const Plan& plan) {
-  return any_tensor(
-      plan, [](const Tensor& t) { return is_transposed(t.source) || is_transposed(t.target); });
-}
-
-AngleAxis angles_needed(const Plan& plan, int pack, bool has_batch_variant) {
+AngleAxis angles_needed(const Plan& plan, int pack) {
   const Rotation& rotation = plan.rotation;
+  if (rotation.shifts) return AngleAxis::distances;
   // A fused call for a layer without RoPE has more tensors than a variant without angles holds.
   if (!rotation.enabled) {
     return plan.tensor_count > 2 || rotation.has_positions ? AngleAxis::any : AngleAxis::none;
@@ -171,10 +153,10 @@ AngleAxis angles_needed(const Plan& plan, int pack, bool has_batch_variant) {
   const bool has_plain_positions = rotation.axes == 1 && !rotation.grid &&
                                    rotation.adapters.data == nullptr &&
                                    rotation.ragged.cu_seqlens.data == nullptr;
-  const bool has_plain_table = rotation.table_is_packable &&
+  const bool has_plain_table = table_is_packable(plan, pack, Alignment::required) &&
                                rotation.cos.byte_strides[0] == rotation.sin.byte_strides[0] &&
                                rotation.cos_gap.bytes == rotation.sin_gap.bytes;
-  if (!has_plain_positions || !has_plain_table || (rotation.inverse && !has_batch_variant) ||
+  if (!has_plain_positions || !has_plain_table ||
       any_tensor(plan, [&](const Tensor& tensor) { return !is_plain(tensor.head, pack); })) {
     return AngleAxis::any;
   }
@@ -183,52 +165,30 @@ AngleAxis angles_needed(const Plan& plan, int pack, bool has_batch_variant) {
   return rotation.table_type == plan.type ? AngleAxis::native_table : AngleAxis::any;
 }
 
-KernelChoice choose_kernel(Plan& plan, const GpuSize& gpu) {
+KernelChoice choose_kernel(const Plan& plan, const GpuSize& gpu) {
   const int size = static_cast<int>(size_of(plan.type));
-  const int widest = std::min(widest_pack(plan, Alignment::required), kWidestPackBytes / size);
-  KernelChoice choice{};
-  choice.steps = steps_needed(plan);
-  const auto pack_for = [&](Mapping mapping, int pack) {
-    choice.mapping = mapping;
-    choice.pack_bytes = compiled_pack_bytes(size, mapping, pack * size);
-    return choice.pack_bytes / size;
-  };
-  const bool is_small = fits_32_bits(plan) && channels_of_a_token(plan) <= kMostChannelsOfAToken;
-  const bool needs_batches = has_gaps(plan) || plan.rotation.grid;
-  const auto use_tiles = [&] {
-    return !needs_batches && wants_tiles(plan, widest, gpu) &&
-           heads_fit(plan, pack_for(Mapping::tiles, widest), kMostUnitsInATile);
-  };
-  const auto use_channels = [&] {
-    const int pack = pack_for(Mapping::channels, has_contiguous_rows(plan) ? widest : 1);
-    return heads_fit(plan, pack, gpu.warp) &&
-           (!needs_batches || has_batch_channels(size, choice.pack_bytes, choice.steps));
-  };
-  if (choice.steps >= StepAxis::grouped) {
-    const bool has_lanes =
-        is_small && use_channels() && has_extended_channels(size, choice.pack_bytes);
-    if (has_lanes && suits_spans(plan, widest, gpu)) {
-      choice.mapping = Mapping::spans;
-      if (!any_tensor(plan, has_more_than_a_norm)) choice.steps = StepAxis::norm;
-    } else if (!has_lanes || !suits_lanes(plan, widest)) {
-      pack_for(Mapping::rows, widest);
-    }
-  } else if (!is_small || !(use_tiles() || use_channels())) {
-    pack_for(Mapping::loops, widest);
-  }
-
-  const int pack = choice.pack_bytes / size;
-  plan.rotation.table_is_packable = table_is_packable(plan, pack, Alignment::required);
-  choice.angles = angles_needed(plan, pack, needs_batches);
-  choice.cache = cache_needed(plan);
+  const int pack = kWidestPackBytes / size;
   const double waves = waves_of(plan, pack, gpu);
-  choice.grain =
-      needs_batches ? Grain::batches : choose_grain(plan, compiled_for(size, choice), waves);
-  choose_evictions(plan, choice, waves);
-  choice = compiled_for(size, choice);
+  const int rotated_bytes = widest_rotated_pack(plan) * size;
+  Features call{.mapping = preferred_mapping(plan, pack, waves, gpu),
+                .types = static_cast<unsigned>(size),
+                .steps = steps_needed(plan),
+                .angles = angles_needed(plan, pack),
+                .cache = cache_needed(plan),
+                .pack_bytes = widest_pack_bytes(plan),
+                .splits_packs = rotated_bytes < kWidestPackBytes};
+  call.threads = choose_threads(plan, call, waves);
+  if (!call.splits_packs) call.pack_bytes = std::min(call.pack_bytes, rotated_bytes);
+
+  std::size_t entry = entry_for(call);
+  if (kKernels[entry].mapping == Mapping::teams && !fits_in_scratch(plan, gpu)) {
+    call.pack_bytes = 0;
+    entry = entry_for(call);
+  }
   // A GPU starts so many small blocks a third faster if none of them lets the next kernel start.
-  if (choice.grain == Grain::small_blocks) plan.overlap = Overlap::off;
-  return choice;
+  const bool has_small_blocks = kKernels[entry].threads == Threads::small_blocks;
+  return {entry, evicts_first(plan, kKernels[entry].mapping, waves),
+          has_small_blocks ? Overlap::off : plan.overlap};
 }
 
 }  // namespace ropewalk::detail

@@ -1,44 +1,42 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
 
 #include "kernels/gpu/channel_kernel.hpp"
-#include "kernels/gpu/loop_kernel.hpp"
-#include "kernels/gpu/row_kernel.hpp"
-#include "kernels/gpu/span_kernel.hpp"
+#include "kernels/gpu/kernel_list.hpp"
+#include "kernels/gpu/team_kernel.hpp"
 #include "kernels/gpu/tile_kernel.hpp"
 
-// From a plan to a running kernel. A `Gpu` has size(), for_each_thread() and for_each_team(); the
-// library's is in runtime/kokkos_gpu.cpp, and the tests have one that runs on a CPU.
+// From an entry of the list to a running kernel. A `Gpu` has size(), for_each_thread() and
+// for_each_team(); the library's is in runtime/kokkos_gpu.cpp, and the tests have one on a CPU.
 namespace ropewalk::detail {
 
 /// Threads are counted in 31 bits, which is faster. The rare call that has more takes several
 /// launches: launch(first token, tokens).
 template <class Launch>
 void in_launches(std::int64_t tokens, std::int64_t most, const Launch& launch) {
+  most = std::min<std::int64_t>(most, 1 << 30);
   for (std::int64_t first = 0; first < tokens; first += most) {
     launch(first, static_cast<std::uint32_t>(std::min(most, tokens - first)));
   }
 }
 
-template <class Kernel, LaunchBounds Bounds, class Gpu>
-void launch_threads(const Gpu& gpu, const Plan& plan, const KernelChoice& choice) {
-  const ThreadOrder order = order_threads(plan, choice, gpu.size().warp);
+template <class V, int Heads, LaunchBounds Bounds, class Gpu>
+void launch_channels(const Gpu& gpu, const Plan& plan) {
+  const ThreadOrder order = order_threads(plan, V::kPack, Heads, gpu.size().warp);
   const std::int64_t most = std::int64_t{INT32_MAX / order.run_threads} * order.run_tokens;
-  in_launches(plan.tokens, std::min<std::int64_t>(most, 1 << 30),
-              [&](std::int64_t first, std::uint32_t tokens) {
-                gpu.template for_each_thread<Bounds>(
-                    divide_up(tokens, order.run_tokens) * order.run_threads,
-                    Kernel(plan, order, first, tokens));
-              });
+  in_launches(plan.tokens, most, [&](std::int64_t first, std::uint32_t tokens) {
+    gpu.template for_each_thread<Bounds>(divide_up(tokens, order.run_tokens) * order.run_threads,
+                                         ChannelKernel<V, Heads>(plan, order, first, tokens));
+  });
 }
 
-template <class V, class Gpu>
+template <class V, LaunchBounds Bounds, class Gpu>
 void launch_tiles(const Gpu& gpu, const Plan& plan) {
+  static_assert(Bounds.block_threads == kTileThreads);
   // No call has more teams than channels. Each launch starts with a whole strip.
   const auto most = static_cast<std::int64_t>(INT32_MAX / channels_of_a_token(plan)) / 64 * 64;
   in_launches(plan.tokens, most, [&](std::int64_t first, std::uint32_t tokens) {
@@ -48,56 +46,60 @@ void launch_tiles(const Gpu& gpu, const Plan& plan) {
       tilings[i] = tiling_of(plan, plan.tensors[i], V::kPack, tokens, gpu.size());
       teams += tilings[i].teams;
     }
-    gpu.for_each_team(teams, TileKernel<V>(plan, tilings, first, tokens));
+    gpu.template for_each_team<Bounds>({teams, kTileThreads},
+                                       TileKernel<V>(plan, tilings, first, tokens));
   });
 }
 
-template <class V, class Gpu>
-void launch_rows(const Gpu& gpu, const Plan& plan) {
-  std::uint32_t heads[kMaxTensors];
-  for (int i = 0; i < plan.tensor_count; ++i) heads[i] = plan.tensors[i].heads;
-  in_launches(plan.tokens, INT32_MAX / kTileThreads / plan.tensor_count,
-              [&](std::int64_t first, std::uint32_t tokens) {
-                gpu.for_each_team(tokens * plan.tensor_count, RowKernel<V>(plan, heads, first));
-              });
+template <class V, int R, LaunchBounds Bounds, class Gpu>
+void launch_teams(const Gpu& gpu, Plan& plan) {
+  const TeamOrder order = order_teams(plan, V::kPack, R, gpu.size());
+  for (Tensor& tensor : tensors_of(plan)) {
+    if (R == V::kPack) break;
+    // The rotation has a pass of its own, so the others take a head as if none of it rotated.
+    tensor.head = {tensor.head.width};
+    tensor.target_has_rest = false;
+  }
+  const std::uint32_t run_tokens = 1U << order.run_token_bits;
+  const std::int64_t most_runs = std::max(INT32_MAX / order.team_size / order.run_teams, 1U);
+  in_launches(plan.tokens, most_runs * run_tokens, [&](std::int64_t first, std::uint32_t tokens) {
+    gpu.template for_each_team<Bounds>(
+        {divide_up(tokens, run_tokens) * order.run_teams, order.team_size, order.scratch_lines},
+        TeamKernel<V, R>(plan, order, first, tokens));
+  });
 }
 
-template <class Gpu, class T, KernelChoice Choice>
-void launch_variant(const Gpu& gpu, const Plan& plan) {
-  constexpr int pack = Choice.pack_bytes / sizeof(T);
-  using Int = std::conditional_t<Choice.mapping >= Mapping::loops, std::int64_t, std::uint32_t>;
-  constexpr auto angles = Choice.steps == StepAxis::shift ? AngleAxis::distances : Choice.angles;
-  constexpr bool has_contiguous_rows =
-      (Choice.mapping == Mapping::channels && pack > 1) || Choice.mapping == Mapping::spans;
-  using V = Variant<T, pack, angles, Choice.cache, Choice.steps, Int, has_contiguous_rows,
-                    always_evicts_first(Choice), takes_batches(Choice)>;
-  if constexpr (Choice.mapping == Mapping::channels) {
-    launch_threads<ChannelKernel<V, heads_for_each_thread(Choice)>,
-                   launch_bounds(sizeof(T), Choice)>(gpu, plan, Choice);
-  } else if constexpr (Choice.mapping == Mapping::tiles) {
-    launch_tiles<V>(gpu, plan);
-  } else if constexpr (Choice.mapping == Mapping::spans) {
-    launch_threads<SpanKernel<V>, launch_bounds(sizeof(T), Choice)>(gpu, plan, Choice);
-  } else if constexpr (Choice.mapping == Mapping::rows) {
-    launch_rows<V>(gpu, plan);
-  } else {
-    launch_threads<LoopKernel<V>, LaunchBounds{}>(gpu, plan, Choice);
+template <class T, Mapping M, std::size_t Number, class Gpu>
+void launch_entry([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Plan& plan) {
+  constexpr KernelEntry entry = kKernels[Number];
+  if constexpr (entry.mapping == M && (entry.types & sizeof(T)) != 0) {
+    constexpr int pack = pack_of(entry, sizeof(T));
+    constexpr int rotated_pack = entry.splits_packs && entry.angles != AngleAxis::none ? 1 : pack;
+    constexpr int heads = heads_for_each_thread(entry.threads);
+    constexpr bool in_channels = M == Mapping::channels;
+    using V = Variant<T, pack, entry.angles, entry.cache, entry.steps,
+                      std::conditional_t<entry.pack_bytes == 0, std::int64_t, std::uint32_t>,
+                      in_channels, (in_channels && heads == 1 && entry.cache != CacheAxis::any),
+                      M == Mapping::teams || entry.threads == Threads::batches>;
+    plan.rotation.table_is_packable = table_is_packable(plan, rotated_pack, Alignment::required);
+    if constexpr (in_channels) {
+      launch_channels<V, heads, entry.bounds>(gpu, plan);
+    } else if constexpr (M == Mapping::tiles) {
+      launch_tiles<V, entry.bounds>(gpu, plan);
+    } else {
+      launch_teams<V, rotated_pack, entry.bounds>(gpu, plan);
+    }
   }
 }
 
-/// The table has an entry for every combination of the axes, so no call can lack a kernel.
-template <class T, class Gpu, std::size_t... Number>
-void launch_choice(const Gpu& gpu, const Plan& plan, const KernelChoice& choice,
-                   std::index_sequence<Number...> /*all*/) {
-  static constexpr void (*table[])(const Gpu&, const Plan&) = {
-      &launch_variant<Gpu, T, compiled_for(sizeof(T), choice_numbered(Number))>...};
-  table[number_of(choice)](gpu, plan);
-}
-
-template <class T, class Gpu>
-void launch_on_gpu(const Gpu& gpu, Plan& plan) {
-  const KernelChoice choice = choose_kernel(plan, gpu.size());
-  launch_choice<T>(gpu, plan, choice, std::make_index_sequence<kChoices>{});
+/// `entry` is one of those of T and M, which are compiled together.
+template <class T, Mapping M, class Gpu>
+void launch_entry(const Gpu& gpu, Plan& plan, std::size_t entry) {
+  [&]<std::size_t... Number>(std::index_sequence<Number...>) {
+    static constexpr void (*table[])(const Gpu&, Plan&) = {&launch_entry<T, M, Number, Gpu>...};
+    table[entry](gpu, plan);
+  }
+  (std::make_index_sequence<kKernels.size()>{});
 }
 
 }  // namespace ropewalk::detail

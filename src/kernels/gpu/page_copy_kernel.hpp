@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/gpu/tile_order.hpp"
+#include "kernels/gpu/gpu_size.hpp"
 #include "kernels/page_pair.hpp"
+#include "ropewalk/detail/arch/launch_bounds.hpp"
 
 namespace ropewalk::detail {
 
@@ -12,12 +13,14 @@ namespace ropewalk::detail {
 /// so each first reads all the call's pairs, to see whether its own targets are free to write.
 /// The teams are as many as the GPU holds at once, so that takes time in step with the pairs.
 class PageCopyKernel {
-  static constexpr std::uint32_t kThreads = kTileThreads;
+  static constexpr std::uint32_t kThreads = 256;
   static constexpr std::uint32_t kLargestGroup = 1024;
   static constexpr std::uint32_t kBucketBits = 11;
   static constexpr int kLoadsAtOnce = 4;
 
  public:
+  static constexpr LaunchBounds kBounds{kThreads, 3};
+
   struct Scratch {
     Two<std::int32_t> pairs[kLargestGroup];  ///< Source and target. A source of -1 is skipped.
     std::uint16_t by_hash[kLargestGroup];  ///< The pairs' numbers, sorted by their targets' hashes.
@@ -44,7 +47,7 @@ class PageCopyKernel {
     teams_ = groups * slices_.value();
   }
 
-  [[nodiscard]] std::uint32_t teams() const { return teams_; }
+  [[nodiscard]] League league() const { return {teams_, kThreads}; }
 
   template <class Member, class Report>
   ROPEWALK_FUNCTION void run(const Member& member, Scratch& scratch, const Report& report) const {

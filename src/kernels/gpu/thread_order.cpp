@@ -1,33 +1,14 @@
 #include "kernels/gpu/thread_order.hpp"
 
-#include <algorithm>
 #include <bit>
 #include <cstdint>
 
-#include "kernels/unit.hpp"
-#include "plan/types.hpp"
-#include "ropewalk/detail/steps/norm.hpp"
+#include "plan/packs.hpp"
 
 namespace ropewalk::detail {
 namespace {
 
-constexpr std::uint32_t kMostLoopingGroups = 1U << 14;
-// With more, the lanes' packs would not fit in one block of a norm's sum.
-constexpr std::uint32_t kMostLoopingLanes = kNormBlock / kWidestPackBytes;
 constexpr std::uint32_t kLongestRun = 16;
-
-Share share_of(const Plan& plan, const Tensor& tensor, const KernelChoice& choice,
-               std::uint32_t warp) {
-  const std::uint32_t units = units_in(tensor.head, choice.pack_bytes / size_of(plan.type));
-  if (choice.mapping == Mapping::loops) {
-    return {Divisor(std::min({std::bit_ceil(units), warp, kMostLoopingLanes})),
-            std::min(tensor.heads, kMostLoopingGroups), tensor.heads};
-  }
-  if (choice.mapping == Mapping::spans)
-    return {Divisor(std::bit_ceil(units)), warp / std::bit_ceil(units), tensor.heads};
-  return {Divisor(reduces(plan, tensor) ? std::bit_ceil(units) : units),
-          divide_up(tensor.heads, heads_for_each_thread(choice)), tensor.heads};
-}
 
 /// Starts each tensor at a multiple of `step` threads. Returns how many threads have work.
 std::uint32_t lay_out(ThreadOrder& order, int tensors, std::uint32_t step) {
@@ -45,15 +26,17 @@ std::uint32_t lay_out(ThreadOrder& order, int tensors, std::uint32_t step) {
 
 }  // namespace
 
-ThreadOrder order_threads(const Plan& plan, const KernelChoice& choice, std::uint32_t warp) {
+ThreadOrder order_threads(const Plan& plan, std::uint32_t pack, std::uint32_t heads,
+                          std::uint32_t warp) {
   ThreadOrder order;
-  const bool has_runs = has_several_heads(choice);
-  order.along_tokens = choice.mapping == Mapping::channels && !has_runs &&
-                       choice.pack_bytes == size_of(plan.type) && has_transposed_rows(plan);
+  const bool has_runs = heads > 1;
   bool needs_whole_warps = has_runs;
   for (int i = 0; i < plan.tensor_count; ++i) {
-    order.shares[i] = share_of(plan, plan.tensors[i], choice, warp);
-    needs_whole_warps = needs_whole_warps || reduces(plan, plan.tensors[i]);
+    const Tensor& tensor = plan.tensors[i];
+    const std::uint32_t units = units_in(tensor.head, pack);
+    order.shares[i] = {Divisor(tensor.norm.enabled ? std::bit_ceil(units) : units),
+                       divide_up(tensor.heads, heads), tensor.heads};
+    needs_whole_warps = needs_whole_warps || tensor.norm.enabled;
   }
   // A run grows until few of its threads are idle.
   for (;; order.run_tokens *= 2) {

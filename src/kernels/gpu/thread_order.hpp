@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "kernels/gpu/choice.hpp"
+#include "plan/plan.hpp"
 
-// The threads of the channel, span and loop mappings. From slowest to fastest they go by run of
+// The threads of the channel mapping. From slowest to fastest they go by run of
 // tokens, tensor, token, head and lane. A run is one token, or enough to give each tensor whole
 // warps.
 namespace ropewalk::detail {
@@ -18,14 +18,15 @@ struct Share {
 };
 
 struct ThreadOrder {
-  bool along_tokens = false;  ///< Tokens go fastest instead, for a short call with transposed rows.
   std::uint32_t run_tokens = 1;
   std::uint32_t run_threads = 0;
   std::uint32_t begins[kMaxTensors] = {};  ///< Each tensor's first thread in a run.
   Share shares[kMaxTensors];
 };
 
-ThreadOrder order_threads(const Plan& plan, const KernelChoice& choice, std::uint32_t warp);
+/// A thread takes one unit of `heads` heads.
+ThreadOrder order_threads(const Plan& plan, std::uint32_t pack, std::uint32_t heads,
+                          std::uint32_t warp);
 
 /// What one thread is to do. An idle one only fills up a warp, and repeats another's loads.
 template <class Int>
@@ -38,14 +39,12 @@ struct Work {
 };
 
 /// A ThreadOrder as a kernel reads it, for the tokens of one launch.
-template <class Int, int Tensors, bool HasRuns, bool MayGoAlongTokens = false>
+template <class Int, int Tensors, bool HasRuns>
 class ThreadFinder {
  public:
   ThreadFinder(const ThreadOrder& order, int tensors, std::int64_t first_token,
-               std::uint32_t tokens)
-      : first_token_(static_cast<Int>(first_token)),
-        run_threads_(order.along_tokens ? tokens : order.run_threads),
-        along_tokens_(maybe<MayGoAlongTokens>(order.along_tokens)) {
+               [[maybe_unused]] std::uint32_t tokens)
+      : first_token_(static_cast<Int>(first_token)), run_threads_(order.run_threads) {
     for (int i = 0; i < Tensors; ++i) {
       if (i > 0) later_begins_[i - 1] = i < tensors ? order.begins[i] : UINT32_MAX;
       if constexpr (HasRuns) {
@@ -62,12 +61,6 @@ class ThreadFinder {
   ROPEWALK_FUNCTION Work<Int> find(std::uint32_t thread, [[maybe_unused]] const Warp& warp,
                                    const ShareOf& share_of) const {
     auto [token, offset] = run_threads_.divide(thread);
-    if constexpr (MayGoAlongTokens) {
-      if (along_tokens_) {
-        offset = token;
-        token = run_threads_.divide(thread).remainder;
-      }
-    }
     int tensor = 0;
     std::uint32_t begin = 0;
     ROPEWALK_UNROLL
@@ -104,7 +97,6 @@ class ThreadFinder {
   Divisor run_threads_;
   std::uint32_t later_begins_[Tensors - 1];
   Maybe<HasRuns, Runs> runs_;
-  Maybe<MayGoAlongTokens, bool> along_tokens_;
 };
 
 }  // namespace ropewalk::detail

@@ -81,13 +81,12 @@ class TileKernel {
       if (transposes) member.team_barrier();
       if (tiling.input_is_transposed) packs = scratch.input.take(own.cell, tile.column_bits);
 
-      if constexpr (V::kNormalises && N > 1) {
-        if (steps.is_normalised()) packs = normalise(member, steps, tile, own, packs, scratch);
-      }
-      if constexpr (V::kRotates) {
-        if (is_live && own.unit.rotates)
-          packs = rotate<T, N>(packs, turn, arguments_.angles.interleaved);
-      }
+      steps.take(
+          {steps.is_normalised(), is_live && own.unit.rotates, arguments_.angles.interleaved},
+          packs,
+          [&](const auto& /*norm*/, auto& values)
+              ROPEWALK_INLINED { values = normalise(member, steps, tile, own, values, scratch); },
+          [&] { return turn; });
 
       if (direct.to != 0) write(steps, direct, head, packs);
       if (tiling.transposed_outputs != 0) scratch.output.put(own.cell, tile.column_bits, packs);

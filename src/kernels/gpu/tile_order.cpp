@@ -42,11 +42,10 @@ void find_transposed_sides(const Plan& plan, const Tensor& tensor, int pack, Til
 }
 
 /// Each side is fastest with 128 bytes or more in a row: a transposed one wants many tokens, and
-/// any other many units. A reduction needs the whole head.
-std::uint32_t columns_for(const Plan& plan, const Tensor& tensor, std::uint32_t units,
-                          std::uint32_t tokens) {
+/// any other many units. A norm needs the whole head.
+std::uint32_t columns_for(const Tensor& tensor, std::uint32_t units, std::uint32_t tokens) {
   const std::uint32_t whole_head = std::bit_ceil(units);
-  if (reduces(plan, tensor)) return whole_head;
+  if (tensor.norm.enabled) return whole_head;
   const auto is_along_channels = [](const auto& view) {
     return view.data != nullptr && !is_transposed(view);
   };
@@ -65,8 +64,7 @@ Tiling tiling_of(const Plan& plan, const Tensor& tensor, int pack, std::uint32_t
   Tiling tiling;
   find_transposed_sides(plan, tensor, pack, tiling);
   const std::uint32_t units = units_in(tensor.head, pack);
-  const std::uint32_t columns =
-      std::min(columns_for(plan, tensor, units, tokens), kTileThreads / pack);
+  const std::uint32_t columns = std::min(columns_for(tensor, units, tokens), kTileThreads / pack);
   tiling.column_bits = std::countr_zero(columns);
   tiling.tiles_in_a_head = Divisor(divide_up(units, columns));
 

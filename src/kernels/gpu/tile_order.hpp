@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/gpu/choice.hpp"
+#include "kernels/gpu/gpu_size.hpp"
 
 // The teams of the tile mapping. A tile has a row for each of some neighbouring tokens, a column
 // for each of some units of a head, and a thread for each cell. A team takes the same tile of
@@ -12,7 +12,6 @@ namespace ropewalk::detail {
 
 inline constexpr std::uint32_t kTileThreadBits = 8;
 inline constexpr std::uint32_t kTileThreads = 1U << kTileThreadBits;
-inline constexpr LaunchBounds kTileBounds{kTileThreads, 3};
 inline constexpr std::uint32_t kMostUnitsInATile = 32;
 
 /// How one tensor is cut into tiles.

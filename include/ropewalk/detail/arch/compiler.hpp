@@ -5,7 +5,7 @@
 // Marks code for host and device without including Kokkos, which the CPU kernels do not need.
 #if defined(__CUDACC__) || defined(__HIPCC__)
 #define ROPEWALK_FUNCTION __host__ __device__ __attribute__((always_inline)) inline
-#elif defined(ROPEWALK_NO_FORCED_INLINING)
+#elif defined(ROPEWALK_EMULATED_GPU)
 // The tests compile the GPU's kernels for a CPU, which is many times faster this way.
 #define ROPEWALK_FUNCTION inline
 #else
@@ -14,7 +14,7 @@
 
 // For a long lambda. If it were called, a GPU's threads would each copy the kernel's arguments, and
 // on a CPU the linker could pick the copy of another instruction set.
-#ifdef ROPEWALK_NO_FORCED_INLINING
+#ifdef ROPEWALK_EMULATED_GPU
 #define ROPEWALK_INLINED
 #else
 #define ROPEWALK_INLINED __attribute__((always_inline))
@@ -25,12 +25,16 @@
 #define ROPEWALK_UNROLL _Pragma("unroll")
 #define ROPEWALK_NO_UNROLL _Pragma("unroll 1")
 #else
+#ifdef ROPEWALK_EMULATED_GPU
+#define ROPEWALK_ON_GPU 1
+#else
 #define ROPEWALK_ON_GPU 0
+#endif
 #define ROPEWALK_UNROLL
 #define ROPEWALK_NO_UNROLL
 #endif
 
-#if defined(__CUDACC__) || defined(__HIPCC__) || defined(SYCL_LANGUAGE_VERSION)
+#if defined(__CUDACC__) || defined(__HIPCC__) || defined(SYCL_LANGUAGE_VERSION) || ROPEWALK_ON_GPU
 #define ROPEWALK_HAS_VECTOR_TYPES 0
 #else
 #define ROPEWALK_HAS_VECTOR_TYPES 1

@@ -98,6 +98,23 @@ ROPEWALK_FUNCTION Value load_read_only(const void* address) {
   }
 }
 
+/// nvcc moves a memcpy byte by byte, whatever it is told of the address.
+template <class Value>
+struct alignas(portable::kAlignment<Value>) Aligned {
+  Value value;
+};
+
+template <class Value>
+ROPEWALK_FUNCTION Value load_from_scratch(const void* address) {
+  const Aligned<Value> whole = *static_cast<const Aligned<Value>*>(address);
+  return whole.value;
+}
+
+template <class Value>
+ROPEWALK_FUNCTION void store_to_scratch(void* address, const Value& value) {
+  *static_cast<Aligned<Value>*>(address) = {value};
+}
+
 ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) {
   asm volatile("" : "+r"(value));
   return value;
@@ -130,15 +147,6 @@ ROPEWALK_FUNCTION Bits<T, 2> narrow_two(float low, float high) {
   } else {
     return portable::narrow_two<T>(low, high);
   }
-}
-
-template <class T>
-ROPEWALK_FUNCTION std::uint32_t larger_magnitudes(std::uint32_t so_far, std::uint32_t values,
-                                                  bool passes_over_nan) {
-  using Pair = std::conditional_t<std::is_same_v<T, float16>, __half2, __nv_bfloat162>;
-  const Pair a = bit_cast<Pair>(so_far);
-  const Pair b = __habs2(bit_cast<Pair>(values));
-  return bit_cast<std::uint32_t>(passes_over_nan ? __hmax2(a, b) : __hmax2_nan(a, b));
 }
 
 template <class E>

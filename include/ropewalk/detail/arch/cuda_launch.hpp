@@ -12,8 +12,8 @@
 
 // In these versions a RangePolicy of less than 2^31 items gives each a thread of its own, and
 // neighbouring items are the lanes of a warp. That is up to 0.3 us faster than a TeamPolicy, which
-// likewise gives each team a block of its own. The test
-// GpuLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if it stops being true.
+// likewise gives each team a block of its own, and neighbouring ranks to a warp. The tests of
+// GpuLaunch fail if that stops being true.
 #if KOKKOS_VERSION >= 40700 && KOKKOS_VERSION < 50300 && \
     !defined(KOKKOS_IMPL_DEBUG_CUDA_SERIAL_EXECUTION) && !defined(ROPEWALK_PORTABLE_LAUNCH)
 #define ROPEWALK_RANGE_IS_WARPS
@@ -71,14 +71,6 @@ struct Once {
   }
 };
 
-template <LaunchBounds Bounds, class Scratch, class Functor>
-void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
-                   std::uint32_t team_size, const Functor& functor) {
-  guard_first_launch(exec.cuda_device(), has_several_gpus(), [&] {
-    portable::for_each_team<Bounds, Scratch>(exec, label, teams, team_size, Once<Functor>{functor});
-  });
-}
-
 #ifdef ROPEWALK_RANGE_IS_WARPS
 struct Warp {
   std::uint32_t thread;
@@ -105,7 +97,47 @@ struct AsWarps {
     functor(thread, Warp{thread});
   }
 };
+
+template <class Member>
+struct Team : portable::Team<Member> {
+  static constexpr std::uint32_t kMailboxBytes = 0;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t rank_in_lockstep() const { return this->lane(); }
+
+  template <class E>
+  KOKKOS_FUNCTION E shuffle(E value, std::uint32_t from) const {
+    return Warp{}.shuffle(value, from);
+  }
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  KOKKOS_FUNCTION static constexpr bool copies_in_background() { return true; }
+
+  /// Only copies of 16 bytes can pass the L1 cache by.
+  template <int Bytes>
+  KOKKOS_FUNCTION static void start_copy(void* to, const void* from) {
+    const auto shared = static_cast<std::uint32_t>(__cvta_generic_to_shared(to));
+    if constexpr (Bytes == 16) {
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
+    } else {
+      asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared), "l"(from), "n"(Bytes)
+                   : "memory");
+    }
+  }
+
+  KOKKOS_FUNCTION static void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 #endif
+};
+#else
+using portable::Team;
+#endif
+
+template <LaunchBounds Bounds, class Scratch, class Functor>
+void for_each_team(const Device& exec, const std::string& label, const League& league,
+                   const Functor& functor) {
+  guard_first_launch(exec.cuda_device(), has_several_gpus(), [&] {
+    portable::for_each_team<Bounds, Scratch, Team>(exec, label, league, Once<Functor>{functor});
+  });
+}
 
 template <LaunchBounds Bounds, class Functor>
 void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,

@@ -14,7 +14,8 @@ using portable::cos_and_sin;
 using portable::Divider;
 using portable::inverse_square_root;
 using portable::kept;
-using portable::larger_magnitudes;
+using portable::load_from_scratch;
+using portable::store_to_scratch;
 using portable::wait_for_kernel_before;
 
 /// A Value in global memory. Through a generic pointer, an access would wait for scratch memory

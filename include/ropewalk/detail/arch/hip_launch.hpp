@@ -8,8 +8,8 @@
 #include "ropewalk/detail/arch/portable_launch.hpp"
 
 // portable_launch.hpp on HIP, where a warp is a wavefront. A RangePolicy's blocks are whole
-// wavefronts, whose lanes take neighbouring items. The test
-// GpuLaunch.NeighbouringThreadsAreTheLanesOfAWarp fails if that stops being true.
+// wavefronts, whose lanes take neighbouring items. So it is with a team's ranks. The tests of
+// GpuLaunch fail if that stops being true.
 namespace ropewalk::detail::hip {
 
 using portable::can_overlap;
@@ -36,16 +36,6 @@ inline bool is_on_another_device(const Device& exec, const void* pointer) {
          attributes.type == hipMemoryTypeDevice && attributes.device != exec.hip_device();
 }
 
-/// Asks for one resident team, since a compute unit's 64 KiB of scratch may not hold more.
-template <LaunchBounds Bounds, class Scratch, class Functor>
-void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
-                   std::uint32_t team_size, const Functor& functor) {
-  guard_first_launch(exec.hip_device(), has_several_gpus(), [&] {
-    portable::for_each_team<LaunchBounds{Bounds.block_threads, 1}, Scratch>(exec, label, teams,
-                                                                            team_size, functor);
-  });
-}
-
 struct Warp {
   std::uint32_t thread;
 
@@ -62,6 +52,29 @@ struct Warp {
     return condition;
   }
 };
+
+template <class Member>
+struct Team : portable::Team<Member> {
+  static constexpr std::uint32_t kMailboxBytes = 0;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return this->team_rank() % kWarpSize; }
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t rank_in_lockstep() const { return lane(); }
+
+  template <class E>
+  KOKKOS_FUNCTION E shuffle(E value, std::uint32_t from) const {
+    return Warp{}.shuffle(value, from);
+  }
+};
+
+/// Asks for one resident team, since a compute unit's 64 KiB of scratch may not hold more.
+template <LaunchBounds Bounds, class Scratch, class Functor>
+void for_each_team(const Device& exec, const std::string& label, const League& league,
+                   const Functor& functor) {
+  guard_first_launch(exec.hip_device(), has_several_gpus(), [&] {
+    portable::for_each_team<LaunchBounds{Bounds.block_threads, 1}, Scratch, Team>(exec, label,
+                                                                                  league, functor);
+  });
+}
 
 template <class Functor>
 struct AsWarps {

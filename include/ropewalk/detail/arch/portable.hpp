@@ -28,12 +28,19 @@ ROPEWALK_FUNCTION Byte* advance(Byte* start, std::uint32_t index, std::uint32_t 
 template <class Value>
 inline constexpr int kAlignment = ROPEWALK_ON_GPU ? (sizeof(Value) < 16 ? sizeof(Value) : 16) : 1;
 
+template <class Value, class Void>
+ROPEWALK_FUNCTION Void* aligned_for(Void* address) {
+#ifdef ROPEWALK_EMULATED_GPU
+  if (reinterpret_cast<std::uintptr_t>(address) % kAlignment<Value> != 0) __builtin_trap();
+#endif
+  return __builtin_assume_aligned(address, kAlignment<Value>);
+}
+
 /// `evict_first` is a hint that the bytes will not be used again soon.
 template <class Value>
 ROPEWALK_FUNCTION Value load(const void* address, bool /*evict_first*/) {
   Value value;
-  memcpy(static_cast<void*>(&value), __builtin_assume_aligned(address, kAlignment<Value>),
-         sizeof(Value));
+  memcpy(static_cast<void*>(&value), aligned_for<Value>(address), sizeof(Value));
   return value;
 }
 
@@ -46,7 +53,17 @@ ROPEWALK_FUNCTION Value load_read_only(const void* address) {
 template <class Value>
 ROPEWALK_FUNCTION void store(void* address, const Value& value, bool evict_first) {
   if (!ROPEWALK_ON_GPU && evict_first) return store_non_temporal(address, value);
-  memcpy(__builtin_assume_aligned(address, kAlignment<Value>), &value, sizeof(Value));
+  memcpy(aligned_for<Value>(address), &value, sizeof(Value));
+}
+
+template <class Value>
+ROPEWALK_FUNCTION Value load_from_scratch(const void* address) {
+  return load<Value>(address, false);
+}
+
+template <class Value>
+ROPEWALK_FUNCTION void store_to_scratch(void* address, const Value& value) {
+  store(address, value, false);
 }
 
 /// A value that the compiler is to keep in a register, and not work out again in a loop.
@@ -64,20 +81,6 @@ ROPEWALK_FUNCTION Real<T> widen_one(T element) {
 template <class T>
 ROPEWALK_FUNCTION Bits<T, 2> narrow_two(Real<T> low, Real<T> high) {
   return bit_cast<Bits<T, 2>>(Elements<T, 2>{{T(low), T(high)}});
-}
-
-/// The larger magnitude in each half of two words of 16-bit T. A NaN is the largest, unless it is
-/// to be passed over; then `so_far` must have none.
-template <class T>
-ROPEWALK_FUNCTION std::uint32_t larger_magnitudes(std::uint32_t so_far, std::uint32_t values,
-                                                  bool passes_over_nan) {
-  const std::uint32_t infinity = bit_cast<std::uint16_t>(T(bit_cast<float>(0x7f800000U)));
-  const auto in_half = [&](int shift) {
-    const std::uint32_t old = so_far >> shift & 0x7fff;
-    const std::uint32_t next = values >> shift & 0x7fff;
-    return (next > old && !(passes_over_nan && next > infinity) ? next : old) << shift;
-  };
-  return in_half(0) | in_half(16);
 }
 
 template <class E>

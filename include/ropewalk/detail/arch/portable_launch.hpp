@@ -2,11 +2,12 @@
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include "ropewalk/detail/arch/launch_bounds.hpp"
 
-// Launching on any GPU, by Kokkos's documented interface alone. A warp is a team.
+// Launching on any GPU, by Kokkos's documented interface alone.
 namespace ropewalk::detail::portable {
 
 using Device = Kokkos::DefaultExecutionSpace;
@@ -17,73 +18,100 @@ using LightWeight = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
 inline constexpr std::uint32_t kWarpSize = 32;
 inline constexpr std::uint32_t kMostTeamThreads = 256;
 
-template <class Scratch, class Functor>
-struct WithScratch {
-  Functor functor;
-
-  template <class Member>
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Member& member) const {
-    void* memory = member.team_scratch(0).get_shmem_aligned(sizeof(Scratch), alignof(Scratch));
-    functor(member, *static_cast<Scratch*>(memory));
-  }
-};
-
-/// Calls functor(member, scratch) on `teams` teams, of at most the bounds' threads.
-template <LaunchBounds Bounds, class Scratch, class Functor>
-void for_each_team(const Device& exec, const std::string& label, std::uint32_t teams,
-                   std::uint32_t team_size, const Functor& functor) {
-  Kokkos::TeamPolicy<Device, Kokkos::LaunchBounds<Bounds.block_threads, Bounds.resident_blocks>,
-                     LightWeight>
-      policy(exec, static_cast<int>(teams), static_cast<int>(team_size));
-  policy.set_scratch_size(0, Kokkos::PerTeam(sizeof(Scratch) + alignof(Scratch)));
-  Kokkos::parallel_for(label, policy, WithScratch<Scratch, Functor>{functor});
-}
-
-struct Mailboxes {
-  double of_lane[kWarpSize];
-};
-
-/// Threads that can exchange registers. All of them must make the same calls of shuffle().
+/// A member of a Kokkos team, whose threads are also the lanes of warps. Here they exchange values
+/// through scratch memory, so the whole team must make the same calls of shuffle().
 template <class Member>
-struct Warp {
-  const Member& member;
-  Mailboxes& mailboxes;
+struct Team {
+  static constexpr bool kIsAlone = false;
+  static constexpr std::uint32_t kMailboxBytes = sizeof(double);
 
-  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return member.team_rank(); }
+  const Member& member;
+  double* mailboxes;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t league_rank() const { return member.league_rank(); }
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t team_rank() const { return member.team_rank(); }
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t team_size() const { return member.team_size(); }
+  KOKKOS_FUNCTION void team_barrier() const { member.team_barrier(); }
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return team_rank() % kWarpSize; }
+
+  /// Among the threads that must make the same calls of shuffle().
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t rank_in_lockstep() const { return team_rank(); }
 
   /// The `value` of another lane, whose number is taken modulo the warp's size.
   template <class E>
   KOKKOS_FUNCTION E shuffle(E value, std::uint32_t from) const {
-    member.team_barrier();
-    mailboxes.of_lane[lane()] = value;
-    member.team_barrier();
-    return static_cast<E>(mailboxes.of_lane[from % kWarpSize]);
+    team_barrier();
+    mailboxes[team_rank()] = value;
+    team_barrier();
+    return static_cast<E>(mailboxes[team_rank() - lane() + from % kWarpSize]);
   }
 
   /// For a condition on which the whole warp agrees. Told so, a compiler may keep what follows from
   /// it once for the warp, and not in each thread's registers.
   [[nodiscard]] KOKKOS_FUNCTION bool agreed(bool condition) const { return condition; }
+
+  /// Whether start_copy(), from global to scratch memory, returns without waiting. The thread's
+  /// copies have arrived when wait_for_copies() returns.
+  KOKKOS_FUNCTION static constexpr bool copies_in_background() { return false; }
+  template <int Bytes>
+  KOKKOS_FUNCTION static void start_copy(void* to, const void* from) {
+    memcpy(to, from, Bytes);
+  }
+  KOKKOS_FUNCTION static void wait_for_copies() {}
 };
+
+template <template <class> class TeamOf, class Scratch, class Functor>
+struct WithScratch {
+  Functor functor;
+  std::uint32_t bytes;
+
+  template <class Member>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Member& member) const {
+    const auto& memory = member.team_scratch(0);
+    auto* scratch = static_cast<Scratch*>(memory.get_shmem_aligned(bytes, alignof(Scratch)));
+    double* mailboxes = nullptr;
+    if constexpr (TeamOf<Member>::kMailboxBytes > 0)
+      mailboxes = static_cast<double*>(memory.get_shmem_aligned(member.team_size() * 8, 8));
+    functor(TeamOf<Member>{member, mailboxes}, *scratch);
+  }
+};
+
+/// Calls functor(team, scratch) on each thread. `scratch` is the first of the league's count.
+template <LaunchBounds Bounds, class Scratch, template <class> class TeamOf = Team, class Functor>
+void for_each_team(const Device& exec, const std::string& label, const League& league,
+                   const Functor& functor) {
+  using Policy =
+      Kokkos::TeamPolicy<Device, Kokkos::LaunchBounds<Bounds.block_threads, Bounds.resident_blocks>,
+                         LightWeight>;
+  constexpr std::uint32_t mailbox = TeamOf<typename Policy::member_type>::kMailboxBytes;
+  const std::uint32_t bytes = league.scratch_count * sizeof(Scratch);
+  Policy policy(exec, static_cast<int>(league.teams), static_cast<int>(league.team_size));
+  policy.set_scratch_size(
+      0, Kokkos::PerTeam(bytes + alignof(Scratch) + (league.team_size + 1) * mailbox));
+  Kokkos::parallel_for(label, policy, WithScratch<TeamOf, Scratch, Functor>{functor, bytes});
+}
 
 template <class Functor>
 struct AsWarps {
   Functor functor;
   std::uint32_t threads;
 
-  template <class Member>
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Member& member, Mailboxes& mailboxes) const {
-    const std::uint32_t thread = member.league_rank() * kWarpSize + member.team_rank();
-    if (thread < threads) functor(thread, Warp<Member>{member, mailboxes});
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team, char& /*scratch*/) const {
+    const std::uint32_t thread = team.league_rank() * kWarpSize + team.team_rank();
+    if (thread < threads) functor(thread, team);
   }
 };
 
-/// Calls functor(thread, warp) for each thread. Neighbouring threads are the lanes of a warp.
+/// Calls functor(thread, warp) for each thread. Neighbouring threads are the lanes of a warp, which
+/// here is a team.
 template <LaunchBounds Bounds, class Functor>
 void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
                      const Functor& functor) {
-  for_each_team<LaunchBounds{kWarpSize}, Mailboxes>(exec, label,
-                                                    (threads + kWarpSize - 1) / kWarpSize,
-                                                    kWarpSize, AsWarps<Functor>{functor, threads});
+  for_each_team<LaunchBounds{kWarpSize}, char>(exec, label,
+                                               {(threads + kWarpSize - 1) / kWarpSize, kWarpSize},
+                                               AsWarps<Functor>{functor, threads});
 }
 
 inline bool can_overlap(const Device& /*exec*/) { return false; }

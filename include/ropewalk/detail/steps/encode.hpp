@@ -24,6 +24,9 @@ struct Encoding {
 
 ROPEWALK_FUNCTION bool is_fp8_format(Type format) { return format < Type::float16; }
 
+/// Of the fp8 types.
+ROPEWALK_FUNCTION bool is_fnuz(Type format) { return format >= Type::float8_e4m3fnuz; }
+
 /// visit(Fp8{}) or visit(Half{}), for activations of T that are stored in `format`.
 template <class T, class Visit>
 ROPEWALK_FUNCTION auto visit_stored([[maybe_unused]] Type format, const Visit& visit) {
@@ -36,7 +39,7 @@ ROPEWALK_FUNCTION auto visit_stored([[maybe_unused]] Type format, const Visit& v
 /// visit(a value of the fp8 type that `format` names).
 template <class Visit>
 ROPEWALK_FUNCTION auto visit_fp8(Type format, const Visit& visit) {
-  if (ROPEWALK_RARELY(format >= Type::float8_e4m3fnuz)) {
+  if (ROPEWALK_RARELY(is_fnuz(format))) {
     return format == Type::float8_e4m3fnuz ? visit(float8_e4m3fnuz{}) : visit(float8_e5m2fnuz{});
   }
   return format == Type::float8_e4m3 ? visit(float8_e4m3{}) : visit(float8_e5m2{});
@@ -95,26 +98,6 @@ template <class T, int N>
 ROPEWALK_FUNCTION Two<Bits<T, N>> decode(Half /*stored*/, const Two<Bits<Half, N>>& halves,
                                          Type format, float /*scale*/) {
   return narrow<T>(format == Type::float16 ? widen<float16>(halves) : widen<bfloat16>(halves));
-}
-
-/// A NaN as `value` is passed over.
-ROPEWALK_FUNCTION float larger_magnitude(float so_far, float value) {
-  if constexpr (ROPEWALK_ON_GPU) return fmaxf(so_far, fabsf(value));
-  // A CPU has no such instruction, and its compiler can vectorise this.
-  return std::fabs(value) > so_far ? std::fabs(value) : so_far;
-}
-
-template <class E, int N>
-ROPEWALK_FUNCTION float largest_magnitude(const Pack<E, N>& x) {
-  if constexpr (N == 1) {
-    return larger_magnitude(0, static_cast<float>(x.at[0]));
-  } else {
-    const auto halves = Permute<E, N / 2>::split(x);
-    return largest_magnitude(generate<float, N / 2>([&](int i) {
-      return larger_magnitude(larger_magnitude(0, static_cast<float>(halves.first.at[i])),
-                              static_cast<float>(halves.second.at[i]));
-    }));
-  }
 }
 
 }  // namespace ropewalk::detail

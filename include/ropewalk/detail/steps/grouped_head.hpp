@@ -48,8 +48,21 @@ struct StoredPack {
   }
 };
 
+/// A thread that has a group to itself.
+struct OneLane {
+  static constexpr std::uint32_t count = 1;
+  static constexpr bool is_live = true;
+
+  ROPEWALK_FUNCTION static std::uint32_t lane() { return 0; }
+
+  template <class Combine>
+  ROPEWALK_FUNCTION static std::uint32_t reduce(std::uint32_t value, const Combine& /*combine*/) {
+    return value;
+  }
+};
+
 /// One head of one slot. With more than one element in a pack, its bytes must be contiguous.
-template <class Int, bool IsContiguous, bool MayHaveHalves = true>
+template <class Int, bool IsContiguous>
 class GroupedHead {
  public:
   using Bytes = PagedView<std::uint8_t, Int, IsContiguous>;
@@ -95,21 +108,45 @@ class GroupedHead {
     return fetch<N>(channel).template decode<T>(rule_);
   }
 
-  /// Chooses a group's scale from its largest magnitude, and writes it if `stores` is set.
-  /// Returns the factor that store() takes.
-  [[nodiscard]] ROPEWALK_FUNCTION float set_scale(std::uint32_t group, std::uint32_t largest,
-                                                  bool stores) const {
-    const std::uint32_t bits =
-        is_quantised(group * groups_.width.value()) ? choose_scale(rule_, largest, global_) : 0;
-    if (stores) {
-      void* place = scales_.from(group).data;
-      if (rule_.scale == ScaleFormat::float32) {
-        arch::store(place, bits, false);
-      } else {
-        arch::store(place, static_cast<std::uint8_t>(bits), false);
-      }
+  /// Chooses a group's scale and stores the group. values_at(c) gives the N floats from channel c
+  /// on. The `lanes` take its packs in turn, and store nothing unless they are live.
+  template <int N, class ValuesAt, class Lanes = OneLane>
+  ROPEWALK_FUNCTION void store_group(std::uint32_t group, const ValuesAt& values_at,
+                                     const Lanes& lanes = {}) const {
+    const std::uint32_t first = group * groups_.width.value();
+    const std::uint32_t end = lanes.is_live ? first + groups_.width.value() : 0;
+    const auto for_each = [&](std::uint32_t width, const auto& body) ROPEWALK_INLINED {
+      ROPEWALK_NO_UNROLL
+      for (auto channel = first + width * lanes.lane(); channel < end;
+           channel += width * lanes.count)
+        body(channel);
+    };
+    Magnitudes<N> magnitudes;
+    for_each(N, [&](std::uint32_t channel) { magnitudes.add(rule_, values_at(channel)); });
+    const std::uint32_t largest =
+        lanes.reduce(magnitudes.largest(), [](auto a, auto b) { return larger(a, b); });
+
+    const std::uint32_t scale = is_quantised(first) ? choose_scale(rule_, largest, global_) : 0;
+    if (lanes.is_live && lanes.lane() == 0) store_scale(group, scale);
+    const float factor = factor_for(rule_, scale_from(rule_, scale, global_));
+    if (N == 1 && rule_.is_fp4() && is_quantised(first)) {
+      return for_each(2, [&](std::uint32_t channel) {
+        const auto two = generate<float, 2>([&](int i) { return values_at(channel + i).at[0]; });
+        store<2, 1>(channel, two, factor);
+      });
     }
-    return factor_for(rule_, scale_from(rule_, bits, global_));
+    for_each(N, [&](std::uint32_t channel)
+                    ROPEWALK_INLINED { store<N>(channel, values_at(channel), factor); });
+  }
+
+ private:
+  ROPEWALK_FUNCTION void store_scale(std::uint32_t group, std::uint32_t bits) const {
+    void* place = scales_.from(group).data;
+    if (rule_.scale == ScaleFormat::float32) {
+      arch::store(place, bits, false);
+    } else {
+      arch::store(place, static_cast<std::uint8_t>(bits), false);
+    }
   }
 
   /// Two e2m1 share a byte, so they need N > 1.
@@ -131,31 +168,8 @@ class GroupedHead {
     store_codes(channel, byte_codes(rule_, elements));
   }
 
-  /// A whole group by one thread. values_at(c) gives the N floats from channel c on.
-  template <int N, class ValuesAt>
-  ROPEWALK_FUNCTION void store_group(std::uint32_t group, const ValuesAt& values_at) const {
-    const std::uint32_t first = group * groups_.width.value();
-    const std::uint32_t end = first + groups_.width.value();
-    std::uint32_t largest = 0;
-    for (std::uint32_t channel = first; channel < end; channel += N) {
-      largest = larger(largest, largest_magnitude(rule_, values_at(channel)));
-    }
-    const float factor = set_scale(group, largest, true);
-    if (N == 1 && rule_.is_fp4() && is_quantised(first)) {
-      for (std::uint32_t channel = first; channel < end; channel += 2) {
-        const auto two = generate<float, 2>([&](int i) { return values_at(channel + i).at[0]; });
-        store<2, 1>(channel, two, factor);
-      }
-      return;
-    }
-    for (std::uint32_t channel = first; channel < end; channel += N) {
-      store<N>(channel, values_at(channel), factor);
-    }
-  }
-
- private:
   [[nodiscard]] ROPEWALK_FUNCTION bool is_quantised(std::uint32_t channel) const {
-    return !MayHaveHalves || channel < groups_.quantised_channels;
+    return channel < groups_.quantised_channels;
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t place_of_half(std::uint32_t channel) const {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "ropewalk/detail/divisor.hpp"
 #include "ropewalk/detail/steps/encode.hpp"
 #include "ropewalk/formats.hpp"
 
@@ -21,7 +22,9 @@ struct GroupRule {
   bool by_reciprocal = false;
   bool ties_away = false;
 
-  [[nodiscard]] ROPEWALK_FUNCTION bool is_fp8() const { return element < ElementFormat::int8; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_fp8() const {
+    return element != ElementFormat::int8 && !is_fp4();
+  }
   [[nodiscard]] ROPEWALK_FUNCTION bool is_fp4() const { return element == ElementFormat::e2m1; }
   [[nodiscard]] ROPEWALK_FUNCTION Type fp8_type() const {
     return static_cast<Type>(static_cast<int>(Type::float8_e4m3) + static_cast<int>(element));
@@ -49,18 +52,52 @@ ROPEWALK_FUNCTION void specialise(const GroupRule& rule, const Visit& visit) {
   if (!is_usual) visit(rule);
 }
 
-ROPEWALK_FUNCTION std::uint32_t larger(std::uint32_t a, std::uint32_t b) { return a > b ? a : b; }
-ROPEWALK_FUNCTION std::uint32_t smaller(std::uint32_t a, std::uint32_t b) { return a < b ? a : b; }
-
-/// fp8 has a code for NaN, so its scale passes one over. In the others, the scale must carry it.
+/// The largest magnitude of several packs. fp8 has a code for NaN, so its scale passes one over. In
+/// the other formats, the scale must carry it.
 template <int N>
-ROPEWALK_FUNCTION std::uint32_t largest_magnitude(const GroupRule& rule, const Pack<float, N>& x) {
-  if (rule.is_fp8()) return bit_cast<std::uint32_t>(largest_magnitude(x));
-  const auto bits = bit_cast<Elements<std::uint32_t, N>>(x);
-  std::uint32_t largest = 0;
-  repeat<N>([&](int i) { largest = larger(largest, bits.at[i] & kMagnitudeBits); });
-  return largest;
-}
+class Magnitudes {
+ public:
+  ROPEWALK_FUNCTION void add(const GroupRule& rule, const Pack<float, N>& x) {
+    if constexpr (kIsVector<N>) {
+      const auto bits = bit_cast<Words>(x).at & kMagnitudeBits;
+      const auto counted = rule.is_fp8() ? (bits > kInfinityBits ? 0 : bits) : bits;
+      so_far_.at = counted > so_far_.at ? counted : so_far_.at;
+    } else if (rule.is_fp8()) {
+      auto most = bit_cast<float>(so_far_.at[0]);
+      repeat<N>([&](int i) { most = larger_magnitude(most, x.at[i]); });
+      so_far_.at[0] = bit_cast<std::uint32_t>(most);
+    } else {
+      const auto bits = bit_cast<Words>(x);
+      repeat<N>([&](int i) { so_far_.at[0] = larger(so_far_.at[0], bits.at[i] & kMagnitudeBits); });
+    }
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t largest() const { return largest_of(so_far_); }
+
+ private:
+  using Words = Pack<std::uint32_t, N>;
+
+  /// A NaN as `value` is passed over.
+  ROPEWALK_FUNCTION static float larger_magnitude(float so_far, float value) {
+    if constexpr (ROPEWALK_ON_GPU) return fmaxf(so_far, fabsf(value));
+    return std::fabs(value) > so_far ? std::fabs(value) : so_far;
+  }
+
+  template <int Count>
+  ROPEWALK_FUNCTION static std::uint32_t largest_of(const Pack<std::uint32_t, Count>& x) {
+    if constexpr (Count == 1) {
+      return x.at[0];
+    } else if constexpr (Count == 2) {
+      return larger(x.at[0], x.at[1]);
+    } else {
+      const auto [low, high] = Permute<std::uint32_t, Count / 2>::split(x);
+      return largest_of<Count / 2>({low.at > high.at ? low.at : high.at});
+    }
+  }
+
+  // A CPU compares whole vectors until the end.
+  Pack<std::uint32_t, kIsVector<N> ? N : 1> so_far_{};
+};
 
 /// The bits to store for a group. `global` multiplies every scale of its cache.
 ROPEWALK_FUNCTION std::uint32_t choose_scale(const GroupRule& rule, std::uint32_t largest,

@@ -27,13 +27,14 @@ ROPEWALK_FUNCTION Two<Bits<T, N>> rotate(const Two<Bits<T, N>>& x, const Turn<T,
 
 /// The same for several heads, with one test of the pairing.
 template <class T, int N, int Heads>
-ROPEWALK_FUNCTION void rotate(Elements<Two<Bits<T, N>>, Heads>& heads, const Turn<T, N>& turn,
+ROPEWALK_FUNCTION auto rotate(Elements<Two<Bits<T, N>>, Heads> heads, const Turn<T, N>& turn,
                               bool interleaved) {
   if (interleaved) {
     repeat<Heads>([&](int i) { heads.at[i] = rotate<T, N>(heads.at[i], turn, true); });
   } else {
     repeat<Heads>([&](int i) { heads.at[i] = rotate<T, N>(heads.at[i], turn, false); });
   }
+  return heads;
 }
 
 }  // namespace ropewalk::detail

@@ -1,0 +1,199 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include "kernels/gpu/gpu_size.hpp"
+#include "kernels/variant.hpp"
+#include "ropewalk/detail/arch/launch_bounds.hpp"
+
+// Every forward kernel of a GPU. A call takes the first entry that serves it, which never changes
+// its result.
+namespace ropewalk::detail {
+
+enum class Mapping {
+  channels,  ///< channel_kernel.hpp: the commonest calls.
+  tiles,     ///< tile_kernel.hpp: the commonest calls on contiguous tokens.
+  teams,     ///< team_kernel.hpp: every call.
+};
+
+/// As the sizes of their elements, so that they can be combined.
+enum Types : unsigned { kBytes = 1, k16Bits = 2, kFloats = 4, kDoubles = 8 };
+
+/// In the channel mapping, what each thread and each block take.
+enum class Threads {
+  one_head,      ///< The least latency.
+  two_heads,     ///< They share the thread's indices and angles.
+  small_blocks,  ///< One head, in blocks of one warp: the best for short rows far apart.
+  batches,       ///< Two heads, with the code for a batch's gaps and for the inverse.
+};
+
+/// What an entry serves, or what a call needs.
+struct Features {
+  Mapping mapping;  ///< Teams also serve a call that asks for another.
+  unsigned types;
+  StepAxis steps;
+  AngleAxis angles;
+  CacheAxis cache = CacheAxis::any;
+  Threads threads = Threads::one_head;
+  int pack_bytes = kWidestPackBytes;  ///< 0 for single elements, which also have 64-bit strides.
+  bool splits_packs = false;          ///< The rotary width or offset does.
+};
+
+struct KernelEntry : Features {
+  LaunchBounds bounds{};
+};
+
+namespace kernel_list {
+
+using enum StepAxis;
+using enum Threads;
+using Angles = AngleAxis;
+using Cache = CacheAxis;
+
+/// Two heads that take a norm just fit in 64 registers. Left to itself the compiler may take a few
+/// more, which costs a block and a tenth of the speed.
+constexpr KernelEntry channels(unsigned types, StepAxis steps, Angles angles, Cache cache,
+                               Threads threads) {
+  return {{Mapping::channels, types, steps, angles, cache, threads},
+          {.block_threads = threads == small_blocks ? 32U : 128U,
+           .resident_blocks = threads == two_heads && steps != plain ? 8U : 0U}};
+}
+
+constexpr KernelEntry tiles(unsigned types, StepAxis steps) {
+  return {{Mapping::tiles, types, steps, types == kBytes ? Angles::none : angles_for(steps)},
+          {.block_threads = 256, .resident_blocks = 3}};
+}
+
+/// These bounds leave a thread 64 registers, and the last entries 128.
+constexpr KernelEntry teams(unsigned types, StepAxis steps, int pack_bytes,
+                            bool splits_packs = false) {
+  return {{Mapping::teams, types, steps, types == kBytes ? Angles::none : angles_for(steps),
+           Cache::any, one_head, pack_bytes, splits_packs || pack_bytes == 0 || steps == gather},
+          {.block_threads = kWidestTeam, .resident_blocks = pack_bytes == 0 ? 1U : 2U}};
+}
+
+inline constexpr bool kSplitPacks = true;
+
+inline constexpr std::array kEntries{
+    // Concats, and a norm or a write alone.
+    channels(k16Bits | kFloats, plain, Angles::none, Cache::none, one_head),
+    channels(k16Bits, plain, Angles::none, Cache::none, two_heads),
+    channels(k16Bits, norm, Angles::none, Cache::none, one_head),
+    channels(k16Bits, plain, Angles::none, Cache::simple, one_head),
+    channels(k16Bits, plain, Angles::none, Cache::simple, two_heads),
+    channels(k16Bits, encoded, Angles::none, Cache::simple, one_head),
+
+    // A table of floats.
+    channels(k16Bits | kFloats, plain, Angles::float_table, Cache::none, one_head),
+    channels(k16Bits, plain, Angles::float_table, Cache::none, small_blocks),
+    channels(k16Bits, plain, Angles::float_table, Cache::none, batches),
+    channels(k16Bits, plain, Angles::float_table, Cache::simple, one_head),
+    channels(k16Bits, plain, Angles::float_table, Cache::simple, two_heads),
+    channels(k16Bits, norm, Angles::float_table, Cache::none, one_head),
+    channels(k16Bits, norm, Angles::float_table, Cache::none, two_heads),
+    channels(k16Bits, norm, Angles::float_table, Cache::simple, one_head),
+    channels(k16Bits, norm, Angles::float_table, Cache::simple, two_heads),
+    channels(k16Bits, encoded, Angles::float_table, Cache::simple, one_head),
+    channels(k16Bits, encoded, Angles::float_table, Cache::simple, two_heads),
+
+    // Computed angles.
+    channels(k16Bits, plain, Angles::computed, Cache::none, one_head),
+    channels(k16Bits, plain, Angles::computed, Cache::none, small_blocks),
+    channels(k16Bits, plain, Angles::computed, Cache::simple, one_head),
+    channels(k16Bits, plain, Angles::computed, Cache::simple, two_heads),
+    channels(k16Bits, norm, Angles::computed, Cache::none, one_head),
+    channels(k16Bits, norm, Angles::computed, Cache::none, two_heads),
+    channels(k16Bits, norm, Angles::computed, Cache::simple, one_head),
+    channels(k16Bits, norm, Angles::computed, Cache::simple, two_heads),
+    channels(k16Bits, encoded, Angles::computed, Cache::simple, one_head),
+    channels(k16Bits, encoded, Angles::computed, Cache::simple, two_heads),
+
+    // A table of the activations' type, as some engines and transformers have.
+    channels(k16Bits, plain, Angles::native_table, Cache::none, one_head),
+    channels(k16Bits, plain, Angles::native_table, Cache::none, small_blocks),
+    channels(k16Bits, plain, Angles::native_table, Cache::none, batches),
+    channels(k16Bits, plain, Angles::native_table, Cache::simple, one_head),
+    channels(k16Bits, plain, Angles::native_table, Cache::any, one_head),
+    channels(k16Bits, plain, Angles::native_table, Cache::any, two_heads),
+    channels(k16Bits, encoded, Angles::native_table, Cache::simple, one_head),
+    channels(k16Bits, encoded, Angles::native_table, Cache::simple, two_heads),
+
+    // Multi-LoRA RoPE, and short calls of M-RoPE.
+    channels(k16Bits | kFloats, plain, Angles::any, Cache::none, one_head),
+
+    tiles(k16Bits | kFloats, plain),
+    tiles(k16Bits | kFloats, encoded),
+    tiles(k16Bits | kFloats, gather),
+
+    teams(k16Bits | kFloats | kDoubles, extended, 16),
+    teams(k16Bits | kFloats, extended, 16, kSplitPacks),
+    teams(k16Bits, extended, 8, kSplitPacks),
+    teams(k16Bits, extended, 4, kSplitPacks),
+    teams(kBytes, plain, 16),
+    teams(kBytes, gather, 16),
+    teams(k16Bits | kFloats, gather, 16),
+    teams(k16Bits, gather, 4),
+    teams(kFloats, shift, 32),  // Eight quantised keys.
+    teams(k16Bits | kFloats, shift, 16),
+    teams(k16Bits | kFloats, shift, 16, kSplitPacks),
+
+    teams(kBytes, plain, 0),
+    teams(kBytes, gather, 0),
+    teams(k16Bits | kFloats | kDoubles, extended, 0),
+    teams(k16Bits | kFloats | kDoubles, gather, 0),
+    teams(k16Bits | kFloats | kDoubles, shift, 0),
+};
+
+}  // namespace kernel_list
+
+inline constexpr const auto& kKernels = kernel_list::kEntries;
+
+constexpr bool serves(const Features& entry, const Features& call) {
+  const bool has_threads = entry.threads == call.threads || (entry.threads == Threads::batches &&
+                                                             call.threads == Threads::two_heads);
+  const bool has_mapping =
+      entry.mapping == Mapping::teams ||
+      (entry.mapping == call.mapping && (entry.mapping == Mapping::tiles || has_threads));
+  return has_mapping && (entry.types & call.types) != 0 && includes(entry.steps, call.steps) &&
+         includes(entry.angles, call.angles) && includes(entry.cache, call.cache) &&
+         entry.pack_bytes <= call.pack_bytes && (entry.splits_packs || !call.splits_packs);
+}
+
+/// The first entry that serves a call.
+constexpr std::size_t entry_for(const Features& call) {
+  return std::find_if(kKernels.begin(), kKernels.end(),
+                      [&](const Features& entry) { return serves(entry, call); }) -
+         kKernels.begin();
+}
+
+constexpr bool serves_the_hardest(unsigned types, StepAxis steps, AngleAxis angles) {
+  return entry_for({Mapping::teams, types, steps, angles, CacheAxis::any, Threads::one_head, 0,
+                    true}) < kKernels.size();
+}
+
+static_assert(std::ranges::all_of(std::array{k16Bits, kFloats, kDoubles}, [](unsigned types) {
+  return serves_the_hardest(types, StepAxis::extended, AngleAxis::any) &&
+         serves_the_hardest(types, StepAxis::gather, AngleAxis::none) &&
+         serves_the_hardest(types, StepAxis::shift, AngleAxis::distances);
+}));
+static_assert(serves_the_hardest(kBytes, StepAxis::plain, AngleAxis::none) &&
+                  serves_the_hardest(kBytes, StepAxis::gather, AngleAxis::none),
+              "bytes are only ever copied");
+
+constexpr bool has_kernels(unsigned types, Mapping mapping) {
+  return std::ranges::any_of(kKernels, [&](const Features& entry) {
+    return entry.mapping == mapping && (entry.types & types) != 0;
+  });
+}
+
+constexpr int pack_of(const Features& entry, int element_size) {
+  return std::max(entry.pack_bytes / element_size, 1);
+}
+
+constexpr int heads_for_each_thread(Threads threads) {
+  return threads == Threads::two_heads || threads == Threads::batches ? 2 : 1;
+}
+
+}  // namespace ropewalk::detail
