@@ -33,6 +33,10 @@ class NormStep {
   [[nodiscard]] ROPEWALK_FUNCTION bool is_enabled() const { return is_enabled_; }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool subtracts_mean() const { return extension_.subtract_mean; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool has_bias() const { return extension_.bias.data != nullptr; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool heads_share_weights() const {
+    return weight_.byte_strides[0] == 0;
+  }
   [[nodiscard]] ROPEWALK_FUNCTION bool spans_heads() const { return extension_.across_heads; }
   [[nodiscard]] ROPEWALK_FUNCTION bool follows_rotation() const {
     return extension_.after_rotation;
@@ -72,9 +76,28 @@ class NormStep {
   /// Any norm, given its statistics.
   [[nodiscard]] ROPEWALK_FUNCTION Packs apply(const Packs& packs, Real<T> mean, Real<T> factor,
                                               std::uint32_t head, const Unit& unit) const {
-    // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
-    return weight_is_float32() ? apply_with<float>(packs, mean, factor, head, unit)
-                               : apply_with<T>(packs, mean, factor, head, unit);
+    const auto x = widen<T>(packs);
+    const Elements<std::uint32_t, 2> both{unit.first, unit.second};
+    const auto gains = bit_cast<Two<Reals<T, N>>>(gains_at(head, both));
+    const auto biases = bit_cast<Two<Reals<T, N>>>(biases_at(head, both));
+    return narrow<T>(
+        Two<Reals<T, N>>{normalise(x.first, mean, factor, gains.first, biases.first),
+                         normalise(x.second, mean, factor, gains.second, biases.second)});
+  }
+
+  /// Of the packs that start at some channels.
+  template <int Count>
+  [[nodiscard]] ROPEWALK_FUNCTION auto gains_at(
+      std::uint32_t head, const Elements<std::uint32_t, Count>& channels) const {
+    auto gains = reals_at(weight_, head, channels, 1);
+    if (unit_offset_) repeat<Count>([&](int i) { gains.at[i] = gains_of(gains.at[i], true); });
+    return gains;
+  }
+
+  template <int Count>
+  [[nodiscard]] ROPEWALK_FUNCTION auto biases_at(
+      std::uint32_t head, const Elements<std::uint32_t, Count>& channels) const {
+    return reals_at(extension_.bias, head, channels, -Real<T>{0});
   }
 
  private:
@@ -91,37 +114,42 @@ class NormStep {
     return std::is_same_v<T, float> || weight_is_float32_;
   }
 
-  template <class E>
-  [[nodiscard]] ROPEWALK_FUNCTION Packs apply_with(const Packs& packs, Real<T> mean, Real<T> factor,
-                                                   std::uint32_t head, const Unit& unit) const {
-    const auto reals = [](const Bits<E, N>& bits) { return convert<Real<T>>(widen<E>(bits)); };
-    const auto weights = load_as<E>(weight_[head], unit, 1);
-    const Two<Reals<T, N>> gain{gains_of(reals(weights.first), unit_offset_),
-                                gains_of(reals(weights.second), unit_offset_)};
-    if (!subtracts_mean() && extension_.bias.data == nullptr)
-      return normalised<T, N>(packs, factor, gain);
-    const auto x = widen<T>(packs);
-    const auto bias = load_as<E>(extension_.bias[head], unit, -Real<T>{0});
-    return narrow<T>(
-        Two<Reals<T, N>>{normalise(x.first, mean, factor, gain.first, reals(bias.first)),
-                         normalise(x.second, mean, factor, gain.second, reals(bias.second))});
+  template <int Count>
+  [[nodiscard]] ROPEWALK_FUNCTION auto reals_at(const StridedView<const void, 2, Int>& all,
+                                                std::uint32_t head,
+                                                const Elements<std::uint32_t, Count>& channels,
+                                                Real<T> if_absent) const {
+    Elements<Reals<T, N>, Count> reals;
+    const auto read = [&]<class E>(E /*stored*/) ROPEWALK_INLINED {
+      const auto row = all[head].template as<const E, Int, (N > 1)>();
+      repeat<Count>([&](int i) {
+        reals.at[i] = convert<Real<T>>(widen<E>(load_read_only<N>(row.from(channels.at[i]))));
+      });
+    };
+    if (all.data == nullptr) {
+      repeat<Count>([&](int i) { reals.at[i] = broadcast<N>(if_absent); });
+    } else if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
+      read(float{});
+    } else {
+      read(T{});
+    }
+    return reals;
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load(const Weights& row, const Unit& unit) const {
     RawReals<T, N> weights;
     if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
-      weights.keep(load_as<float>(row, unit, 1));
+      weights.keep(load_as<float>(row, unit));
     } else {
-      weights.keep(load_as<T>(row, unit, 1));
+      weights.keep(load_as<T>(row, unit));
     }
     return weights;
   }
 
   template <class E>
-  ROPEWALK_FUNCTION static Two<Bits<E, N>> load_as(const Weights& row, const Unit& unit,
-                                                   Real<T> if_absent) {
+  ROPEWALK_FUNCTION static Two<Bits<E, N>> load_as(const Weights& row, const Unit& unit) {
     const auto view = row.template as<const E, Int, (N > 1)>();
-    const auto absent = narrow<E>(broadcast<N>(static_cast<Real<E>>(if_absent)));
+    const auto absent = narrow<E>(broadcast<N>(Real<E>{1}));
     if (ROPEWALK_RARELY(view.data == nullptr)) return {absent, absent};
     return {load_read_only<N>(view.from(unit.first)), load_read_only<N>(view.from(unit.second))};
   }

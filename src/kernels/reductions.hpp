@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/unit.hpp"
-#include "ropewalk/detail/steps/norm.hpp"
+#include "kernels/staging.hpp"
 
 // Among the lanes that share a head: a power of two of them, aligned within their warp. Every lane
 // of the warp must make the same calls, and each gets the result.
@@ -64,53 +63,34 @@ struct Lanes {
 
   template <class E, class Combine>
   [[nodiscard]] ROPEWALK_FUNCTION E reduce(E value, [[maybe_unused]] const Combine& combine) const {
-    Elements<E, 1> values{value};
-    if constexpr (!Team::kIsAlone) reduce_over_lanes(team, count, values, combine);
-    return values.at[0];
+    if constexpr (!Team::kIsAlone) {
+      ROPEWALK_UNROLL
+      for (std::uint32_t distance = 1; distance < kMostLanes; distance *= 2) {
+        if (distance >= count) break;
+        value = combine(value, team.shuffle_xor(value, distance));
+      }
+    }
+    return value;
+  }
+
+  template <class E>
+  [[nodiscard]] ROPEWALK_FUNCTION E sum(E value) const {
+    return reduce(value, [](E a, E b) { return a + b; });
   }
 };
 
-/// In moments_over(), a lane takes this many neighbouring channels at a time.
-inline constexpr std::uint32_t kChannelsOfALane = 16;
-
-/// moments_of(), with the same bits, by lanes that take a head or at least half a block at a time.
-/// load(c) gives the bits of the N channels from c on.
-template <class T, int N, class Team, class Load, class E = Real<T>>
-ROPEWALK_FUNCTION Moments<E> moments_over(const Lanes<Team>& lanes, std::uint32_t width,
-                                          bool has_mean, const Load& load) {
-  if constexpr (Team::kIsAlone) {
-    return moments_of<E, N>(width, has_mean, [&](auto channel) { return widen<T>(load(channel)); });
-  } else {
-    constexpr int count = kChannelsOfALane;
-    // Adds up term(x, first), where x has a lane's channels from `first` on, and zeros past the
-    // end.
-    const auto sum_of = [&](const auto& term) ROPEWALK_INLINED {
-      double total = 0;
-      for (std::uint32_t block = 0;; block += kNormBlock) {
-        E sum = 0;
-        const std::uint32_t end = smaller(width, block + kNormBlock);
-        ROPEWALK_NO_UNROLL
-        for (std::uint32_t start = block; start < end; start += count * lanes.count) {
-          const std::uint32_t first = start + count * lanes.lane();
-          Elements<Bits<T, N>, count / N> packs{};
-          repeat<count / N>([&](int i) {
-            if (first + i * N < width) packs.at[i] = load(first + i * N);
-          });
-          sum += lanes.reduce(term(widen<T>(bit_cast<Bits<T, count>>(packs)), first),
-                              [](E a, E b) { return a + b; });
-        }
-        if (width <= kNormBlock) return sum;
-        total += sum;
-        if (end == width) return static_cast<E>(total);
-      }
-    };
-    using Values = Pack<E, count>;
-    if (!has_mean) return {0, sum_of([](const Values& x, auto) { return pairwise_squares(x); })};
-    const E mean = mean_of(sum_of([](const Values& x, auto) { return pairwise_total(x); }), width);
-    return {mean, sum_of([&](const Values& x, std::uint32_t first) {
-              return pairwise_squares(generate<E, count>(
-                  [&](int i) { return first + i / N * N < width ? x.at[i] - mean : 0; }));
-            })};
+/// Calls body(item, lanes) on 2^lane_bits neighbouring threads for each item, in steps of the
+/// team's size over that. Threads that fill up a warp are not live, and only help to exchange
+/// values.
+template <class Team, class Body>
+ROPEWALK_FUNCTION void for_each_in_lanes(const Team& team, std::uint32_t items,
+                                         std::uint32_t lane_bits, const Body& body) {
+  if constexpr (Team::kIsAlone) lane_bits = 0;
+  ROPEWALK_NO_UNROLL
+  for (std::uint32_t first = 0; first < items; first += team.team_size() >> lane_bits) {
+    const std::uint32_t item = first + (team.team_rank() >> lane_bits);
+    if (team.can_leave(item >= items)) break;
+    body(item, Lanes<Team>{team, 1U << lane_bits, item < items});
   }
 }
 

@@ -2,25 +2,16 @@
 
 #include <cstdint>
 
-#include "kernels/reductions.hpp"
-#include "kernels/staging.hpp"
-#include "kernels/tensor_steps.hpp"
+#include "kernels/staged_norm.hpp"
 
 namespace ropewalk::detail {
 
-/// Some heads of a tensor.
-struct HeadRange {
-  std::uint32_t first;
-  std::uint32_t count;
-};
-
 /// Every step on any head, by a team that holds heads in scratch memory. On a CPU, the team is one
 /// thread. Packs of R channels rotate: either those of V, or single pairs for a rotary width that
-/// splits a pack. turn_of(token, index, unit) has the angles of such a unit.
+/// splits a pack. turn_of(token, unit) has the angles of such a unit.
 template <class V, int R, class Team, class TurnOf>
 struct StagedHeads {
   using T = typename V::Element;
-  using E = Real<T>;
   using Int = typename V::Int;
   using Packs = typename V::Packs;
   static constexpr int N = V::kPack;
@@ -42,71 +33,56 @@ struct StagedHeads {
   /// The tokens are in scratch memory by the next barrier. `is_loading` says that the caller has
   /// started to load the first heads.
   ROPEWALK_FUNCTION void run(const HeadRange& all, bool is_loading) const {
-    // A norm across more heads than fit goes through them twice.
-    const bool measures_first = steps.normalises_across_heads() && all.count > staging.heads;
-    bool only_measures = measures_first;
-    for (std::uint32_t done = 0; done < all.count;) {
-      const HeadRange heads = next(all, done);
-      if (is_staged() && !is_loading) {
-        team.team_barrier();
-        start_loading(heads);
-      }
-      team.wait_for_copies();
-      team.team_barrier();
-
-      if (steps.normalises_after_rotation()) rotate_in_scratch(heads);
-      if (steps.is_normalised()) measure(heads);
-      if (steps.normalises_across_heads() && only_measures == measures_first) add_up(heads);
-      if (!only_measures) finish(heads);
-
-      is_loading = false;
-      done += heads.count;
-      if (only_measures && done == all.count) {
-        only_measures = false;
-        done = 0;
-      }
+    if constexpr (kIsDirect) {
+      run_together(all, is_loading, true, true);
+    } else {
+      run_in_turn(all, is_loading);
     }
   }
 
   /// A source's heads need no index, so they can be on their way while the tokens are looked up.
   ROPEWALK_FUNCTION void start_loading(const HeadRange& heads) const {
     const GridPlace own = place_in(staging.units, staging.loads_along_tokens);
-    if (!is_staged() || own.token >= tokens) return;
-    Row<Int> row{first_token + own.token, 0, {}};
+    if (!is_staged() || own.token >= tokens || own.head >= heads.count) return;
+    Row<Int> first{first_token + own.token, heads.first + own.head, {}};
     if constexpr (V::kReadsCache) {
       if (!scratch.token(own.token).is_live) return;
-      row.slot = scratch.token(own.token).slot;
+      first.slot = scratch.token(own.token).slot;
     }
-    const auto row_at = [&](std::uint32_t i) {
-      return Row<Int>{row.token, heads.first + i, row.slot};
-    };
     const std::uint32_t step = staging.units.heads;
-    for_each_unit(own, [&](std::uint32_t /*index*/, const Unit& unit) ROPEWALK_INLINED {
+    // Which packs rotate together does not matter yet.
+    for_each_unit(own, Units<N>({steps.units().width()}), [&](const Unit& unit) ROPEWALK_INLINED {
       if constexpr (!Team::kIsAlone && !V::kReadsCache && N > 1) {
         if (team.copies_in_background() && steps.has_contiguous_source()) {
-          ROPEWALK_NO_UNROLL
-          for (std::uint32_t i = own.head; i < heads.count; i += step) {
-            const auto [first, second] = steps.source_of(row_at(i), unit);
-            const std::uint32_t to = staging.row(own.token, i);
-            team.template start_copy<N * sizeof(T)>(scratch.address(to, unit.first), first.data);
-            team.template start_copy<N * sizeof(T)>(scratch.address(to, unit.second), second.data);
-          }
-          return;
+          auto source = steps.source_of(first, unit);
+          return for_each_head(heads, own, step, [&](auto, const auto& row) ROPEWALK_INLINED {
+            team.template start_copy<N * sizeof(T)>(row.address(unit.first), source.first.data);
+            team.template start_copy<N * sizeof(T)>(row.address(unit.second), source.second.data);
+            source = steps.later(source, step);
+          });
         }
       }
       // On a GPU, two heads' loads are under way before either is kept.
-      ROPEWALK_NO_UNROLL
-      for (std::uint32_t i = own.head; i < heads.count; i += (Team::kIsAlone ? 1 : 2) * step) {
-        const bool has_second = !Team::kIsAlone && i + step < heads.count;
-        const Packs first = steps.read(row_at(i), unit);
-        const Packs second = has_second ? steps.read(row_at(i + step), unit) : Packs{};
-        scratch.keep(staging.row(own.token, i), unit, first);
-        if (has_second) scratch.keep(staging.row(own.token, i + step), unit, second);
-      }
+      constexpr std::uint32_t together = Team::kIsAlone ? 1 : 2;
+      for_each_head(heads, own, together * step, [&](auto i, auto row) ROPEWALK_INLINED {
+        const auto read = [&](std::uint32_t head) ROPEWALK_INLINED {
+          return steps.read({first.token, heads.first + head, first.slot}, unit);
+        };
+        const bool has_second = together == 2 && i + step < heads.count;
+        const Two<Packs> both{read(i), has_second ? read(i + step) : Packs{}};
+        row.keep(unit, both.first);
+        row.offset += staging.row(0, step) * staging.heads_pitch;
+        if (has_second) row.keep(unit, both.second);
+      });
     });
   }
 
  private:
+  using Norm = StagedNorm<V, Team>;
+
+  /// The team's heads are in scratch memory together, and nothing lies along the tokens.
+  static constexpr bool kIsDirect = V::kHasContiguousRows;
+
   /// What one pass over the units does to each.
   struct Pass {
     bool normalises = false;
@@ -125,150 +101,156 @@ struct StagedHeads {
   [[nodiscard]] ROPEWALK_FUNCTION GridPlace place_in(const ThreadGrid& grid,
                                                      bool along_tokens) const {
     if constexpr (Team::kIsAlone) return {};
-    return staging.place(grid, team.team_rank(), along_tokens);
+    return staging.place(grid, team.team_rank(), !kIsDirect && along_tokens);
   }
 
-  template <class Body>
-  ROPEWALK_FUNCTION void for_each_unit(const GridPlace& own, const Body& body) const {
-    const auto units = steps.units();
+  template <class AllUnits, class Body>
+  ROPEWALK_FUNCTION void for_each_unit(const GridPlace& own, const AllUnits& units,
+                                       const Body& body) const {
     ROPEWALK_NO_UNROLL
     for (auto index = own.column; index < units.count(); index += staging.units.columns.value())
-      body(index, units.at(index, interleaved));
+      body(units.at(index, interleaved));
   }
 
-  /// Calls body(item, lanes) on 2^lane_bits neighbouring threads for each item. Those that fill up
-  /// the last warp only help to exchange values.
+  /// Calls body(i, row) for a thread's heads, which are counted from the first of `heads`.
   template <class Body>
-  ROPEWALK_FUNCTION void for_each_in_lanes(std::uint32_t items, std::uint32_t lane_bits,
-                                           const Body& body) const {
-    if constexpr (Team::kIsAlone) lane_bits = 0;
+  ROPEWALK_FUNCTION void for_each_head(const HeadRange& heads, const GridPlace& own,
+                                       std::uint32_t step, const Body& body) const {
+    StagedRow<T> row = scratch.row(staging.row(own.token, own.head));
     ROPEWALK_NO_UNROLL
-    for (std::uint32_t i = team.team_rank(); i - team.rank_in_lockstep() < items << lane_bits;
-         i += team.team_size()) {
-      const bool is_live = i >> lane_bits < items;
-      body(is_live ? i >> lane_bits : 0, Lanes<Team>{team, 1U << lane_bits, is_live});
+    for (std::uint32_t i = own.head; i < heads.count; i += step) {
+      body(i, row);
+      row.offset += staging.row(0, step) * staging.heads_pitch;
     }
   }
 
-  /// Each head's mean and sum of squares.
-  ROPEWALK_FUNCTION void measure([[maybe_unused]] const HeadRange& heads) const {
-    if constexpr (V::kNormalises) {
-      const auto measure_row = [&](std::uint32_t row, const Lanes<Team>& lanes) ROPEWALK_INLINED {
-        const std::uint32_t token = row & (staging.tokens() - 1);
-        const Row<Int> in_source{first_token + smaller(token, tokens - 1),
-                                 heads.first + (row >> staging.token_bits),
-                                 {}};
-        const auto moments =
-            moments_over<T, N>(lanes, steps.units().width(), steps.norm().subtracts_mean(),
-                               [&](std::uint32_t channel) {
-                                 return is_staged() ? scratch.template pack<N>(row, channel)
-                                                    : steps.peek(in_source, channel);
-                               });
-        if (lanes.is_live && lanes.lane() == 0) scratch.moments(row) = moments;
-      };
-      for_each_in_lanes(staging.row(0, heads.count), staging.norm_lane_bits, measure_row);
-      team.team_barrier();
-    }
-  }
-
-  /// For a norm across heads: in the heads' order, however many are in scratch memory together.
-  ROPEWALK_FUNCTION void add_up([[maybe_unused]] const HeadRange& heads) const {
-    if constexpr (V::kNormalises) {
-      if (const std::uint32_t own = team.team_rank(); own < tokens) {
-        auto& token = scratch.token(own);
-        double squares = token.squares;
-        for (std::uint32_t i = 0; i < heads.count; ++i)
-          squares += scratch.moments(staging.row(own, i)).squares;
-        token.squares = squares;
-        token.norm_factor = steps.norm().factor(static_cast<E>(squares));
+  ROPEWALK_FUNCTION void run_in_turn(const HeadRange& all, bool is_loading) const {
+    // A norm across more heads than fit goes through them twice.
+    const bool measures_first = steps.normalises_across_heads() && all.count > staging.heads;
+    ROPEWALK_NO_UNROLL
+    for (int left = measures_first ? 2 : 1; left > 0; --left) {
+      ROPEWALK_NO_UNROLL
+      for (std::uint32_t done = 0; done < all.count; done += staging.heads) {
+        run_together(next(all, done), is_loading, left == 2 || !measures_first, left == 1);
+        is_loading = false;
       }
-      team.team_barrier();
     }
+  }
+
+  ROPEWALK_FUNCTION void run_together(const HeadRange& heads, bool is_loading, bool adds_up,
+                                      bool stores) const {
+    if (is_staged() && !is_loading) {
+      if (!kIsDirect || V::kReadsCache) team.team_barrier();
+      start_loading(heads);
+    }
+    team.wait_for_copies();
+    team.team_barrier();
+
+    if (steps.normalises_after_rotation()) rotate_in_scratch(heads);
+    if constexpr (V::kNormalises) {
+      if (steps.is_normalised()) {
+        if (!norm().needs_no_measure()) measure(heads);
+        if (steps.normalises_across_heads() && adds_up) norm().add_up(heads);
+        if (!stores) return;
+        if constexpr (Norm::kApplies) norm().apply(heads);
+      }
+    }
+    const bool rotates = staging.rotary_dim != 0 && !steps.normalises_after_rotation();
+    if (R != N && rotates) rotate_in_scratch(heads);
+    store(heads, {.normalises = steps.is_normalised() && !Norm::kApplies,
+                  .rotates = R == N && rotates,
+                  .scales = steps.scales_by_position()});
+    if (steps.writes_groups()) store_groups(heads);
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Norm norm() const { return {team, steps, staging, scratch}; }
+
+  ROPEWALK_FUNCTION void measure(const HeadRange& heads) const {
+    norm().measure(heads, [&](std::uint32_t row, std::uint32_t channel) {
+      if (is_staged()) return scratch.row(row).template pack<N>(channel);
+      const Int token = first_token + smaller(staging.token_of(row), tokens - 1);
+      return steps.peek({token, heads.first + staging.head_of(row), {}}, channel);
+    });
   }
 
   ROPEWALK_FUNCTION void rotate_in_scratch([[maybe_unused]] const HeadRange& heads) const {
     if constexpr (V::kRotates) {
-      const GridPlace own = place_in(staging.turns, false);
+      const ThreadGrid& grid = R == N ? staging.units : staging.pairs;
+      const GridPlace own = place_in(grid, false);
       const Units<R> units({staging.rotary_dim, staging.rotary_dim});
       const std::uint32_t count = scratch.token(own.token).is_live ? units.count() : 0;
       ROPEWALK_NO_UNROLL
-      for (auto index = own.column; index < count; index += staging.turns.columns.value()) {
+      for (auto index = own.column; index < count; index += grid.columns.value()) {
         Unit unit = units.at(index, interleaved, true);
-        const Turn<T, R> turn = turn_of(own.token, index, unit);
+        const Turn<T, R> turn = turn_of(own.token, unit);
         unit.first += staging.rotary_offset;
         unit.second += staging.rotary_offset;
-        ROPEWALK_NO_UNROLL
-        for (std::uint32_t i = own.head; i < heads.count; i += staging.turns.heads) {
-          const std::uint32_t row = staging.row(own.token, i);
-          scratch.keep(row, unit,
-                       rotate<T, R>(scratch.template packs<R>(row, unit), turn, interleaved));
-        }
+        for_each_head(heads, own, grid.heads, [&](auto, const auto& row) {
+          row.keep(unit, rotate<T, R>(row.template packs<R>(unit), turn, interleaved));
+        });
       }
       team.team_barrier();
     }
   }
 
-  /// The steps that are left once the heads are measured.
-  ROPEWALK_FUNCTION void finish(const HeadRange& heads) const {
-    Pass pass{.normalises = steps.is_normalised(),
-              .rotates = staging.rotary_dim != 0 && !steps.normalises_after_rotation(),
-              .scales = steps.scales_by_position()};
-    if constexpr (R != N) {
-      if (pass.rotates && pass.normalises) {
-        update(heads, {.normalises = true, .keeps = true});
-        team.team_barrier();
-        pass.normalises = false;
-      }
-      if (pass.rotates) rotate_in_scratch(heads);
-      pass.rotates = false;
-    }
-
-    // A destination that lies the other way round than the first takes a pass of its own.
-    const bool has_groups = steps.writes_groups();
-    unsigned left = steps.all_destinations();
-    for (bool changes = pass.normalises || pass.rotates || pass.scales; changes || left != 0;) {
-      pass.along_tokens = (left & staging.stores_along_tokens) != 0;
-      pass.to = pass.along_tokens ? left & staging.stores_along_tokens : left;
-      left &= ~pass.to;
-      pass.keeps = changes && (left != 0 || has_groups);
+  /// With the steps that are left. A destination that lies the other way round than the first takes
+  /// a pass of its own.
+  ROPEWALK_FUNCTION void store(const HeadRange& heads, Pass pass) const {
+    const bool changes = pass.normalises || pass.rotates || pass.scales;
+    const unsigned all = steps.all_destinations();
+    const unsigned along_tokens = kIsDirect ? 0 : all & staging.stores_along_tokens;
+    pass.along_tokens = along_tokens != 0;
+    pass.to = pass.along_tokens ? along_tokens : all;
+    pass.keeps = changes && (pass.to != all || steps.writes_groups());
+    ROPEWALK_NO_UNROLL
+    while (pass.to != 0 || pass.keeps) {
       update(heads, pass);
       if (pass.keeps) team.team_barrier();
-      pass = {};
-      changes = false;
+      if (!pass.along_tokens) break;
+      pass = {.to = all & ~along_tokens};
     }
-    if (has_groups) store_groups(heads);
   }
 
   ROPEWALK_FUNCTION void update(const HeadRange& heads, const Pass& pass) const {
     const GridPlace own = place_in(staging.units, pass.along_tokens);
     const auto& token = scratch.token(own.token);
-    if (!token.is_live) return;
-    for_each_unit(own, [&](std::uint32_t index, const Unit& unit) ROPEWALK_INLINED {
-      const StepsToTake<T> wanted{pass.normalises, pass.rotates && unit.rotates, interleaved,
-                                  pass.scales, token.position_factor};
-      const auto turn = [&]() ROPEWALK_INLINED {
-        if constexpr (V::kRotates && R == N) return turn_of(own.token, index, unit);
-        return Turn<T, N>{};
+    if (!token.is_live || own.head >= heads.count) return;
+    const std::uint32_t step = staging.units.heads;
+    for_each_unit(own, steps.units(), [&](const Unit& unit) ROPEWALK_INLINED {
+      const Row<Int> first{first_token + own.token, heads.first + own.head, token.slot};
+      const unsigned to = pass.to & steps.destinations(first.slot, unit);
+      const bool rotates = pass.rotates && unit.rotates;
+      Turn<T, N> turn{};
+      if constexpr (V::kRotates && R == N) {
+        if (rotates) turn = turn_of(own.token, unit);
+      }
+      const auto run_heads = [&](bool is_plain) ROPEWALK_INLINED {
+        auto outputs = steps.outputs_of(first);
+        for_each_head(heads, own, step, [&](std::uint32_t i, const auto& staged) ROPEWALK_INLINED {
+          const Row<Int> row{first.token, heads.first + i, first.slot};
+          Packs packs = is_staged() ? staged.template packs<N>(unit) : steps.read(row, unit);
+          const auto normalise = [&](const auto& norm_step, auto& x) ROPEWALK_INLINED {
+            const std::uint32_t number = staging.row(own.token, i);
+            x = norm_step.apply(x, scratch.moments(number).mean, norm().factor_of(number), row.head,
+                                unit);
+          };
+          steps.take({pass.normalises, rotates, interleaved, !is_plain && pass.scales,
+                      token.position_factor},
+                     packs, normalise, [&] { return turn; });
+          if (is_plain) {
+            steps.store_to_plain_target(outputs, unit, packs);
+          } else {
+            if (pass.keeps) staged.keep(unit, packs);
+            steps.store(outputs, to, unit, packs, steps.load_scale(row));
+          }
+          outputs = steps.later(outputs, step);
+        });
       };
-      // A GPU thread has no registers to hold the turn from head to head.
-      const auto held = Team::kIsAlone && wanted.rotates ? turn() : Turn<T, N>{};
-      ROPEWALK_NO_UNROLL
-      for (std::uint32_t i = own.head; i < heads.count; i += staging.units.heads) {
-        const std::uint32_t staged = staging.row(own.token, i);
-        const Row<Int> row{first_token + own.token, heads.first + i, token.slot};
-        Packs packs = is_staged() ? scratch.template packs<N>(staged, unit) : steps.read(row, unit);
-        steps.take(
-            wanted, packs,
-            [&](const auto& norm, auto& x) ROPEWALK_INLINED {
-              const auto [mean, squares] = scratch.moments(staged);
-              const E factor =
-                  steps.normalises_across_heads() ? token.norm_factor : norm.factor(squares);
-              x = norm.apply(x, mean, factor, row.head, unit);
-            },
-            [&]() ROPEWALK_INLINED { return Team::kIsAlone ? held : turn(); });
-        if (pass.keeps) scratch.keep(staged, unit, packs);
-        steps.store(row, pass.to & steps.destinations(row.slot, unit), unit, packs,
-                    V::kGathers ? 1 : steps.load_scale(row));
+      // Most heads are queries, so their loop is compiled apart.
+      if (V::kGathers || (kIsDirect && steps.has_plain_target() && !pass.scales && !pass.keeps)) {
+        if (to != 0) run_heads(true);
+      } else {
+        run_heads(false);
       }
     });
   }
@@ -277,19 +259,19 @@ struct StagedHeads {
     if constexpr (V::kWritesGroups) {
       const auto store_all = [&](const GroupRule& rule) ROPEWALK_INLINED {
         const auto store_one = [&](std::uint32_t item, Lanes<Team> lanes) ROPEWALK_INLINED {
-          const Division place = staging.groups.divide(item);
+          const Division place = staging.groups.divide(lanes.is_live ? item : 0);
           const std::uint32_t row = place.quotient;
-          const auto& token = scratch.token(row & (staging.tokens() - 1));
+          const auto& token = scratch.token(staging.token_of(row));
           lanes.is_live = lanes.is_live && token.is_live && !token.slot.is_padding();
-          steps.grouped_head({0, heads.first + (row >> staging.token_bits), token.slot}, rule)
+          steps.grouped_head({0, heads.first + staging.head_of(row), token.slot}, rule)
               .template store_group<N>(
                   place.remainder,
                   [&](auto channel) {
-                    return as_floats<T>(scratch.template pack<N>(row, channel));
+                    return as_floats<T>(scratch.row(row).template pack<N>(channel));
                   },
                   lanes);
         };
-        for_each_in_lanes(staging.row(0, heads.count) * staging.groups.value(),
+        for_each_in_lanes(team, staging.row(0, heads.count) * staging.groups.value(),
                           staging.group_lane_bits, store_one);
       };
       if constexpr (N >= 8) {

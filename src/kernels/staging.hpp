@@ -34,6 +34,16 @@ struct StagedToken {
 
 inline constexpr std::uint32_t kStagedTokenBytes = sizeof(StagedToken<double, std::int64_t>);
 
+/// Up to this many lanes share a head or a group, each with some neighbouring channels.
+inline constexpr std::uint32_t kMostLanes = 32;
+inline constexpr std::uint32_t kChannelsOfALane = kNormBlock / kMostLanes;
+
+/// Some heads of a tensor.
+struct HeadRange {
+  std::uint32_t first;
+  std::uint32_t count;
+};
+
 /// In a pass, a thread keeps to one token. It takes every `columns`th unit of every `heads`th head.
 struct ThreadGrid {
   Divisor columns{};
@@ -62,8 +72,8 @@ struct Staging {
   std::uint32_t heads_pitch = 0;  ///< From one row to the next.
 
   ThreadGrid units{};
-  ThreadGrid turns{};
-  Divisor groups{};  ///< In a head.
+  ThreadGrid pairs{};  ///< In half packs.
+  Divisor groups{};    ///< In a head.
   std::uint8_t norm_lane_bits = 0;
   std::uint8_t group_lane_bits = 0;
 
@@ -76,6 +86,13 @@ struct Staging {
   /// A row is one head of one token.
   [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t row(std::uint32_t token, std::uint32_t head) const {
     return (head << token_bits) + token;
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t token_of(std::uint32_t row) const {
+    return row & (tokens() - 1);
+  }
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t head_of(std::uint32_t row) const {
+    return row >> token_bits;
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION GridPlace place(const ThreadGrid& grid, std::uint32_t rank,
@@ -97,6 +114,42 @@ struct Staging {
   }
 };
 
+/// The channels of one row in scratch memory.
+template <class T>
+struct StagedRow {
+  std::byte* scratch;
+  std::uint32_t offset;
+
+  [[nodiscard]] ROPEWALK_FUNCTION StagedRow from(std::uint32_t channel) const {
+    return {scratch, offset + channel * std::uint32_t{sizeof(T)}};
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION void* address(std::uint32_t channel) const {
+    return scratch + from(channel).offset;
+  }
+
+  template <int N>
+  [[nodiscard]] ROPEWALK_FUNCTION Bits<T, N> pack(std::uint32_t channel) const {
+    return arch::load_from_scratch<Bits<T, N>>(address(channel));
+  }
+
+  template <int N>
+  [[nodiscard]] ROPEWALK_FUNCTION Two<Bits<T, N>> packs(const Unit& unit) const {
+    return {pack<N>(unit.first), pack<N>(unit.second)};
+  }
+
+  template <class P>
+  ROPEWALK_FUNCTION void keep(std::uint32_t channel, const P& pack) const {
+    arch::store_to_scratch(address(channel), pack);
+  }
+
+  template <class P>
+  ROPEWALK_FUNCTION void keep(const Unit& unit, const Two<P>& both) const {
+    keep(unit.first, both.first);
+    keep(unit.second, both.second);
+  }
+};
+
 /// A team's scratch memory, with the types of what lies in it.
 template <class T, class Int>
 class StagedMemory {
@@ -114,60 +167,38 @@ class StagedMemory {
     return reinterpret_cast<Moments<Real<T>>*>(bytes_ + staging_.moments_start)[row];
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION void* address(std::uint32_t row, std::uint32_t channel) const {
-    const std::uint32_t size = sizeof(T);
-    return bytes_ + (staging_.heads_start + row * staging_.heads_pitch + channel * size);
+  [[nodiscard]] ROPEWALK_FUNCTION StagedRow<T> row(std::uint32_t number) const {
+    return {bytes_, staging_.heads_start + number * staging_.heads_pitch};
   }
 
+  /// For a unit of two packs of N.
   template <int N>
-  [[nodiscard]] ROPEWALK_FUNCTION Bits<T, N> pack(std::uint32_t row, std::uint32_t channel) const {
-    return arch::load_from_scratch<Bits<T, N>>(address(row, channel));
+  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(std::uint32_t token, const Unit& unit) const {
+    const auto pairs_from = [&](std::uint32_t start) {
+      const auto row = turns_of(token).from(start);
+      if constexpr (N == 1) {
+        return row.template pack<1>(unit.lower_pair);
+      } else {
+        return Two<Bits<Real<T>, N / 2>>{row.template pack<N / 2>(unit.lower_pair),
+                                         row.template pack<N / 2>(unit.upper_pair)};
+      }
+    };
+    return {bit_cast<Reals<T, N>>(pairs_from(0)),
+            bit_cast<Reals<T, N>>(pairs_from(staging_.rotary_dim / 2))};
   }
 
-  template <int N>
-  [[nodiscard]] ROPEWALK_FUNCTION Two<Bits<T, N>> packs(std::uint32_t row, const Unit& unit) const {
-    return {pack<N>(row, unit.first), pack<N>(row, unit.second)};
-  }
-
+  /// For neighbouring pairs.
   template <class P>
-  ROPEWALK_FUNCTION void keep(std::uint32_t row, const Unit& unit, const Two<P>& both) const {
-    arch::store_to_scratch(address(row, unit.first), both.first);
-    arch::store_to_scratch(address(row, unit.second), both.second);
-  }
-
-  /// A turn lies in pieces, so that those of neighbouring units are in neighbouring banks.
-  template <int N>
-  [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(std::uint32_t token, std::uint32_t unit) const {
-    Pieces<N> pieces;
-    repeat<kPieces<N>>([&](int i) {
-      pieces.at[i] = arch::load_from_scratch<Piece<N>>(piece_at<N>(token, unit, i));
-    });
-    return bit_cast<Turn<T, N>>(pieces);
-  }
-
-  template <int N>
-  ROPEWALK_FUNCTION void keep_turn(std::uint32_t token, std::uint32_t unit,
-                                   const Turn<T, N>& turn) const {
-    const auto pieces = bit_cast<Pieces<N>>(turn);
-    repeat<kPieces<N>>(
-        [&](int i) { arch::store_to_scratch(piece_at<N>(token, unit, i), pieces.at[i]); });
+  ROPEWALK_FUNCTION void keep_turn(std::uint32_t token, std::uint32_t pair,
+                                   const Two<P>& turn) const {
+    turns_of(token).keep(pair, turn.first);
+    turns_of(token).keep(pair + staging_.rotary_dim / 2, turn.second);
   }
 
  private:
-  template <int N>
-  static constexpr int kPieces = (sizeof(Turn<T, N>) + 15) / 16;
-  template <int N>
-  using Piece = Bits<std::uint8_t, sizeof(Turn<T, N>) / kPieces<N>>;
-  template <int N>
-  using Pieces = Elements<Piece<N>, kPieces<N>>;
-
-  template <int N>
-  [[nodiscard]] ROPEWALK_FUNCTION void* piece_at(std::uint32_t token, std::uint32_t unit,
-                                                 int piece) const {
-    const std::uint32_t units = (staging_.rotary_dim + N) / (2 * N);
-    const std::uint32_t size = sizeof(Piece<N>);
-    return bytes_ +
-           (staging_.turns_start + token * staging_.turns_pitch + (piece * units + unit) * size);
+  /// Its cosines, and then its sines.
+  [[nodiscard]] ROPEWALK_FUNCTION StagedRow<Real<T>> turns_of(std::uint32_t token) const {
+    return {bytes_, staging_.turns_start + token * staging_.turns_pitch};
   }
 
   std::byte* bytes_;

@@ -227,6 +227,30 @@ class TensorSteps {
     return {in_target(row), in_cache(row)};
   }
 
+  // The same of a later head. A compiler that is short of registers would work out each from
+  // nothing.
+  [[nodiscard]] ROPEWALK_FUNCTION Source later(const Source& source, Int heads) const {
+    return {source.first.displaced(heads, source_.byte_strides[1]),
+            source.second.displaced(heads, source_.byte_strides[1])};
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Outputs later(Outputs outputs, Int heads) const {
+    outputs.target = outputs.target.displaced(heads, target_.byte_strides[1]);
+    if constexpr (kWritesCache)
+      outputs.cache = outputs.cache.displaced(heads, cache_.byte_strides[2]);
+    return outputs;
+  }
+
+  /// Whether units go to the target alone, as they are.
+  [[nodiscard]] ROPEWALK_FUNCTION bool has_plain_target() const {
+    return all_destinations() == kToTarget && (V::kGathers || !is_encoded());
+  }
+
+  ROPEWALK_FUNCTION void store_to_plain_target(const Outputs& outputs, const Unit& unit,
+                                               const Packs& packs) const {
+    store_as<T>(outputs, kToTarget, unit, packs, false);
+  }
+
   /// `where` is a Row, or its Outputs. `to` is some of the unit's destinations().
   template <class Where>
   ROPEWALK_FUNCTION void store(const Where& where, unsigned to, const Unit& unit,
@@ -311,7 +335,8 @@ class TensorSteps {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION EvictFirst evict_first() const {
-    return V::kAlwaysEvictsFirst ? EvictFirst{true, true, true} : evict_first_;
+    constexpr bool always = V::kEviction == Eviction::first;
+    return V::kEviction == Eviction::as_planned ? evict_first_ : EvictFirst{always, always, always};
   }
 
   template <class E>

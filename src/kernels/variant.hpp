@@ -37,6 +37,9 @@ enum class StepAxis {
   shift,     ///< From a cache back into it.
 };
 
+/// A fixed hint to the caches saves a thread the choice at each load and store.
+enum class Eviction { as_planned, first, normal };
+
 // Whether code for `compiled` also serves a call that has `needed`.
 
 constexpr bool includes(AngleAxis compiled, AngleAxis needed) {
@@ -68,11 +71,10 @@ template <auto Value, class... Types>
 using ForAxis = std::tuple_element_t<static_cast<std::size_t>(Value), std::tuple<Types...>>;
 
 /// `Index` is the type of strides and counts. Sources and targets have their channels side by side
-/// if `HasContiguousRows`. `AlwaysEvictsFirst` overrides the plan, which saves a short thread the
-/// choice at each load and store. Only a variant that `TakesBatches` has code for the gaps between
+/// if `HasContiguousRows`. Only a variant that `TakesBatches` has code for the gaps between
 /// a batch's sequences, and with any angles for a grid.
 template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, class Index, bool HasContiguousRows,
-          bool AlwaysEvictsFirst = false, bool TakesBatches = false>
+          Eviction Evicts = Eviction::as_planned, bool TakesBatches = false>
 struct Variant {
   using Element = T;
   using Int = Index;
@@ -85,7 +87,7 @@ struct Variant {
   static constexpr AngleAxis kAngles = A;
   static constexpr CacheAxis kCache = C;
   static constexpr bool kHasContiguousRows = HasContiguousRows;
-  static constexpr bool kAlwaysEvictsFirst = AlwaysEvictsFirst;
+  static constexpr Eviction kEviction = Evicts;
   static constexpr bool kTakesBatches = TakesBatches;
   static constexpr bool kRotates = A != AngleAxis::none;
   static constexpr bool kHasPlainHeads =

@@ -77,7 +77,7 @@ class EmulatedGpu {
     [[nodiscard]] std::uint32_t team_rank() const { return rank; }
     [[nodiscard]] std::uint32_t team_size() const { return shared.registers.size(); }
     [[nodiscard]] std::uint32_t lane() const { return rank % lanes; }
-    [[nodiscard]] std::uint32_t rank_in_lockstep() const { return rank; }
+    static bool can_leave(bool /*is_done*/) { return false; }
     static void team_barrier() { wait_for_all(); }
 
     template <class E>
@@ -87,6 +87,11 @@ class EmulatedGpu {
       const double result = shared.registers.at(rank - lane() + from % lanes);
       wait_for_all();
       return static_cast<E>(result);
+    }
+
+    template <class E>
+    [[nodiscard]] E shuffle_xor(E value, std::uint32_t mask) const {
+      return shuffle(value, lane() ^ mask);
     }
 
     /// Lane 0's answer, so that a warp which does not agree goes wrong here as it would on a GPU.

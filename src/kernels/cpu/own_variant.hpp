@@ -26,7 +26,9 @@ namespace {
 /// So the linker cannot pick one set's copy for a CPU that lacks the set.
 template <class T, int N, AngleAxis A, CacheAxis C, StepAxis S, bool HasContiguousRows = true,
           bool TakesBatches = false>
-struct OwnVariant : Variant<T, N, A, C, S, std::int64_t, HasContiguousRows, false, TakesBatches> {};
+struct OwnVariant
+    : Variant<T, N, A, C, S, std::int64_t, HasContiguousRows, Eviction::as_planned, TakesBatches> {
+};
 
 }  // namespace
 }  // namespace ropewalk::detail

@@ -16,7 +16,7 @@ struct TeamOfOne {
 
   static std::uint32_t team_rank() { return 0; }
   static std::uint32_t team_size() { return 1; }
-  static std::uint32_t rank_in_lockstep() { return 0; }
+  static bool can_leave(bool is_done) { return is_done; }
   static void team_barrier() {}
   static void wait_for_copies() {}
 };
@@ -32,7 +32,7 @@ __attribute__((noinline, flatten)) void run_steps(const Plan& plan, const CpuTen
   scratch.token(0) = {.slot = found.slot,
                       .position_factor = steps.position_factor(found.position),
                       .is_live = true};
-  const auto turn_of = [&](std::uint32_t /*token*/, std::uint32_t /*index*/, const auto& unit) {
+  const auto turn_of = [&](std::uint32_t /*token*/, const auto& unit) {
     return turn_at<Real<T>, N>(plan.rotation, found.position, unit);
   };
   const TeamOfOne team;

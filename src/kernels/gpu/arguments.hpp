@@ -8,7 +8,8 @@ namespace ropewalk::detail {
 
 /// What every GPU kernel is given. A GPU waits for each line of 64 bytes of its arguments that it
 /// reads, which is much of a short call's time. So a variant has only the members that it uses.
-/// `Layout` says how a tensor's work is divided among threads, and packs of R channels rotate.
+/// `Layout` says how a tensor's work is divided among threads, and a thread finds R pairs' angles
+/// at a time.
 template <class V, class Layout, int R = V::kPack>
 struct Arguments {
   /// Only a call that both rotates and writes a cache has more than two.

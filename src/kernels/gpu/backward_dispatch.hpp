@@ -12,8 +12,9 @@ template <class Gpu, class T, BackwardMapping M, StepAxis S, AngleAxis A = Angle
           int N = kWidestPackBytes / sizeof(T)>
 void launch_backward_variant(const Gpu& gpu, const Backward& backward, const BackwardOrder& order) {
   constexpr bool loops = M == BackwardMapping::loops;
-  using V = Variant<T, N, A, CacheAxis::none, S,
-                    std::conditional_t<loops, std::int64_t, std::uint32_t>, !loops, !loops, true>;
+  using V =
+      Variant<T, N, A, CacheAxis::none, S, std::conditional_t<loops, std::int64_t, std::uint32_t>,
+              !loops, loops ? Eviction::as_planned : Eviction::first, true>;
   const BackwardKernel<V> kernel(backward, order);
   if constexpr (M == BackwardMapping::wide_teams) {
     gpu.template for_each_team<backward_bounds(M, S)>({order.teams(), order.team_size}, kernel);

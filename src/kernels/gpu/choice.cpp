@@ -181,8 +181,9 @@ KernelChoice choose_kernel(const Plan& plan, const GpuSize& gpu) {
   if (!call.splits_packs) call.pack_bytes = std::min(call.pack_bytes, rotated_bytes);
 
   std::size_t entry = entry_for(call);
-  if (kKernels[entry].mapping == Mapping::teams && !fits_in_scratch(plan, gpu)) {
-    call.pack_bytes = 0;
+  if (kKernels[entry].mapping == Mapping::teams) {
+    call.loops = teams_need_loops(plan, gpu);
+    if (!fits_in_scratch(plan, gpu)) call.pack_bytes = 0;
     entry = entry_for(call);
   }
   // A GPU starts so many small blocks a third faster if none of them lets the next kernel start.

@@ -77,11 +77,16 @@ void launch_entry([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Plan& plan) 
     constexpr int rotated_pack = entry.splits_packs && entry.angles != AngleAxis::none ? 1 : pack;
     constexpr int heads = heads_for_each_thread(entry.threads);
     constexpr bool in_channels = M == Mapping::channels;
+    constexpr bool in_teams = M == Mapping::teams;
+    constexpr bool evicts_first = in_channels && heads == 1 && entry.cache != CacheAxis::any;
     using V = Variant<T, pack, entry.angles, entry.cache, entry.steps,
                       std::conditional_t<entry.pack_bytes == 0, std::int64_t, std::uint32_t>,
-                      in_channels, (in_channels && heads == 1 && entry.cache != CacheAxis::any),
-                      M == Mapping::teams || entry.threads == Threads::batches>;
-    plan.rotation.table_is_packable = table_is_packable(plan, rotated_pack, Alignment::required);
+                      in_channels || (in_teams && !entry.loops),
+                      in_teams ? Eviction::normal
+                               : (evicts_first ? Eviction::first : Eviction::as_planned),
+                      in_teams || entry.threads == Threads::batches>;
+    const int pairs = in_teams ? (rotated_pack + 1) / 2 : pack;
+    plan.rotation.table_is_packable = table_is_packable(plan, pairs, Alignment::required);
     if constexpr (in_channels) {
       launch_channels<V, heads, entry.bounds>(gpu, plan);
     } else if constexpr (M == Mapping::tiles) {

@@ -39,6 +39,7 @@ struct Features {
   Threads threads = Threads::one_head;
   int pack_bytes = kWidestPackBytes;  ///< 0 for single elements, which also have 64-bit strides.
   bool splits_packs = false;          ///< The rotary width or offset does.
+  bool loops = false;  ///< Teams take heads in turn, or some array runs along the tokens.
 };
 
 struct KernelEntry : Features {
@@ -66,15 +67,14 @@ constexpr KernelEntry tiles(unsigned types, StepAxis steps) {
           {.block_threads = 256, .resident_blocks = 3}};
 }
 
+enum Also : unsigned { kSplitPacks = 1, kLoops = 2, kAll = 3 };
+
 /// These bounds leave a thread 64 registers, and the last entries 128.
-constexpr KernelEntry teams(unsigned types, StepAxis steps, int pack_bytes,
-                            bool splits_packs = false) {
+constexpr KernelEntry teams(unsigned types, StepAxis steps, int pack_bytes, unsigned also = 0) {
   return {{Mapping::teams, types, steps, types == kBytes ? Angles::none : angles_for(steps),
-           Cache::any, one_head, pack_bytes, splits_packs || pack_bytes == 0 || steps == gather},
+           Cache::any, one_head, pack_bytes, (also & kSplitPacks) != 0, (also & kLoops) != 0},
           {.block_threads = kWidestTeam, .resident_blocks = pack_bytes == 0 ? 1U : 2U}};
 }
-
-inline constexpr bool kSplitPacks = true;
 
 inline constexpr std::array kEntries{
     // Concats, and a norm or a write alone.
@@ -127,23 +127,24 @@ inline constexpr std::array kEntries{
     tiles(k16Bits | kFloats, encoded),
     tiles(k16Bits | kFloats, gather),
 
-    teams(k16Bits | kFloats | kDoubles, extended, 16),
-    teams(k16Bits | kFloats, extended, 16, kSplitPacks),
-    teams(k16Bits, extended, 8, kSplitPacks),
-    teams(k16Bits, extended, 4, kSplitPacks),
-    teams(kBytes, plain, 16),
-    teams(kBytes, gather, 16),
+    teams(k16Bits | kFloats, extended, 16),
+    teams(k16Bits, extended, 16, kSplitPacks),
+    teams(k16Bits | kDoubles, extended, 16, kLoops),
+    teams(k16Bits | kFloats, extended, 16, kAll),
+    teams(k16Bits, extended, 4, kAll),
+    teams(kBytes, plain, 16, kLoops),
     teams(k16Bits | kFloats, gather, 16),
-    teams(k16Bits, gather, 4),
+    teams(kBytes, gather, 16, kLoops),
+    teams(k16Bits, gather, 4, kLoops),
     teams(kFloats, shift, 32),  // Eight quantised keys.
-    teams(k16Bits | kFloats, shift, 16),
-    teams(k16Bits | kFloats, shift, 16, kSplitPacks),
+    teams(k16Bits, shift, 16),
+    teams(k16Bits | kFloats, shift, 16, kAll),
 
-    teams(kBytes, plain, 0),
-    teams(kBytes, gather, 0),
-    teams(k16Bits | kFloats | kDoubles, extended, 0),
-    teams(k16Bits | kFloats | kDoubles, gather, 0),
-    teams(k16Bits | kFloats | kDoubles, shift, 0),
+    teams(kBytes, plain, 0, kAll),
+    teams(kBytes, gather, 0, kAll),
+    teams(k16Bits | kFloats | kDoubles, extended, 0, kAll),
+    teams(k16Bits | kFloats | kDoubles, gather, 0, kAll),
+    teams(k16Bits | kFloats | kDoubles, shift, 0, kAll),
 };
 
 }  // namespace kernel_list
@@ -158,7 +159,8 @@ constexpr bool serves(const Features& entry, const Features& call) {
       (entry.mapping == call.mapping && (entry.mapping == Mapping::tiles || has_threads));
   return has_mapping && (entry.types & call.types) != 0 && includes(entry.steps, call.steps) &&
          includes(entry.angles, call.angles) && includes(entry.cache, call.cache) &&
-         entry.pack_bytes <= call.pack_bytes && (entry.splits_packs || !call.splits_packs);
+         entry.pack_bytes <= call.pack_bytes && (entry.splits_packs || !call.splits_packs) &&
+         (entry.mapping != Mapping::teams || entry.loops || !call.loops);
 }
 
 /// The first entry that serves a call.
@@ -170,7 +172,7 @@ constexpr std::size_t entry_for(const Features& call) {
 
 constexpr bool serves_the_hardest(unsigned types, StepAxis steps, AngleAxis angles) {
   return entry_for({Mapping::teams, types, steps, angles, CacheAxis::any, Threads::one_head, 0,
-                    true}) < kKernels.size();
+                    true, true}) < kKernels.size();
 }
 
 static_assert(std::ranges::all_of(std::array{k16Bits, kFloats, kDoubles}, [](unsigned types) {

@@ -44,8 +44,10 @@ class TeamKernel {
     const bool waits_late = arguments_.overlap == Overlap::early_loads;
     const bool loads_first = !waits_late && !V::kReadsCache;
     if (!waits_late) arguments_.wait_if_overlapped();
+    // The longest chain of dependent loads starts first.
+    const Search search = start_search(team.team_rank(), work);
     if (loads_first) heads.start_loading(heads.next(work.heads, 0));
-    find_tokens(team, work, scratch);
+    finish_search(search, work, scratch);
     if (waits_late) arguments_.wait_for_kernel_before();
     heads.run(work.heads, loads_first);
 
@@ -63,7 +65,11 @@ class TeamKernel {
  private:
   using T = typename V::Element;
   using Int = typename V::Int;
-  using OwnArguments = Arguments<V, TensorTeams, R>;
+
+  /// How many pairs' angles a thread works out at a time.
+  static constexpr int kPairs = (R + 1) / 2;
+
+  using OwnArguments = Arguments<V, TensorTeams, kPairs>;
   using Position = typename LookupsFor<V>::Positions::Resolved;
 
   struct Work {
@@ -71,6 +77,15 @@ class TeamKernel {
     Int first_token;
     std::uint32_t tokens;
     HeadRange heads;
+  };
+
+  /// A thread's part in looking up a token. The team's first threads work out the angles, while its
+  /// last ones find the slots.
+  struct Search {
+    GridPlace place;
+    bool finds_turns;
+    bool finds_slot;
+    typename LookupsFor<V>::Fetched indices;
   };
 
   /// The angles of a team's tokens. Only the kernel for single elements meets some that do not fit
@@ -81,8 +96,7 @@ class TeamKernel {
     StagedMemory<T, Int> scratch;
     Int first_token;
 
-    ROPEWALK_FUNCTION Turn<T, R> operator()(std::uint32_t token, std::uint32_t index,
-                                            [[maybe_unused]] const Unit& unit) const {
+    ROPEWALK_FUNCTION Turn<T, R> operator()(std::uint32_t token, const Unit& unit) const {
       if constexpr (V::kPack == 1) {
         if (ROPEWALK_RARELY(staging.turns_pitch == 0)) {
           const auto& positions = arguments.lookups.positions;
@@ -91,7 +105,7 @@ class TeamKernel {
           return arguments.angles.turn(arguments.angles.fetch(position, unit));
         }
       }
-      return scratch.template turn<R>(token, index);
+      return scratch.template turn<R>(token, unit);
     }
   };
 
@@ -112,45 +126,56 @@ class TeamKernel {
             {head, smaller(teams.heads_of_a_team, teams.heads - head)}};
   }
 
-  /// The first threads work out the angles, a unit each, while the last ones find the slots.
-  template <class Team>
-  ROPEWALK_FUNCTION void find_tokens(const Team& team, const Work& work,
-                                     const StagedMemory<T, Int>& scratch) const {
-    const auto& positions = arguments_.lookups.positions;
-    const auto& slots = arguments_.lookups.slots;
+  [[nodiscard]] ROPEWALK_FUNCTION Search start_search(std::uint32_t rank, const Work& work) const {
     const Staging& staging = arguments_.parts[work.tensor].division.staging;
-    const GridPlace own = staging.place(staging.turns, team.team_rank(), false);
-    const bool finds_turns = own.head == 0 && staging.turns_pitch != 0;
-    const bool finds_slot = own.head == staging.turns.heads - 1 && own.column == 0;
-    if (own.token >= work.tokens) {
-      if (finds_slot) scratch.token(own.token).is_live = false;
+    const GridPlace own = staging.place(staging.pairs, rank, false);
+    const bool exists = own.token < work.tokens;
+    Search search{own,
+                  exists && own.head == 0 && staging.turns_pitch != 0,
+                  own.head == staging.pairs.heads - 1 && own.column == 0,
+                  {}};
+    if (search.finds_turns || (search.finds_slot && exists))
+      search.indices = arguments_.lookups.fetch(work.first_token + own.token);
+    return search;
+  }
+
+  ROPEWALK_FUNCTION void finish_search(const Search& search, const Work& work,
+                                       const StagedMemory<T, Int>& scratch) const {
+    if (!search.finds_turns && !search.finds_slot) return;
+    const auto& part = arguments_.parts[work.tensor];
+    const Int token = work.first_token + search.place.token;
+    auto& found = scratch.token(search.place.token);
+    if (search.place.token >= work.tokens) {
+      found.is_live = false;
       return;
     }
-    if (!finds_turns && !finds_slot) return;
-
-    const Int token = work.first_token + own.token;
-    const auto indices = arguments_.lookups.fetch(token);
     Position position;
-    Fault fault = positions.resolve(token, indices.position, position);
+    Fault fault = arguments_.lookups.positions.resolve(token, search.indices.position, position);
+    const bool has_position = !fault;
+    if (search.finds_slot) {
+      typename V::Slot slot;
+      if (!fault)
+        fault = arguments_.lookups.slots.resolve(token, search.indices.slot, position, slot);
+      // Member by member, since nvcc would store a whole struct in single bytes.
+      found.slot.page = slot.page;
+      found.slot.offset = slot.offset;
+      found.position_factor = part.steps.position_factor(position);
+      found.is_live = !fault && !(V::kReadsCache && slot.is_padding());
+      found.bad_index = fault.kind;
+      found.bad_value = fault.value;
+      found.squares = 0;
+    }
     if constexpr (V::kRotates) {
-      const auto& angles = arguments_.angles;
-      const Units<R> units({staging.rotary_dim, staging.rotary_dim});
-      const std::uint32_t count = finds_turns && !fault ? units.count() : 0;
+      const Staging& staging = part.division.staging;
+      const std::uint32_t pairs = search.finds_turns && has_position ? staging.rotary_dim / 2 : 0;
       ROPEWALK_NO_UNROLL
-      for (auto index = own.column; index < count; index += staging.turns.columns.value()) {
-        const Unit unit = units.at(index, angles.interleaved, true);
-        scratch.template keep_turn<R>(own.token, index, angles.turn(angles.fetch(position, unit)));
+      for (std::uint32_t pair = kPairs * search.place.column; pair < pairs;
+           pair += kPairs * staging.pairs.columns.value()) {
+        const Unit unit{0, 0, true, pair, pair + kPairs / 2};
+        scratch.keep_turn(search.place.token, pair,
+                          arguments_.angles.turn(arguments_.angles.fetch(position, unit)));
       }
     }
-    if (!finds_slot) return;
-    typename V::Slot slot;
-    if (!fault) fault = slots.resolve(token, indices.slot, position, slot);
-    scratch.token(own.token) = {
-        .slot = slot,
-        .position_factor = arguments_.parts[work.tensor].steps.position_factor(position),
-        .is_live = !fault && !(V::kReadsCache && slot.is_padding()),
-        .bad_index = fault.kind,
-        .bad_value = fault.value};
   }
 
   Int first_token_;

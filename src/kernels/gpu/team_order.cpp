@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/reductions.hpp"
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
 
@@ -37,10 +36,9 @@ std::uint64_t pitch_of(std::uint64_t bytes, bool is_odd) {
          sizeof(ScratchLine);
 }
 
-/// With no pack, this is enough for any.
-std::uint64_t turns_pitch(const Plan& plan, const Tensor& tensor, std::uint32_t pack = 8) {
-  const std::uint64_t units = divide_up(tensor.head.rotary_dim, 2 * pack);
-  return units == 0 ? 0 : pitch_of(units * 2 * pack * real_size(plan), true);
+std::uint64_t turns_pitch(const Plan& plan, const Tensor& tensor) {
+  const std::uint64_t bytes = std::uint64_t{tensor.head.rotary_dim} * real_size(plan);
+  return bytes == 0 ? 0 : pitch_of(bytes, true);
 }
 
 std::uint64_t heads_pitch(const Plan& plan, const Tensor& tensor, bool along_tokens = true) {
@@ -56,8 +54,9 @@ ThreadGrid grid_of(std::uint32_t units, std::uint32_t threads_of_a_token) {
   return {Divisor(columns), threads_of_a_token / columns};
 }
 
-std::uint8_t lane_bits(std::uint32_t wanted, std::uint32_t most) {
-  return std::countr_zero(std::min(std::bit_ceil(wanted), most));
+std::uint8_t lane_bits(std::uint32_t channels) {
+  return std::countr_zero(
+      std::min(std::bit_ceil(divide_up(channels, kChannelsOfALane)), kMostLanes));
 }
 
 /// What all the tensors of a call share.
@@ -86,8 +85,7 @@ Sizes sizes_of(const Plan& plan, std::uint32_t pack, std::uint32_t rotated_pack,
 }
 
 /// What lies in scratch memory, and which way round memory is moved.
-Staging contents_of(const Plan& plan, const Tensor& tensor, const Sizes& sizes,
-                    const GpuSize& gpu) {
+Staging contents_of(const Plan& plan, const Tensor& tensor, const GpuSize& gpu) {
   Staging staging{.rotary_dim = tensor.head.rotary_dim, .rotary_offset = tensor.head.rotary_offset};
   const bool along_slots = has_neighbouring_slots(plan, tensor) && !tensor.groups;
   staging.loads_along_tokens = reads_cache(plan) ? along_slots : is_transposed(tensor.source);
@@ -95,7 +93,7 @@ Staging contents_of(const Plan& plan, const Tensor& tensor, const Sizes& sizes,
                                 (along_slots ? (plan.gathers ? kToTarget : kToCache) : 0U);
   const bool along_tokens = staging.loads_along_tokens || staging.stores_along_tokens != 0;
   const std::uint64_t heads = heads_pitch(plan, tensor, along_tokens);
-  const std::uint64_t turns = turns_pitch(plan, tensor, sizes.rotated_pack);
+  const std::uint64_t turns = turns_pitch(plan, tensor);
   if (fits(heads + turns, gpu)) staging.turns_pitch = turns;
   // These steps need scratch memory, which is why their heads have a limit.
   if (fits(heads, gpu) || tensor.is_extended() || plan.rotation.shifts) {
@@ -109,11 +107,13 @@ Staging contents_of(const Plan& plan, const Tensor& tensor, const Sizes& sizes,
 /// Raises `scratch_bytes` to what its teams need.
 TensorTeams divide(const Plan& plan, const Tensor& tensor, const Sizes& sizes, const GpuSize& gpu,
                    std::uint32_t& scratch_bytes) {
-  Staging staging = contents_of(plan, tensor, sizes, gpu);
+  Staging staging = contents_of(plan, tensor, gpu);
   const bool along_tokens = staging.loads_along_tokens || staging.stores_along_tokens != 0;
   const auto size = static_cast<std::uint32_t>(size_of(plan.type));
   const std::uint32_t units = units_in(tensor.head, sizes.pack);
-  const std::uint32_t rows = std::max(sizes.team_size * sizes.units_of_a_thread / units, 1U);
+  const std::uint32_t usual_rows = std::max(sizes.team_size * sizes.units_of_a_thread / units, 1U);
+  // Tokens are a power of two. In a long call, rounding that up costs less than a half-empty team.
+  const std::uint32_t rows = sizes.units_of_a_thread > 1 ? usual_rows + usual_rows / 3 : usual_rows;
 
   const std::uint32_t least_columns = std::min(units, kBytesAlongChannels / (sizes.pack * size));
   const std::uint32_t wanted_tokens =
@@ -130,7 +130,7 @@ TensorTeams divide(const Plan& plan, const Tensor& tensor, const Sizes& sizes, c
           ? 1
           : std::min(divide_up(tensor.heads, wanted_heads * (has_rounds ? kRoundsAlongTokens : 1)),
                      kMostTeamsOfAToken);
-  const std::uint32_t heads = divide_up(tensor.heads, teams);
+  std::uint32_t heads = divide_up(tensor.heads, teams);
   staging.heads = has_rounds ? std::min(heads, wanted_heads) : heads;
 
   // Give up first what is not needed to move whole sectors.
@@ -144,18 +144,20 @@ TensorTeams divide(const Plan& plan, const Tensor& tensor, const Sizes& sizes, c
       --staging.token_bits;
     }
   }
+  if (!has_rounds && !tensor.norm.across_heads && tensor.heads <= kMostTeamsOfAToken)
+    heads = staging.heads;
   scratch_bytes = std::max(scratch_bytes, static_cast<std::uint32_t>(bytes));
 
   const std::uint32_t threads = sizes.team_size >> staging.token_bits;
   staging.units = grid_of(units, threads);
-  staging.turns =
-      grid_of(std::max(divide_up(staging.rotary_dim, 2 * sizes.rotated_pack), 1U), threads);
-  staging.norm_lane_bits = lane_bits(divide_up(tensor.head.width, kChannelsOfALane),
-                                     std::min(gpu.warp, kNormBlock / kChannelsOfALane));
+  staging.pairs =
+      grid_of(std::max(staging.rotary_dim / std::max(sizes.rotated_pack, 2U), 1U), threads);
+  staging.norm_lane_bits = lane_bits(tensor.head.width);
   if (tensor.groups) {
     staging.groups = Divisor(tensor.groups.width.divide(tensor.head.width).quotient);
+    // Every lane works out the scale, so in a long call each takes twice the channels.
     staging.group_lane_bits =
-        lane_bits(divide_up(tensor.groups.width.value(), kChannelsOfALane), gpu.warp);
+        lane_bits(divide_up(tensor.groups.width.value(), sizes.units_of_a_thread > 1 ? 2 : 1));
   }
   return {0, Divisor(divide_up(tensor.heads, heads)), tensor.heads, heads, staging};
 }
@@ -166,6 +168,16 @@ bool fits_in_scratch(const Plan& plan, const GpuSize& gpu) {
   return std::ranges::all_of(tensors_of(plan), [&](const Tensor& tensor) {
     return fits(heads_pitch(plan, tensor) + turns_pitch(plan, tensor), gpu);
   });
+}
+
+bool teams_need_loops(const Plan& plan, const GpuSize& gpu) {
+  return !has_contiguous_rows(plan) ||
+         std::ranges::any_of(tensors_of(plan), [&](const Tensor& tensor) {
+           const std::uint64_t head = heads_pitch(plan, tensor) + sizeof(Moments<double>);
+           return has_neighbouring_slots(plan, tensor) || tensor.heads > kMostTeamsOfAToken ||
+                  (tensor.norm.across_heads &&
+                   !fits(tensor.heads * head + turns_pitch(plan, tensor), gpu));
+         });
 }
 
 TeamOrder order_teams(const Plan& plan, std::uint32_t pack, std::uint32_t rotated_pack,

@@ -29,6 +29,9 @@ struct TeamOrder {
 /// Whether one head of each tensor does, together with a token's angles.
 bool fits_in_scratch(const Plan& plan, const GpuSize& gpu);
 
+/// Whether some array runs along the tokens, or a team cannot hold all its heads at once.
+bool teams_need_loops(const Plan& plan, const GpuSize& gpu);
+
 /// Packs of `rotated_pack` channels rotate.
 TeamOrder order_teams(const Plan& plan, std::uint32_t pack, std::uint32_t rotated_pack,
                       const GpuSize& gpu);

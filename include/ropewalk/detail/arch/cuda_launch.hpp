@@ -102,11 +102,12 @@ template <class Member>
 struct Team : portable::Team<Member> {
   static constexpr std::uint32_t kMailboxBytes = 0;
 
-  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t rank_in_lockstep() const { return this->lane(); }
+  KOKKOS_FUNCTION static bool can_leave(bool is_done) { return !Warp{}.agreed(!is_done); }
 
   template <class E>
-  KOKKOS_FUNCTION E shuffle(E value, std::uint32_t from) const {
-    return Warp{}.shuffle(value, from);
+  KOKKOS_FUNCTION static E shuffle_xor(E value, [[maybe_unused]] std::uint32_t mask) {
+    KOKKOS_IF_ON_DEVICE((value = __shfl_xor_sync(~0U, value, mask);))
+    return value;
   }
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800

@@ -35,8 +35,8 @@ struct Team {
 
   [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return team_rank() % kWarpSize; }
 
-  /// Among the threads that must make the same calls of shuffle().
-  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t rank_in_lockstep() const { return team_rank(); }
+  /// Whether all the threads that must make the same calls of shuffle() are known to be done.
+  KOKKOS_FUNCTION static bool can_leave(bool /*is_done*/) { return false; }
 
   /// The `value` of another lane, whose number is taken modulo the warp's size.
   template <class E>
@@ -45,6 +45,11 @@ struct Team {
     mailboxes[team_rank()] = value;
     team_barrier();
     return static_cast<E>(mailboxes[team_rank() - lane() + from % kWarpSize]);
+  }
+
+  template <class E>
+  KOKKOS_FUNCTION E shuffle_xor(E value, std::uint32_t mask) const {
+    return shuffle(value, lane() ^ mask);
   }
 
   /// For a condition on which the whole warp agrees. Told so, a compiler may keep what follows from
