@@ -19,9 +19,11 @@ struct BackwardSteps {
   static constexpr int N = V::kPack;
   using Values = Two<Pack<E, N>>;
 
+  static constexpr int kSums = V::kExtends ? 3 : 2;
+
   /// Sums over a span of x^2, u x and u, still in packs.
   struct Moments {
-    Elements<Pack<E, N>, V::kExtends ? 3 : 2> packs{};
+    Elements<Pack<E, N>, kSums> packs{};
 
     ROPEWALK_FUNCTION void add(const Pack<E, N>& x, const Pack<E, N>& u) {
       packs.at[0] = multiply_add(x, x, packs.at[0]);
@@ -33,6 +35,33 @@ struct BackwardSteps {
       add(x.first, u.first);
       if (V::kHasPlainHeads || unit.second != unit.first) add(x.second, u.second);
     }
+  };
+
+  /// The same in blocks, whose sums are added in double. So the error does not grow with the span.
+  class LongMoments {
+   public:
+    ROPEWALK_FUNCTION void add(const Unit& unit, const Values& x, const Values& u) {
+      block_.add(unit, x, u);
+      if (++units_ % kUnitsOfABlock != 0) return;
+      repeat<kSums>([&](int i) { earlier_.at[i] += sum_by_halves(block_.packs.at[i]); });
+      block_ = {};
+    }
+
+    [[nodiscard]] ROPEWALK_FUNCTION Moments total() const {
+      Moments all;
+      repeat<kSums>([&](int i) {
+        const auto sum = static_cast<E>(earlier_.at[i] + sum_by_halves(block_.packs.at[i]));
+        all.packs.at[i] = generate<E, N>([&](int j) { return j == 0 ? sum : 0; });
+      });
+      return all;
+    }
+
+   private:
+    static constexpr std::uint32_t kUnitsOfABlock = 16;
+
+    Moments block_;
+    Elements<double, kSums> earlier_{};
+    std::uint32_t units_ = 0;
   };
 
   TensorSteps<V> gradient;
@@ -78,9 +107,8 @@ struct BackwardSteps {
   [[nodiscard]] ROPEWALK_FUNCTION NormSlopes<E> slopes_of(const Lanes& lanes,
                                                           const Moments& moments,
                                                           bool has_share = true) const {
-    constexpr int count = V::kExtends ? 3 : 2;
-    Elements<E, count> sums;
-    repeat<count>([&](int i) { sums.at[i] = has_share ? sum_by_halves(moments.packs.at[i]) : 0; });
+    Elements<E, kSums> sums;
+    repeat<kSums>([&](int i) { sums.at[i] = has_share ? sum_by_halves(moments.packs.at[i]) : 0; });
     lanes.sum(sums);
     const E inverse_width = gradient.norm().inverse_width();
     const E factor = gradient.norm().factor(sums.at[0]);
@@ -139,12 +167,12 @@ struct BackwardSteps {
     NormSlopes<E> slopes{};
     ROPEWALK_NO_UNROLL
     for (int left = !is_normalised ? 0 : (norm.subtracts_mean() ? 2 : 1); left > 0; --left) {
-      Moments moments;
+      LongMoments moments;
       pass([&](const Row<Int>& row, const Unit& unit, const Values& x, const Values& dy,
                const auto&) {
         moments.add(unit, x, left == 2 ? x : product(dy, norm.gains(row.head, unit)));
       });
-      slopes = slopes_of(lanes, moments);
+      slopes = slopes_of(lanes, moments.total());
       if (left == 2) mean = slopes.mean;
     }
     pass([&](const Row<Int>& row, const Unit& unit, const Values& x, const Values& dy,

@@ -126,7 +126,7 @@ class NormStep {
         reals.at[i] = convert<Real<T>>(widen<E>(load_read_only<N>(row.from(channels.at[i]))));
       });
     };
-    if (all.data == nullptr) {
+    if (ROPEWALK_RARELY(all.data == nullptr)) {
       repeat<Count>([&](int i) { reals.at[i] = broadcast<N>(if_absent); });
     } else if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
       read(float{});

@@ -93,9 +93,10 @@ struct StagedHeads {
     bool along_tokens = false;
   };
 
-  /// A gather has no step that needs it, and only single elements serve heads that do not fit.
+  /// Heads from a cache need it only for some steps, and only the kernel for single elements serves
+  /// heads that do not fit.
   [[nodiscard]] ROPEWALK_FUNCTION bool is_staged() const {
-    return !V::kGathers && (N > 1 || V::kShifts || staging.heads_pitch != 0);
+    return !V::kGathers && ((N > 1 && !V::kShifts) || staging.heads_pitch != 0);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION GridPlace place_in(const ThreadGrid& grid,
@@ -274,7 +275,7 @@ struct StagedHeads {
         for_each_in_lanes(team, staging.row(0, heads.count) * staging.groups.value(),
                           staging.group_lane_bits, store_one);
       };
-      if constexpr (N >= 8) {
+      if constexpr (N >= 8 && V::kExtends && (kIsDirect || Team::kIsAlone)) {
         specialise(steps.groups().rule, store_all);
       } else {
         store_all(steps.groups().rule);

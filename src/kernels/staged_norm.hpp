@@ -75,7 +75,8 @@ struct StagedNorm {
   /// The commonest norms are compiled apart, which halves their instructions.
   ROPEWALK_FUNCTION void apply(const HeadRange& heads) const {
     const auto& norm = steps.norm();
-    const bool is_rms = width() <= kNormBlock && !norm.subtracts_mean() && !norm.has_bias();
+    const bool is_rms = V::kHasContiguousRows && width() <= kNormBlock && !norm.subtracts_mean() &&
+                        !norm.has_bias();
     if (is_rms && norm.spans_heads()) {
       apply_to_block<Kind::across_heads>(heads, 0);
     } else if (is_rms && norm.heads_share_weights()) {

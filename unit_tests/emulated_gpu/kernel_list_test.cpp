@@ -28,7 +28,8 @@ std::string name_of(const Features& entry) {
   if (entry.mapping == Mapping::tiles) return "tiles" + steps;
   if (entry.mapping == Mapping::teams) {
     const bool is_split = entry.splits_packs && entry.angles != AngleAxis::none;
-    return "teams" + steps + " " + std::to_string(entry.pack_bytes) + (is_split ? " split" : "");
+    return "teams" + steps + " " + std::to_string(entry.pack_bytes) + (is_split ? " split" : "") +
+           (entry.loops ? " loops" : "");
   }
   return word(entry.threads, {"one head", "two heads", "small blocks", "batches"}) + steps +
          word(entry.angles, {"", " table", " native", " computed", " any"}) +
@@ -92,6 +93,7 @@ Scenario scenario_for(const Features& entry, Kind kind) {
     s.operation = Operation::mla;
   }
   if (entry.mapping == Mapping::tiles) s.layout = Layout::left;
+  if (entry.loops && entry.pack_bytes == 16 && s.has_q()) s.layout = Layout::left;
   if (entry.splits_packs) s.rotary_dim = 22;
   if (entry.pack_bytes < 16) s.head_size = 64 + std::max(entry.pack_bytes / 2, 1);
   return s;
@@ -171,15 +173,13 @@ TEST_F(KernelList, OtherLayersGetTeamsWithTheWidestPacks) {
         with(qwen3, &Scenario::positions, PositionKind::interleaved_axes),
         with(qwen3, &Scenario::slots, SlotKind::prefill),
         with(qwen3, &Scenario::format, formats::nvfp4),
-        with(layer(40, 8, 128, 128), &Scenario::scales_by_position, true),
-        with(olmo2, &Scenario::layout, Layout::left)}) {
-    EXPECT_EQ(kernels_of(with(scenario, &Scenario::packed_qkv, false)), "teams 16, teams 16")
-        << scenario;
+        with(layer(40, 8, 128, 128), &Scenario::scales_by_position, true)}) {
+    EXPECT_EQ(kernels_of(scenario), "teams 16, teams 16") << scenario;
   }
   const Scenario stablelm = layer(32, 8, 160, 40, weight, {.subtract_mean = true});
   EXPECT_EQ(kernels_of(stablelm), "teams 16 split, teams 16 split");
   const Scenario openllama = layer(32, 32, 100, 100);
-  EXPECT_EQ(kernels_of(openllama), "teams 8 split, teams 8 split");
+  EXPECT_EQ(kernels_of(openllama), "teams 8 split loops, teams 8 split loops");
 }
 
 TEST_F(KernelList, CallsThatReadACacheGetTeams) {
@@ -193,7 +193,8 @@ TEST_F(KernelList, CallsThatReadACacheGetTeams) {
 
 TEST_F(KernelList, ALongCallInLayoutLeftGetsTiles) {
   const Scenario apart = with(layer(32, 8, 128, 128), &Scenario::packed_qkv, false);
-  EXPECT_EQ(kernels_of(with(apart, &Scenario::layout, Layout::left)), "teams 16, tiles plain");
+  EXPECT_EQ(kernels_of(with(apart, &Scenario::layout, Layout::left)),
+            "teams 16 loops, tiles plain");
 }
 
 }  // namespace

@@ -131,6 +131,7 @@ inline constexpr std::array kEntries{
     teams(k16Bits, extended, 16, kSplitPacks),
     teams(k16Bits | kDoubles, extended, 16, kLoops),
     teams(k16Bits | kFloats, extended, 16, kAll),
+    teams(k16Bits, extended, 8, kAll),
     teams(k16Bits, extended, 4, kAll),
     teams(kBytes, plain, 16, kLoops),
     teams(k16Bits | kFloats, gather, 16),

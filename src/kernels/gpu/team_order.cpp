@@ -17,6 +17,9 @@ constexpr std::uint32_t kUsualTeam = 128;
 /// With 1,024 threads on a multiprocessor, this keeps 128 KiB on their way.
 constexpr std::uint32_t kBytesOfAThread = 128;
 
+/// Without scratch memory to limit it, a thread takes this many for each search of a slot.
+constexpr std::uint32_t kUnstagedChannelsOfAThread = 128;
+
 /// The least that neighbouring threads should move together: a line of the L1 cache along channels,
 /// and two sectors along tokens.
 constexpr std::uint32_t kBytesAlongChannels = 128;
@@ -65,6 +68,7 @@ struct Sizes {
   std::uint32_t rotated_pack;
   std::uint32_t units_of_a_thread;
   std::uint32_t team_size;
+  bool stages_heads;
 };
 
 /// A short call gives each thread one unit. A team widens if it must hold more than that.
@@ -72,7 +76,13 @@ Sizes sizes_of(const Plan& plan, std::uint32_t pack, std::uint32_t rotated_pack,
                const GpuSize& gpu) {
   const double waves = static_cast<double>(plan.tokens) * channels_of_a_token(plan) / pack /
                        static_cast<double>(gpu.threads);
-  const double most = kBytesOfAThread / (2.0 * pack * static_cast<double>(size_of(plan.type)));
+  // From a cache, nothing can be loaded before the slot is known, so most units go straight on.
+  const bool stages_heads =
+      !reads_cache(plan) ||
+      (plan.rotation.shifts && (plan.tensors[0].groups || rotated_pack != pack));
+  const double most = stages_heads
+                          ? kBytesOfAThread / (2.0 * pack * static_cast<double>(size_of(plan.type)))
+                          : kUnstagedChannelsOfAThread / (2.0 * pack);
   const double units = std::clamp(std::ceil(waves), 1.0, most);
   double widest = 0;
   for (const Tensor& tensor : tensors_of(plan)) {
@@ -81,11 +91,12 @@ Sizes sizes_of(const Plan& plan, std::uint32_t pack, std::uint32_t rotated_pack,
   }
   const auto threads = static_cast<std::uint32_t>(std::min<double>(widest / units, kWidestTeam));
   return {pack, rotated_pack, static_cast<std::uint32_t>(units),
-          std::clamp(divide_up(threads, 64) * 64, kUsualTeam, gpu.widest_team)};
+          std::clamp(divide_up(threads, 64) * 64, kUsualTeam, gpu.widest_team), stages_heads};
 }
 
 /// What lies in scratch memory, and which way round memory is moved.
-Staging contents_of(const Plan& plan, const Tensor& tensor, const GpuSize& gpu) {
+Staging contents_of(const Plan& plan, const Tensor& tensor, const Sizes& sizes,
+                    const GpuSize& gpu) {
   Staging staging{.rotary_dim = tensor.head.rotary_dim, .rotary_offset = tensor.head.rotary_offset};
   const bool along_slots = has_neighbouring_slots(plan, tensor) && !tensor.groups;
   staging.loads_along_tokens = reads_cache(plan) ? along_slots : is_transposed(tensor.source);
@@ -95,6 +106,7 @@ Staging contents_of(const Plan& plan, const Tensor& tensor, const GpuSize& gpu) 
   const std::uint64_t heads = heads_pitch(plan, tensor, along_tokens);
   const std::uint64_t turns = turns_pitch(plan, tensor);
   if (fits(heads + turns, gpu)) staging.turns_pitch = turns;
+  if (!sizes.stages_heads) return staging;
   // These steps need scratch memory, which is why their heads have a limit.
   if (fits(heads, gpu) || tensor.is_extended() || plan.rotation.shifts) {
     staging.heads_pitch = heads;
@@ -107,7 +119,7 @@ Staging contents_of(const Plan& plan, const Tensor& tensor, const GpuSize& gpu) 
 /// Raises `scratch_bytes` to what its teams need.
 TensorTeams divide(const Plan& plan, const Tensor& tensor, const Sizes& sizes, const GpuSize& gpu,
                    std::uint32_t& scratch_bytes) {
-  Staging staging = contents_of(plan, tensor, gpu);
+  Staging staging = contents_of(plan, tensor, sizes, gpu);
   const bool along_tokens = staging.loads_along_tokens || staging.stores_along_tokens != 0;
   const auto size = static_cast<std::uint32_t>(size_of(plan.type));
   const std::uint32_t units = units_in(tensor.head, sizes.pack);
