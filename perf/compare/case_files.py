@@ -12,15 +12,6 @@ from .cases import Case
 
 FILES = sorted(Path(__file__).parent.parent.glob("cases/*.json"))
 
-# Release 1.0's names, which --filter and --workloads still take.
-_OLD_NAMES = {
-    "multi_lora": "W1",
-    "decode_write": "W2",
-    "partial_rope": "W3",
-    "mla_concat": "W4",
-    "gqa_layer": "W5",
-    "mla_layer": "W6",
-}
 _ONLY_IN_CPP = {
     "times_the_host": "it times the host's cost of a call from C++",
     "with_blas": "it needs Kokkos Kernels",
@@ -50,8 +41,7 @@ def select(files: Iterable[Path], workloads: list[str], tokens: list[int], regex
                 skipped[name] = reason
             continue
         for case in _rows(entry):
-            is_named = pattern.search(case.title) or pattern.search(_old_title(case))
-            if is_named and case.tokens in (tokens or [case.tokens]):
+            if pattern.search(case.title) and case.tokens in (tokens or [case.tokens]):
                 # Tokens are flat, so 4 x 64 repeats 1 x 256.
                 first = cases.setdefault(case.title, case)
                 if replace(first, batch=case.batch, seq_len=case.seq_len) != case:
@@ -66,9 +56,8 @@ def _entries(files: Iterable[Path], workloads: list[str]) -> Iterator[dict[str, 
     for path in files:
         content = json.loads(path.read_text())
         workload = content["workload"]
-        names = {workload, _OLD_NAMES.get(workload, workload)}
-        unknown -= names
-        if not workloads or names & set(workloads):
+        unknown.discard(workload)
+        if not workloads or workload in workloads:
             for entry in content["cases"]:
                 whole = {"workload": workload, **content.get("defaults", {}), **entry}
                 _require_types(path, whole)
@@ -116,8 +105,3 @@ def _rows(entry: dict[str, Any]) -> Iterator[Case]:
         # Some fused kernels store k and some do not. Each needs a row of equal work.
         if case.is_fused and case.yardstick != "plain_copy":
             yield replace(case, store_k=not case.store_k)
-
-
-def _old_title(case: Case) -> str:
-    old_name = _OLD_NAMES.get(case.workload, case.workload)
-    return replace(case, workload=old_name, store_k=True).title

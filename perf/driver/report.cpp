@@ -6,7 +6,6 @@
 #include <stdexcept>
 #include <utility>
 
-#include "driver/released_names.hpp"
 #include "workloads/operands.hpp"
 
 namespace ropewalk::perf {
@@ -22,19 +21,13 @@ constexpr std::array kColumns{Column{"median_us", "median us", 2},
                               Column{"p20_us", "p20", 2},
                               Column{"p80_us", "p80", 2},
                               Column{"gb_per_s", "GB/s", 1},
-                              Column{released::kPercentOfPeak, "% peak", 1},
-                              Column{released::kPercentOfCeiling, "% ceiling", 1},
+                              Column{"percent_of_peak", "% peak", 1},
+                              Column{"percent_of_ceiling", "% ceiling", 1},
                               Column{"percent_of_copy", "% copy", 1}};
 
-// The counters of results.csv. Newer ones come after the facts, so that no column ever moves.
-constexpr std::array kCsvBeforeFacts{"median_us",
-                                     "p20_us",
-                                     "p80_us",
-                                     "gb_per_s",
-                                     released::kPercentOfPeak,
-                                     released::kPercentOfCeiling,
-                                     "fits_in_cache"};
-constexpr std::array kCsvAfterFacts{"percent_of_copy", "tokens", "held_apart"};
+constexpr std::array kCsvCounters{
+    "tokens",          "median_us",          "p20_us",          "p80_us",        "gb_per_s",
+    "percent_of_peak", "percent_of_ceiling", "percent_of_copy", "fits_in_cache", "held_apart"};
 
 constexpr const char* kLegend = R"(
 Each method is checked before it is timed. * marks inputs of less than four times the cache.
@@ -76,10 +69,8 @@ void record(benchmark::State& state, const Case& shape, const Measurement& resul
   const double rate = static_cast<double>(bytes_moved(shape)) / result.median();
   counters["gb_per_s"] = rate * 1e-9;
   counters["held_apart"] = shape.is_held_apart() ? 1 : 0;
-  if (peak_bytes_per_second > 0)
-    counters[released::kPercentOfPeak] = 100 * rate / peak_bytes_per_second;
-  if (result.ceiling_seconds > 0)
-    counters[released::kPercentOfCeiling] = result.percent_of_ceiling();
+  if (peak_bytes_per_second > 0) counters["percent_of_peak"] = 100 * rate / peak_bytes_per_second;
+  if (result.ceiling_seconds > 0) counters["percent_of_ceiling"] = result.percent_of_ceiling();
   if (result.copy_seconds > 0) counters["percent_of_copy"] = result.percent_of_copy();
 }
 
@@ -94,22 +85,15 @@ Report::Report(Facts facts, const std::filesystem::path& folder) : facts_(std::m
 bool Report::ReportContext(const Context& machine) {
   for (const Fact& fact : facts_) {
     if (!fact.value.empty())
-      std::cout << std::left << std::setw(17) << fact.label << fact.value << "\n";
+      std::cout << std::left << std::setw(17) << fact.key << fact.value << "\n";
   }
   std::cout << kLegend << std::setw(18) << "" << std::right;
   for (const Column& column : kColumns) std::cout << std::setw(11) << column.heading;
   std::cout << std::endl;
 
-  csv_ << "case," << released::kMethod;
-  for (const char* counter : kCsvBeforeFacts) csv_ << "," << counter;
-  const auto write_keys = [&](bool at_end) {
-    for (const Fact& fact : facts_) {
-      if (fact.ends_csv_row == at_end) csv_ << "," << fact.key;
-    }
-  };
-  write_keys(false);
-  for (const char* counter : kCsvAfterFacts) csv_ << "," << counter;
-  write_keys(true);
+  csv_ << "case,method";
+  for (const char* counter : kCsvCounters) csv_ << "," << counter;
+  for (const Fact& fact : facts_) csv_ << "," << fact.key;
   csv_ << "\n";
   return !json_file_.is_open() || json_.ReportContext(machine);
 }
@@ -147,21 +131,13 @@ void Report::print(const Run& run) {
 
 void Report::write_csv(const Run& run) {
   const auto [name, method] = case_and_method(run.run_name.function_name);
-  const auto write = [&](const char* counter) {
+  csv_ << name << "," << method;
+  for (const char* counter : kCsvCounters) {
     csv_ << ",";
     if (const auto found = run.counters.find(counter); found != run.counters.end())
       csv_ << found->second.value;
-  };
-  const auto write_facts = [&](bool at_end) {
-    for (const Fact& fact : facts_) {
-      if (fact.ends_csv_row == at_end) csv_ << "," << std::quoted(fact.value, '"', '"');
-    }
-  };
-  csv_ << name << "," << method;
-  for (const char* counter : kCsvBeforeFacts) write(counter);
-  write_facts(false);
-  for (const char* counter : kCsvAfterFacts) write(counter);
-  write_facts(true);
+  }
+  for (const Fact& fact : facts_) csv_ << "," << std::quoted(fact.value, '"', '"');
   csv_ << std::endl;
 }
 

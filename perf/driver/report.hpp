@@ -15,8 +15,6 @@ namespace ropewalk::perf {
 struct Fact {
   std::string key;
   std::string value;
-  std::string label = key;    ///< On the screen.
-  bool ends_csv_row = false;  ///< Set for newer facts, so that no released column moves.
 };
 
 using Facts = std::vector<Fact>;

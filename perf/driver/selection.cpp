@@ -1,13 +1,11 @@
 #include "driver/selection.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <iostream>
 #include <set>
 #include <stdexcept>
 #include <string>
 
-#include "driver/released_names.hpp"
 #include "workloads/case_file.hpp"
 #include "workloads/names.hpp"
 #include "workloads/rules.hpp"
@@ -31,22 +29,13 @@ std::vector<Workload> known_workloads(const Options& options) {
   return workloads;
 }
 
-bool is_name_of(const std::string& given, const Workload& workload) {
-  const auto equals = [&](const std::string& name) {
-    return std::equal(
-        given.begin(), given.end(), name.begin(), name.end(),
-        [](unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); });
-  };
-  return equals(workload.name) || equals(released::name_of_workload(workload.name));
-}
-
 std::vector<Workload> chosen_workloads(const Options& options) {
   std::vector<Workload> workloads = known_workloads(options);
   std::vector<std::string> wanted = options.workloads;
   if (wanted.empty() && options.quick && options.case_files.empty())
     wanted = {"multi_lora", "decode_write", "partial_rope", "mla_concat"};
   for (const std::string& name : wanted) {
-    const auto has_it = [&](const Workload& workload) { return is_name_of(name, workload); };
+    const auto has_it = [&](const Workload& workload) { return workload.name == name; };
     if (std::any_of(workloads.begin(), workloads.end(), has_it)) continue;
     std::vector<std::string> names;
     names.reserve(workloads.size());
@@ -54,8 +43,7 @@ std::vector<Workload> chosen_workloads(const Options& options) {
     throw std::invalid_argument("--workload: '" + name + "' is not one of " + listed(names));
   }
   std::erase_if(workloads, [&](const Workload& workload) {
-    const auto names_it = [&](const std::string& name) { return is_name_of(name, workload); };
-    return !wanted.empty() && std::none_of(wanted.begin(), wanted.end(), names_it);
+    return !wanted.empty() && std::count(wanted.begin(), wanted.end(), workload.name) == 0;
   });
   return workloads;
 }

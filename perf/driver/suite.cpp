@@ -6,7 +6,6 @@
 
 #include "build_facts.hpp"
 #include "driver/profiler.hpp"
-#include "driver/released_names.hpp"
 #include "driver/report.hpp"
 #include "driver/runner.hpp"
 #include "driver/summary.hpp"
@@ -14,19 +13,6 @@
 
 namespace ropewalk::perf {
 namespace {
-
-void start_google_benchmark(int argc, char** argv) {
-  // Google Benchmark keeps a pointer to the program's name.
-  static std::vector<std::string> arguments;
-  arguments.assign(argv, argv + argc);
-  std::vector<char*> pointers;
-  for (std::string& argument : arguments) {
-    if (argument.starts_with("--benchmark_filter=")) argument = released::updated_filter(argument);
-    pointers.push_back(argument.data());
-  }
-  pointers.push_back(nullptr);
-  benchmark::Initialize(&argc, pointers.data());
-}
 
 /// The yardsticks come first, so that the methods are held against those that a filter has kept.
 std::vector<Method> rows_of(const Case& shape, const Options& options) {
@@ -44,23 +30,22 @@ std::string progress(std::size_t index, std::size_t count) {
 
 bool run_suite(Machine& machine, const Options& options, const std::vector<Case>& cases, int argc,
                char** argv) {
-  start_google_benchmark(argc, argv);
+  benchmark::Initialize(&argc, argv);
   Runner runner(machine, options);
   Results results;
   results.empty_launch_seconds = runner.measure_empty_launch();
   if (options.wants_peak()) std::cerr << "Measuring the peak bandwidth...\n";
   const double peak = options.wants_peak() ? runner.measure_peak_bandwidth() : 0;
-  Report report(
-      {{"card", machine.card},
-       {"backend", machine.backend},
-       {"kokkos", kKokkosConfiguration},
-       {"commit", kCommit},
-       {"timing", machine.method},
-       {"seed", std::to_string(options.seed)},
-       {"empty_launch_us", std::to_string(results.empty_launch_seconds * 1e6)},
-       {released::kPeakGbPerS, peak > 0 ? std::to_string(peak * 1e-9) : "", "peak_gb_per_s"},
-       {.key = "overlap", .value = name_of(options.overlap), .ends_csv_row = true}},
-      options.save_path);
+  Report report({{"card", machine.card},
+                 {"backend", machine.backend},
+                 {"kokkos", kKokkosConfiguration},
+                 {"commit", kCommit},
+                 {"timing", machine.method},
+                 {"seed", std::to_string(options.seed)},
+                 {"empty_launch_us", std::to_string(results.empty_launch_seconds * 1e6)},
+                 {"peak_gb_per_s", peak > 0 ? std::to_string(peak * 1e-9) : ""},
+                 {"overlap", name_of(options.overlap)}},
+                options.save_path);
 
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Case& shape = cases[i];

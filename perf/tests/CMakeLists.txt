@@ -32,9 +32,9 @@ expect_output(names_a_missing_file "absent.json: it cannot be read" --cases abse
 expect_output(names_a_bad_overlap "--overlap: early not in" --overlap early)
 expect_output(records_the_overlap "overlap +early_loads.*none failed"
               ${briefly} ${with_yardsticks} --workload gqa_layer --seq-len 2 --overlap early_loads)
-expect_output(takes_released_names "partial_rope/T2/.*ceiling.*none failed"
-              ${briefly} ${with_yardsticks} --quick --batch-size 1 --seq-len 2 --workload w3
-              --benchmark_filter=W3.*/touch)
+expect_output(filters_its_rows "partial_rope/T2/.*ceiling.* 0 results matched"
+              ${briefly} ${with_yardsticks} --quick --batch-size 1 --seq-len 2
+              --benchmark_filter=partial_rope.*/ceiling)
 
 set(start [=[{"workload": "mine", "defaults": {"seq_len": [5], "q_heads": 2, "head_size": 64},
               "cases": []=])
