@@ -30,6 +30,9 @@ target_compile_features(ropewalk_perf_driver PRIVATE cxx_std_20)
 target_link_libraries(ropewalk_perf_driver PUBLIC benchmark::benchmark
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 ropewalk_skip_device_compiler(ropewalk_perf_driver)
+# Only the ceiling is timed. To optimise the rest fully would take longer than to run it.
+target_compile_options(ropewalk_perf_driver PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(yardsticks/ceiling_host.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 add_executable(ropewalk_perf driver/machine.cpp driver/profiler.cpp main.cpp yardsticks/ceiling.cpp)
 target_link_libraries(ropewalk_perf PRIVATE ropewalk::ropewalk ropewalk_perf_driver)
@@ -49,6 +52,8 @@ if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
 endif()
 foreach(space IN LISTS spaces)
   add_library(ropewalk_perf_${space} OBJECT fixtures/call_fixture.cpp ${layer_source})
+  # The two fixtures share most of their templates.
+  set_target_properties(ropewalk_perf_${space} PROPERTIES UNITY_BUILD ON)
   target_include_directories(ropewalk_perf_${space} PRIVATE .)
   target_compile_definitions(ropewalk_perf_${space} PRIVATE ROPEWALK_PERF_SPACE=${space})
   target_link_libraries(ropewalk_perf_${space} PRIVATE ropewalk::ropewalk ${kernels})

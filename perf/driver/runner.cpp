@@ -121,7 +121,13 @@ std::vector<Work> Runner::repeated(const std::vector<Work>& one_per_set, std::in
 }
 
 std::vector<double> Runner::time(const std::vector<Work>& one_per_set, std::int64_t bytes) {
-  const std::vector<Work> calls = repeated(one_per_set, bytes, kSampleSeconds);
+  std::vector<Work> calls = repeated(one_per_set, bytes, kSampleSeconds);
+  if (!machine_.is_gpu && calls.size() > one_per_set.size()) {
+    // On a CPU, a call that is bound by arithmetic takes many times as long as its bytes suggest.
+    const double rounds = std::ceil(kSampleSeconds / machine_.time(one_per_set, 1).front());
+    const double enough = rounds * static_cast<double>(one_per_set.size());
+    if (enough < static_cast<double>(calls.size())) calls.resize(static_cast<std::size_t>(enough));
+  }
   return sorted_per_call(machine_.time(calls, options_.samples), calls);
 }
 

@@ -87,6 +87,7 @@ bool survives_reshaping(const Case& shape) {
 }
 
 bool can_run_here(const Case& shape, const Options& options) {
+  if (shape.projection > 0) return false;
   if (shape.with_blas) return kHasBlas && shape.dtype == Dtype::float32;
   return !shape.times_the_host || !options.on_cpu;
 }
@@ -133,7 +134,7 @@ std::vector<Case> cases_for(const Options& options) {
   if (cases.empty()) {
     throw std::invalid_argument(
         "nothing to run: 'host' needs a GPU, 'layer' needs float32 and a build with Kokkos "
-        "Kernels, and --quick leaves some cases out");
+        "Kernels, a case with a projection needs perf.compare, and --quick leaves some cases out");
   }
   return cases;
 }

@@ -1,11 +1,13 @@
 #include "driver/summary.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <iomanip>
 #include <map>
 #include <sstream>
 #include <string>
+#include <tuple>
 #include <utility>
 
 namespace ropewalk::perf {
@@ -13,7 +15,22 @@ namespace {
 
 constexpr std::size_t kWorstShown = 5;
 
-/// A value for each of some rows, in rising order.
+/// A short call's time is that of its launch, which overlaps others as no yardstick's does. So
+/// calls of different lengths are never averaged, and short ones are given in microseconds.
+enum Length { kShort, kShortBackward, kMiddle, kLong };
+constexpr std::array kLengths{kShort, kShortBackward, kMiddle, kLong};
+constexpr std::array kLengthNames{"short", "short backward", "middle", "long"};
+constexpr std::int64_t kMostShortTokens = 256;
+constexpr std::int64_t kMostMiddleTokens = 2048;
+
+Length length_of(const Case& shape) {
+  if (shape.tokens() <= kMostShortTokens) return shape.is_backward() ? kShortBackward : kShort;
+  return shape.tokens() <= kMostMiddleTokens ? kMiddle : kLong;
+}
+
+bool is_short(Length length) { return is_one_of(length, kShort, kShortBackward); }
+
+/// A value for each of some rows. They start in rising order.
 class Ranking {
  public:
   /// Leaves out the rows whose value is 0, which stands for not measured.
@@ -43,8 +60,13 @@ class Ranking {
 };
 
 double microseconds(const Result& row) { return row.measurement.median() * 1e6; }
-double percent_of_copy(const Result& row) { return row.measurement.percent_of_copy(); }
-double percent_of_ceiling(const Result& row) { return row.measurement.percent_of_ceiling(); }
+
+bool has_ceiling(const Result& row) { return row.measurement.ceiling_seconds > 0; }
+
+double percent(const Result& row) {
+  return has_ceiling(row) ? row.measurement.percent_of_ceiling()
+                          : row.measurement.percent_of_copy();
+}
 
 std::string fixed(double value, int decimals) {
   std::ostringstream text;
@@ -56,49 +78,105 @@ std::string counted(std::size_t count, const std::string& noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
-void print_worst(std::ostream& out, const Ranking& percents, const char* yardstick) {
-  if (percents.empty()) return;
-  out << "  Percent of " << yardstick << ": geometric mean " << fixed(percents.geometric_mean(), 1)
-      << ". The worst:\n";
-  for (std::size_t i = 0; i < std::min(kWorstShown, percents.entries.size()); ++i) {
-    const auto& [percent, row] = percents.entries[i];
-    out << std::right << std::setw(10) << fixed(percent, 1) << "%" << std::setw(11)
-        << fixed(microseconds(*row), 2) << " us  " << row->shape->name() << "\n";
+/// Calls that may be averaged, if they are of one length.
+struct Kind {
+  std::string workload;
+  bool is_apart;
+  bool is_whole_workload;
+  std::string group;
+  bool has_ceiling;
+
+  bool operator<(const Kind& other) const {
+    const auto order = [](const Kind& x) {
+      return std::tie(x.workload, x.is_apart, x.is_whole_workload, x.group, x.has_ceiling);
+    };
+    return order(*this) < order(other);
   }
-}
 
-void print_times(std::ostream& out, const std::vector<Result>& rows) {
-  const Ranking times(rows, microseconds);
-  out << "  Microseconds: geometric mean " << fixed(times.geometric_mean(), 2) << ", worst "
-      << fixed(times.entries.back().value, 2) << " in " << times.entries.back().row->shape->name()
-      << "\n";
-}
+  [[nodiscard]] std::string name() const {
+    return workload + (group.empty() ? "" : ", " + group) + (is_whole_workload ? ", all" : "") +
+           (is_apart ? ", apart" : "");
+  }
 
-void print_workload_tables(std::ostream& out, const std::vector<Result>& own_rows) {
-  struct Group {
-    std::vector<Result> usual;
-    std::vector<Result> apart;
-  };
-  std::map<std::pair<std::string, std::int64_t>, Group> groups;
+  [[nodiscard]] const char* yardstick() const { return has_ceiling ? "ceiling" : "plain copy"; }
+};
+
+using Kinds = std::map<Kind, std::array<std::vector<Result>, kLengths.size()>>;
+
+Kinds sorted_by_kind(const std::vector<Result>& own_rows) {
+  Kinds kinds;
   for (const Result& row : own_rows) {
-    if (row.shape->yardstick != Yardstick::plain_copy) continue;
-    Group& group = groups[{row.shape->workload, row.shape->tokens()}];
-    (row.shape->is_held_apart() ? group.apart : group.usual).push_back(row);
+    const Case& c = *row.shape;
+    // Where all calls are held against their ceilings, none needs to be set apart.
+    const bool is_apart =
+        c.is_held_apart() && !(c.yardstick == Yardstick::ceiling && has_ceiling(row));
+    kinds[{c.workload, is_apart, false, c.group, has_ceiling(row)}][length_of(c)].push_back(row);
+    if (!is_apart && !c.group.empty())
+      kinds[{c.workload, false, true, "", has_ceiling(row)}][length_of(c)].push_back(row);
   }
-  for (const auto& [key, group] : groups) {
-    const std::string heading = key.first + ", " + counted(key.second, "token") + ": ";
-    if (!group.usual.empty()) {
-      out << "\n" << heading << counted(group.usual.size(), "call") << "\n";
-      print_times(out, group.usual);
-      print_worst(out, Ranking(group.usual, percent_of_copy), "a plain copy");
-    }
-    if (!group.apart.empty()) {
-      out << "\n"
-          << heading << counted(group.apart.size(), "call") << " that cannot reach a plain copy\n";
-      print_times(out, group.apart);
-      print_worst(out, Ranking(group.apart, percent_of_ceiling), "the no-arithmetic ceiling");
+  return kinds;
+}
+
+/// The worst comes first.
+Ranking figures_of(const std::vector<Result>& rows, Length length) {
+  Ranking figures(rows, is_short(length) ? microseconds : percent);
+  if (is_short(length)) std::reverse(figures.entries.begin(), figures.entries.end());
+  return figures;
+}
+
+void print_worst(std::ostream& out, const Kind& kind, Length length, const Ranking& figures) {
+  out << "\n"
+      << kind.name() << ": the worst of "
+      << counted(figures.entries.size(), std::string(kLengthNames[length]) + " call");
+  out << (is_short(length) ? "\n" : std::string(", against the ") + kind.yardstick() + "\n");
+  for (std::size_t i = 0; i < std::min(kWorstShown, figures.entries.size()); ++i) {
+    const auto& [figure, row] = figures.entries[i];
+    out << std::right << std::setw(9) << (is_short(length) ? "" : fixed(figure, 1) + "%")
+        << std::setw(11) << fixed(microseconds(*row), 2) << " us  " << row->shape->name() << "\n";
+  }
+}
+
+void print_worst(std::ostream& out, const Kinds& kinds) {
+  for (const auto& [kind, rows] : kinds) {
+    for (const Length length : kLengths) {
+      const Ranking figures = figures_of(rows[length], length);
+      if (kind.is_whole_workload || figures.empty()) continue;
+      if (figures.entries[0].row->shape->yardstick == Yardstick::plain_copy)
+        print_worst(out, kind, length, figures);
     }
   }
+}
+
+std::string cell_of(const std::vector<Result>& rows, Length length) {
+  const Ranking figures = figures_of(rows, length);
+  if (figures.empty()) return "-";
+  const int decimals = is_short(length) ? 2 : 1;
+  return fixed(figures.geometric_mean(), decimals) + "; " +
+         fixed(figures.entries[0].value, decimals) + " (" + std::to_string(figures.entries.size()) +
+         ")";
+}
+
+void print_table(std::ostream& out, const Kinds& kinds) {
+  if (kinds.empty()) return;
+  const auto line = [&](const std::string& name, const auto& cell_for, const char* yardstick) {
+    out << std::left << std::setw(27) << name << std::right;
+    for (const Length length : kLengths) out << " " << std::setw(20) << cell_for(length);
+    out << "  " << yardstick << "\n";
+  };
+  out << "\nEach cell has the geometric mean; the worst (and the number of calls). A short call "
+         "has up to "
+      << kMostShortTokens << "\ntokens, and a middle one up to " << kMostMiddleTokens
+      << ". Calls that cannot reach a plain copy are apart.\n\n";
+  line(
+      "",
+      [](Length length) {
+        return kLengthNames[length] + std::string(is_short(length) ? ", us" : ", %");
+      },
+      "% of");
+  for (const auto& entry : kinds)
+    line(
+        entry.first.name(), [&](Length length) { return cell_of(entry.second[length], length); },
+        entry.first.yardstick());
 }
 
 void say_what_was_checked(std::ostream& out, const Results& results) {
@@ -110,24 +188,21 @@ void say_what_was_checked(std::ostream& out, const Results& results) {
       << ".\n";
 }
 
-void say_speed(std::ostream& out, const Ranking& percents, const char* yardstick) {
-  if (percents.empty()) return;
-  out << "  In " << counted(percents.entries.size(), "case") << ", ropewalk averaged "
-      << fixed(percents.geometric_mean(), 0) << "% of the speed of " << yardstick
-      << "; the worst was " << fixed(percents.entries.front().value, 0) << "%.\n";
-}
-
 void say_lead(std::ostream& out, const std::vector<Result>& own_rows, const Results& results,
               Method other, const char* other_name) {
-  const Ranking leads(own_rows, [&](const Result& own) {
-    const auto found = std::find_if(
-        results.rows.begin(), results.rows.end(),
-        [&](const Result& row) { return row.shape == own.shape && row.method == other; });
-    return found == results.rows.end() ? 0 : microseconds(*found) / microseconds(own);
-  });
-  if (leads.empty()) return;
-  out << "  In " << counted(leads.entries.size(), "case") << ", ropewalk averaged "
-      << fixed(leads.geometric_mean(), 1) << " times the speed of " << other_name << ".\n";
+  for (const Length length : kLengths) {
+    const Ranking leads(own_rows, [&](const Result& own) {
+      const auto found = std::find_if(
+          results.rows.begin(), results.rows.end(),
+          [&](const Result& row) { return row.shape == own.shape && row.method == other; });
+      const bool counts = found != results.rows.end() && length_of(*own.shape) == length;
+      return counts ? microseconds(*found) / microseconds(own) : 0;
+    });
+    if (leads.empty()) continue;
+    out << "  In " << counted(leads.entries.size(), std::string(kLengthNames[length]) + " call")
+        << ", ropewalk averaged " << fixed(leads.geometric_mean(), 1) << " times the speed of "
+        << other_name << ".\n";
+  }
 }
 
 }  // namespace
@@ -138,15 +213,12 @@ void print_summary(std::ostream& out, const Results& results) {
   for (const Result& row : results.rows) {
     if (is_main(row.method) && row.shape->has_yardstick()) own_rows.push_back(row);
   }
-  print_workload_tables(out, own_rows);
+  const Kinds kinds = sorted_by_kind(own_rows);
+  print_worst(out, kinds);
+  print_table(out, kinds);
 
   out << "\nSummary\n";
   say_what_was_checked(out, results);
-  say_speed(out, Ranking(own_rows, percent_of_ceiling), "moving its bytes with no arithmetic");
-  const Ranking copies(own_rows, [](const Result& row) {
-    return row.shape->is_held_apart() ? 0 : percent_of_copy(row);
-  });
-  say_speed(out, copies, "a plain copy of as many bytes");
   say_lead(out, own_rows, results, Method::plain_kokkos, "the same work in plain Kokkos loops");
   say_lead(out, own_rows, results, Method::separate, "its own separate calls");
   if (own_rows.empty()) return;

@@ -19,8 +19,8 @@ struct Results {
   double empty_launch_seconds = 0;
 };
 
-/// For each workload that is held against a plain copy, and each token count, the geometric mean
-/// and the five worst. Then a few sentences on the whole run.
+/// The five worst calls of each group and length that is held against a plain copy, then a table of
+/// all workloads' means, and then a few sentences on the whole run.
 void print_summary(std::ostream& out, const Results& results);
 
 }  // namespace ropewalk::perf

@@ -10,7 +10,11 @@ add_test(NAME perf_checks_the_models
          COMMAND ropewalk_perf ${briefly} ${with_yardsticks} --workload models --seq-len 19)
 add_test(NAME perf_checks_a_sweep
          COMMAND ropewalk_perf ${briefly} ${with_yardsticks} --workload sweep --sweep-count 80
-                 --seq-len 19)
+                 --quick)
+add_test(NAME perf_sweeps_every_feature
+         COMMAND ${CMAKE_COMMAND} -DPERF=$<TARGET_FILE:ropewalk_perf>
+                 "-DEMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}"
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/SweepsEveryFeature.cmake)
 
 # expect_output(NAME REGEX ARGUMENT...)
 function(expect_output name regex)
@@ -38,10 +42,21 @@ expect_output(filters_its_rows "partial_rope/T2/.*ceiling.* 0 results matched"
 
 set(start [=[{"workload": "mine", "defaults": {"seq_len": [5], "q_heads": 2, "head_size": 64},
               "cases": []=])
+set(one "[0-9.]+. [0-9.]+ .1.")  # A cell of the summary that has one call.
 expect_from_cases(summarises_a_case_file
-  "mine, 5 tokens: 1 call\n.*a plain copy: geometric mean.*1 call that cannot.*2 results matched"
+  "\nmine +${one} +- +- +- +plain copy\nmine, apart +${one} +- +- +- +ceiling\n.*2 results matched"
   "${start}{\"operation\": \"apply_rope\", \"yardstick\": \"plain_copy\"},
            {\"operation\": \"apply_rope\", \"yardstick\": \"plain_copy\", \"rotary_dim\": 16}]}")
+set(each_length [=["yardstick": "plain_copy", "seq_len": [5, 257, 2049], "group"]=])
+set(two "[0-9.]+. [0-9.]+ .2.")
+expect_from_cases(keeps_lengths_and_groups_apart
+  "\nmine, a +${one} +- +${one} +${one} .*\nmine, b +- +${one} +${one} +${one} .*\nmine, all +${one} +${one} +${two} +${two} "
+  "${start}{\"name\": \"a\", \"operation\": \"apply_rope\", ${each_length}: \"a\"},
+           {\"name\": \"b\", \"operation\": \"apply_rope_backward\", ${each_length}: \"b\"}]}")
+expect_from_cases(names_an_entrys_shape "case 1: deepseek_v4 needs kv_heads 1 and head_size 512"
+  "${start}{\"operation\": \"write_kv_cache\", \"cache\": \"entry\", \"format\": \"deepseek_v4\"}]}")
+expect_from_cases(names_a_bad_variant "norm_variant needs to be a list in which each is one of plain"
+                  "${start}{\"norm_variant\": [\"layer_norm\", \"batch_norm\"]}]}")
 expect_from_cases(names_bad_json "bad_json.json: .*parse error at line 2" "${start}")
 expect_from_cases(names_an_unknown_key "case 1: unknown key 'heads'" "${start}{\"heads\": 2}]}")
 expect_from_cases(names_a_bad_value "case 1: dtype is \"int8\". it needs to be one of bf16"

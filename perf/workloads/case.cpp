@@ -1,13 +1,16 @@
 #include "workloads/case.hpp"
 
+#include <algorithm>
+
 #include "workloads/names.hpp"
 
 namespace ropewalk::perf {
 namespace {
 
-/// The ceiling's kernels read rows of adjacent channels, from a View.
+/// The ceiling's kernels read rows of adjacent channels, from one View of flat tokens.
 bool can_have_ceiling(const Case& c) {
-  return c.layout != Layout::left && !c.reads_cache() && !c.has_format();
+  return c.layout != Layout::left && !c.reads_cache() && !c.has_format() && !c.batched &&
+         !(c.is_backward() && c.norm);
 }
 
 }  // namespace
@@ -27,6 +30,20 @@ std::string Case::name() const {
   return name + (interleaved ? "i/" : "/") + name_of(dtype);
 }
 
+std::int64_t Case::tokens() const {
+  if (slots == SlotKind::lockstep_decode) return batch;
+  const std::int64_t unit = operation == Operation::copy_pages ? page_size : 1;
+  return (batch * seq_len + unit - 1) / unit * unit;
+}
+
+bool Case::has_variant(NormVariant wanted) const {
+  return std::find(norm_variants.begin(), norm_variants.end(), wanted) != norm_variants.end();
+}
+
+bool Case::has_block_table() const {
+  return !is_one_of(slots, SlotKind::scattered, SlotKind::in_order);
+}
+
 bool Case::reads_cache() const {
   return is_one_of(operation, Operation::gather_kv_cache, Operation::shift_keys,
                    Operation::copy_pages);
@@ -42,17 +59,22 @@ bool Case::is_mla() const {
 }
 
 bool Case::is_held_apart() const {
-  const bool only_rotates_a_part =
-      operation == Operation::apply_rope && in_place && !norm && rotary_dim < head_size;
+  const bool only_rotates =
+      operation == Operation::shift_keys
+          ? !has_format()
+          : is_one_of(operation, Operation::apply_rope, Operation::apply_rope_backward) &&
+                in_place && !norm && !position_scale && layout != Layout::left;
+  const bool only_rotates_a_part = only_rotates && (rotary_dim < head_size || is_mla());
   const bool scatters_small_pieces =
       is_one_of(cache, CacheKind::x_packed, CacheKind::x_packed_transposed) &&
       !is_one_of(slots, SlotKind::in_order, SlotKind::prefill);
-  return can_have_ceiling(*this) && (only_rotates_a_part || scatters_small_pieces);
+  return only_rotates_a_part || scatters_small_pieces;
 }
 
 std::vector<Method> Case::yardsticks() const {
   if (!has_yardstick()) return {};
-  if (yardstick == Yardstick::ceiling && can_have_ceiling(*this)) return {Method::ceiling};
+  if (!can_have_ceiling(*this)) return {Method::plain_copy};
+  if (yardstick == Yardstick::ceiling) return {Method::ceiling};
   if (is_held_apart()) return {Method::plain_copy, Method::ceiling};
   return {Method::plain_copy};
 }

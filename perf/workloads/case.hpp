@@ -9,7 +9,7 @@
 // What is measured, without any memory. cases/README.md defines each field and value.
 namespace ropewalk::perf {
 
-enum class Dtype { bfloat16, float16, float32, float64, e4m3, e5m2 };
+enum class Dtype { bfloat16, float16, float32, float64, e4m3, e5m2, int8, e2m1 };
 
 enum class Operation {
   apply_rope,
@@ -22,16 +22,37 @@ enum class Operation {
   rope_and_cache_mla,
   shift_keys,
   copy_pages,
+  apply_rope_backward,
 };
 
 enum class Layout { right, left, head_major, packed };
 enum class AngleKind { none, table, computed, per_token };
-enum class CacheKind { none, nhd, hnd, x_packed, x_packed_transposed, mla, deepseek_fp8 };
+enum class CacheKind { none, nhd, hnd, x_packed, x_packed_transposed, mla, deepseek_fp8, entry };
 enum class CacheDtype { native, e4m3, e5m2 };
-enum class Format { none, vllm_fp8, vllm_int8, flashinfer_e4m3, nvfp4, mxfp8 };
 enum class NormVariant { plain, after_rotation, across_heads, layer_norm };
+enum class WeightKind { shared, per_head, none };
+enum class PositionKind { random, ragged, grid };
 enum class SlotKind { scattered, in_order, decode, lockstep_decode, prefill };
 enum class Yardstick { ceiling, plain_copy };
+
+/// The library's presets: those of pages, and then those of entries.
+enum class Format {
+  none,
+  vllm_fp8,
+  vllm_int8,
+  flashinfer_e4m3,
+  flashinfer_e5m2,
+  nvfp4,
+  nvfp4_swizzled,
+  mxfp4,
+  mxfp8,
+  deepseek_v32_no_rope,
+  deepseek_v4,
+  deepseek_v41_fp8,
+  deepseek_v41_fp4,
+  deepseek_indexer,
+  deepseek_indexer_fp4,
+};
 
 /// One way to do a case's work, or with the last two, to move as many bytes.
 enum class Method {
@@ -70,6 +91,7 @@ inline constexpr int kEntryBytes = kRopeStart + kRope * 2;
 struct Case {
   std::string workload;
   std::string variant;
+  std::string group;
   Operation operation = Operation::apply_rope;
   Dtype dtype = Dtype::bfloat16;
   std::int64_t batch = 1;
@@ -79,11 +101,16 @@ struct Case {
   std::int64_t head_size = 0;  ///< For MLA, of the part that does not rotate.
   std::int64_t value_size = 0;
   Layout layout = Layout::right;
+  bool batched = false;
+  std::int64_t batch_gap = 0;
   bool in_place = true;
   bool norm = false;
   bool unit_offset = false;
-  NormVariant norm_variant = NormVariant::plain;
+  std::vector<NormVariant> norm_variants;
+  WeightKind norm_weights = WeightKind::shared;
+  bool norm_bias = false;
   bool v_norm = false;
+  bool position_scale = false;
   bool fp8_result = false;
 
   AngleKind angles = AngleKind::table;
@@ -92,7 +119,7 @@ struct Case {
   std::int64_t rotary_offset = 0;
   bool interleaved = false;
   bool inverse = false;
-  bool ragged_positions = false;
+  PositionKind positions = PositionKind::random;
   std::vector<int> sections;
   bool interleaved_sections = false;
   std::int64_t adapters = 0;
@@ -105,21 +132,27 @@ struct Case {
   std::int64_t page_size = 16;
   bool store_k = true;
   SlotKind slots = SlotKind::scattered;
+  bool page_lists = false;
 
   std::vector<Method> methods{Method::ropewalk};
   Yardstick yardstick = Yardstick::ceiling;
   bool times_the_host = false;
   bool with_blas = false;
+  std::int64_t projection = 0;        ///< Only perf.compare runs a case that has one.
   Overlap overlap = kDefaultOverlap;  ///< From the command line; no file sets it.
 
   [[nodiscard]] std::string name() const;
-  [[nodiscard]] std::int64_t tokens() const {
-    return slots == SlotKind::lockstep_decode ? batch : batch * seq_len;
-  }
+  [[nodiscard]] std::int64_t tokens() const;
 
   [[nodiscard]] bool rotates() const { return angles != AngleKind::none; }
   [[nodiscard]] bool has_cache() const { return cache != CacheKind::none; }
   [[nodiscard]] bool has_format() const { return format != Format::none; }
+  [[nodiscard]] bool has_values() const { return has_cache() && cache != CacheKind::entry; }
+  [[nodiscard]] bool has_ragged_positions() const { return positions == PositionKind::ragged; }
+  [[nodiscard]] bool has_grid() const { return positions == PositionKind::grid; }
+  [[nodiscard]] bool is_backward() const { return operation == Operation::apply_rope_backward; }
+  [[nodiscard]] bool has_variant(NormVariant wanted) const;
+  [[nodiscard]] bool has_block_table() const;
   [[nodiscard]] bool reads_cache() const;
   [[nodiscard]] bool has_concat() const;
   [[nodiscard]] bool is_mla() const;
@@ -129,7 +162,7 @@ struct Case {
   [[nodiscard]] bool has_yardstick() const { return !times_the_host && !with_blas; }
 
   /// Whether no kernel could reach a plain copy, because the call uses only parts of the memory's
-  /// sectors or lines. It is then held against its own ceiling.
+  /// sectors or lines. It is then held against its own ceiling, if it can have one.
   [[nodiscard]] bool is_held_apart() const;
 
   /// The rows that the methods are compared with: the plain copy, the ceiling, or both.
@@ -156,10 +189,11 @@ inline bool takes_cache(Operation operation) {
 /// Whether the method is the library's one call for the case as it is described.
 inline bool is_main(Method method) { return is_one_of(method, Method::ropewalk, Method::batched); }
 
+/// An element of e2m1 counts as the byte that it shares.
 inline std::int64_t size_of(Dtype dtype) {
   if (dtype == Dtype::float64) return 8;
   if (dtype == Dtype::float32) return 4;
-  return is_one_of(dtype, Dtype::e4m3, Dtype::e5m2) ? 1 : 2;
+  return is_one_of(dtype, Dtype::bfloat16, Dtype::float16) ? 2 : 1;
 }
 
 }  // namespace ropewalk::perf

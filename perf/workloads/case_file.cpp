@@ -86,6 +86,20 @@ Reader list(std::vector<Item>& field, const MakeReader& reader_for) {
   };
 }
 
+/// One variant or a list of them. `plain` adds nothing.
+Reader variants(std::vector<NormVariant>& field) {
+  return [&field](const Json& value) {
+    const auto one = [](NormVariant& variant) { return choice(variant); };
+    if (value.is_array()) {
+      list(field, one)(value);
+    } else {
+      field.resize(1);
+      one(field[0])(value);
+    }
+    std::erase(field, NormVariant::plain);
+  };
+}
+
 Reader counts(Counts& field) {
   return list(field, [](std::int64_t& count) { return number(count, 1, kMaxCount); });
 }
@@ -133,6 +147,7 @@ struct Entry {
 Readers readers_for(Entry& entry) {
   Case& c = entry.shape;
   return {{"name", word(c.variant)},
+          {"group", word(c.group)},
           {"operation", choice(c.operation)},
           {"batch", counts(entry.batch)},
           {"seq_len", counts(entry.seq_len)},
@@ -144,11 +159,16 @@ Readers readers_for(Entry& entry) {
           {"head_size", number(c.head_size, 1, kMaxWidth)},
           {"value_size", number(c.value_size, 1, kMaxWidth)},
           {"layout", choice(c.layout)},
+          {"batched", flag(c.batched)},
+          {"batch_gap", number(c.batch_gap, 0, kMaxWidth)},
           {"in_place", flag(c.in_place)},
           {"norm", flag(c.norm)},
           {"unit_offset", flag(c.unit_offset)},
-          {"norm_variant", choice(c.norm_variant)},
+          {"norm_variant", variants(c.norm_variants)},
+          {"norm_weights", choice(c.norm_weights)},
+          {"norm_bias", flag(c.norm_bias)},
           {"v_norm", flag(c.v_norm)},
+          {"position_scale", flag(c.position_scale)},
           {"fp8_result", flag(c.fp8_result)},
           {"angles", choice(c.angles)},
           {"angle_dtype", choice(c.native_angles, std::array{"fp32", "native"})},
@@ -156,7 +176,7 @@ Readers readers_for(Entry& entry) {
           {"rotary_offset", number(c.rotary_offset, 0, kMaxWidth)},
           {"pairing", choice(c.interleaved, std::array{"half_split", "interleaved"})},
           {"inverse", flag(c.inverse)},
-          {"positions", choice(c.ragged_positions, std::array{"random", "ragged"})},
+          {"positions", choice(c.positions)},
           {"sections",
            list(c.sections, [](int& pairs) { return number(pairs, 1, kMaxMropeWidth / 2); })},
           {"interleaved_sections", flag(c.interleaved_sections)},
@@ -169,10 +189,12 @@ Readers readers_for(Entry& entry) {
           {"page_size", number(c.page_size, 1, kMaxWidth)},
           {"store_k", flag(c.store_k)},
           {"slots", choice(c.slots)},
+          {"page_lists", flag(c.page_lists)},
           {"methods", list(c.methods, [](Method& method) { return choice(method); })},
           {"yardstick", choice(c.yardstick)},
           {"times_the_host", flag(c.times_the_host)},
-          {"with_blas", flag(c.with_blas)}};
+          {"with_blas", flag(c.with_blas)},
+          {"projection", number(c.projection, 0, kMaxWidth)}};
 }
 
 Entry read_entry(const Json& fields) {
@@ -182,6 +204,9 @@ Entry read_entry(const Json& fields) {
   if (!fields.contains("kv_heads")) c.kv_heads = c.q_heads;
   if (!fields.contains("value_size")) c.value_size = c.head_size;
   if (!fields.contains("rotary_dim")) c.rotary_dim = c.head_size;
+  if (!fields.contains("norm_weights") &&
+      (c.has_variant(NormVariant::across_heads) || c.has_variant(NormVariant::layer_norm)))
+    c.norm_weights = WeightKind::per_head;
   if (!fields.contains("quick_batch")) entry.quick_batch = entry.batch;
   if (!fields.contains("quick_seq_len")) entry.quick_seq_len = entry.seq_len;
   if (!takes_angles(c.operation)) c.angles = AngleKind::none;

@@ -1,5 +1,6 @@
 #include "workloads/operands.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "workloads/token_indices.hpp"
@@ -16,7 +17,7 @@ struct Traffic {
 std::int64_t cached_bytes(const Case& c, const Operand& x) {
   if (!x.is_cached && !x.is_gathered) return 0;
   if (c.has_format()) {
-    const GroupFormat format = group_format_of(c.format);
+    const GroupFormat format = group_format_of(c.format, x.role);
     return x.heads * (element_bytes(format, x.width) + scale_bytes(format, x.width));
   }
   if (c.cache == CacheKind::deepseek_fp8 && x.role == Role::v) return deepseek::kRopeStart;
@@ -26,9 +27,20 @@ std::int64_t cached_bytes(const Case& c, const Operand& x) {
 /// Of a result that has memory of its own.
 std::int64_t result_bytes(const Case& c, const Operand& x) {
   if (x.target == Target::own_tensor) return x.heads * x.width * size_of(c.dtype);
+  if (x.target == Target::other_page) return cached_bytes(c, x);
   if (x.target == Target::concat)
     return c.q_heads * x.width * (c.fp8_result ? 1 : size_of(c.dtype));
   return 0;
+}
+
+/// Of the forward pass's input, which a norm's backward pass reads beside the gradient.
+std::int64_t saved_bytes(const Case& c, const Operand& x) {
+  return c.is_backward() && x.is_normalised ? x.heads * x.width * size_of(c.dtype) : 0;
+}
+
+/// A format chooses its scales anew, so it rewrites whole heads.
+std::int64_t shifted_bytes(const Case& c, const Operand& keys) {
+  return c.has_format() ? cached_bytes(c, keys) : cached_bytes(c, keys) / keys.width * c.rotary_dim;
 }
 
 std::int64_t angle_bytes(const Case& c) {
@@ -38,12 +50,13 @@ std::int64_t angle_bytes(const Case& c) {
 Traffic traffic_of(const Case& c) {
   Traffic traffic;
   for (const Operand& x : operands_of(c)) {
+    if (c.operation == Operation::shift_keys) return {shifted_bytes(c, x), shifted_bytes(c, x)};
     const std::int64_t per_channel = x.heads * size_of(c.dtype);
     if (x.target == Target::in_place)
-      traffic.rewritten += per_channel * (x.is_normalised ? x.width : c.rotary_dim);
+      traffic.rewritten += per_channel * (x.is_normalised || x.is_scaled ? x.width : c.rotary_dim);
     if (!x.is_gathered)
       traffic.others += per_channel * (needs_only_rotated(x) ? c.rotary_dim : x.width);
-    traffic.others += result_bytes(c, x) + cached_bytes(c, x);
+    traffic.others += result_bytes(c, x) + cached_bytes(c, x) + saved_bytes(c, x);
   }
   return traffic;
 }
@@ -69,17 +82,23 @@ std::vector<Operand> operands_of(const Case& shape) {
             shape.norm, shape.rotates()};
   Operand v{Role::v, kv_heads, shape.is_mla() ? shape.head_size : shape.value_size};
   v.is_normalised = shape.v_norm;
+  q.is_scaled = shape.position_scale;
   k.is_gathered = v.is_gathered = shape.reads_cache();
   k.is_cached = v.is_cached = shape.has_cache() && !k.is_gathered;
+  const auto and_v = [&](std::vector<Operand> others) {
+    if (shape.has_values()) others.push_back(v);
+    return others;
+  };
 
   switch (shape.operation) {
     case Operation::apply_rope:
+    case Operation::apply_rope_backward:
     case Operation::apply_rms_norm: return kv_heads == 0 ? std::vector{q} : std::vector{q, k};
-    case Operation::write_kv_cache: k.target = Target::none; return {k, v};
+    case Operation::write_kv_cache: k.target = Target::none; return and_v({k});
     case Operation::shift_keys: return {k};
-    case Operation::copy_pages:
-    case Operation::gather_kv_cache: k.target = v.target = Target::own_tensor; return {k, v};
-    case Operation::rope_and_cache: return {q, k, v};
+    case Operation::copy_pages: k.target = v.target = Target::other_page; return and_v({k});
+    case Operation::gather_kv_cache: k.target = v.target = Target::own_tensor; return and_v({k});
+    case Operation::rope_and_cache: return and_v({q, k});
     case Operation::concat_mla_k: q.heads = 1; return {nope, q};
     case Operation::concat_mla_q: return {nope, q};
     case Operation::rope_and_cache_mla: return {nope, q, v, k};
@@ -88,7 +107,8 @@ std::vector<Operand> operands_of(const Case& shape) {
 }
 
 bool needs_only_rotated(const Operand& operand) {
-  return operand.target == Target::in_place && !operand.is_normalised && !operand.is_cached;
+  return operand.target == Target::in_place && !operand.is_normalised && !operand.is_scaled &&
+         !operand.is_cached;
 }
 
 Dtype cached_dtype(const Case& shape, Role role) {
@@ -97,15 +117,38 @@ Dtype cached_dtype(const Case& shape, Role role) {
   return shape.cache_dtype == CacheDtype::e4m3 ? Dtype::e4m3 : Dtype::e5m2;
 }
 
-GroupFormat group_format_of(Format format) {
-  constexpr std::array in_order{GroupFormat{},      formats::vllm_fp8,
-                                formats::vllm_int8, formats::flashinfer_e4m3,
-                                formats::nvfp4,     formats::mxfp8};
-  return in_order.at(static_cast<std::size_t>(format));
+EntryFormat entry_format_of(Format format) {
+  constexpr std::array in_order{formats::deepseek_v32_no_rope, formats::deepseek_v4,
+                                formats::deepseek_v41_fp8,     formats::deepseek_v41_fp4,
+                                formats::deepseek_indexer,     formats::deepseek_indexer_fp4};
+  const int place = static_cast<int>(format) - static_cast<int>(Format::deepseek_v32_no_rope);
+  return place < 0 ? EntryFormat{} : in_order.at(place);
+}
+
+GroupFormat group_format_of(Format format, Role role) {
+  constexpr std::array in_order{GroupFormat{},
+                                formats::vllm_fp8,
+                                formats::vllm_int8,
+                                formats::flashinfer_e4m3,
+                                formats::flashinfer_e5m2,
+                                formats::nvfp4,
+                                formats::nvfp4_swizzled,
+                                formats::mxfp4,
+                                formats::mxfp8};
+  // TensorRT-LLM swizzles only the scales of the values.
+  if (format == Format::nvfp4_swizzled && role == Role::k) return formats::nvfp4;
+  const auto place = static_cast<std::size_t>(format);
+  return place < in_order.size() ? in_order[place] : entry_format_of(format).groups;
+}
+
+std::int64_t width_unit_of(Format format) {
+  // A float32 scale follows the head in its record.
+  return std::max<std::int64_t>(group_format_of(format, Role::k).group_width, 4);
 }
 
 std::int64_t element_bytes(const GroupFormat& format, std::int64_t width) {
-  return format.element == ElementFormat::e2m1 ? width / 2 : width;
+  const std::int64_t quantised = width - format.bfloat16_channels;
+  return quantised / (format.element == ElementFormat::e2m1 ? 2 : 1) + 2 * format.bfloat16_channels;
 }
 
 std::int64_t scale_bytes(const GroupFormat& format, std::int64_t width) {
@@ -124,11 +167,12 @@ double bytes_allocated(const Case& shape, std::int64_t sets) {
   std::int64_t per_token = unused_channels(shape) * size_of(shape.dtype) + angle_bytes(shape);
   std::int64_t per_slot = 0;
   for (const Operand& x : operands_of(shape)) {
-    per_token +=
-        result_bytes(shape, x) + (x.is_gathered ? 0 : x.heads * x.width * size_of(shape.dtype));
+    per_token += result_bytes(shape, x) + saved_bytes(shape, x) +
+                 (x.is_gathered ? 0 : x.heads * x.width * size_of(shape.dtype));
     per_slot += cached_bytes(shape, x);
   }
-  return static_cast<double>(sets * shape.tokens()) * static_cast<double>(per_token) +
+  return static_cast<double>(sets * (shape.tokens() + shape.batch * shape.batch_gap)) *
+             static_cast<double>(per_token) +
          static_cast<double>(page_count(shape, sets)) *
              static_cast<double>(shape.page_size * per_slot);
 }

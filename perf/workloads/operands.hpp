@@ -14,7 +14,7 @@ namespace ropewalk::perf {
 enum class Role { q, k, v, nope };
 
 /// Where the result goes, other than to a cache.
-enum class Target { none, in_place, own_tensor, concat };
+enum class Target { none, in_place, own_tensor, concat, other_page };
 
 struct Operand {
   Role role;
@@ -25,6 +25,7 @@ struct Operand {
   bool is_rotated = false;
   bool is_cached = false;    ///< Written to the cache.
   bool is_gathered = false;  ///< Read from the cache.
+  bool is_scaled = false;    ///< By its position.
 };
 
 std::vector<Operand> operands_of(const Case& shape);
@@ -35,7 +36,13 @@ bool needs_only_rotated(const Operand& operand);
 /// The element type of the operand's rows in the cache.
 Dtype cached_dtype(const Case& shape, Role role);
 
-GroupFormat group_format_of(Format format);
+/// Its width is 0 unless the format is one of entries.
+EntryFormat entry_format_of(Format format);
+
+GroupFormat group_format_of(Format format, Role role);
+
+/// What the widths of a format's pages are multiples of.
+std::int64_t width_unit_of(Format format);
 
 /// Of one head.
 std::int64_t element_bytes(const GroupFormat& format, std::int64_t width);

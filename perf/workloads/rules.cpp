@@ -1,8 +1,10 @@
 #include "workloads/rules.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "workloads/names.hpp"
+#include "workloads/operands.hpp"
 
 namespace ropewalk::perf {
 namespace {
@@ -18,24 +20,59 @@ struct Verdict {
   }
 };
 
+/// Whether the call's results are q and k themselves.
+bool changes_q_and_k(const Case& c) {
+  return takes_angles(c.operation) ? !c.is_mla() && !c.reads_cache() : !c.has_cache();
+}
+
 void check_tensors(const Case& c, Verdict& verdict) {
   const bool may_take_q_alone = !c.has_cache() && !c.has_concat();
-  const bool may_normalise =
-      takes_angles(c.operation) ? !c.is_mla() && !c.reads_cache() : !c.has_cache();
   verdict.require(c.tokens() <= kMaxTokens,
                   "batch x seq_len needs to be at most " + std::to_string(kMaxTokens));
   verdict.require(c.kv_heads > 0 || may_take_q_alone, "kv_heads needs to be at least 1");
-  verdict.require(!c.norm || may_normalise, name_of(c.operation) + " has no norm");
-  verdict.require(c.norm || c.operation != Operation::apply_rms_norm, "apply_rms_norm needs norm");
-  verdict.require(c.norm || !c.unit_offset, "unit_offset needs norm");
-  verdict.require(c.norm || c.norm_variant == NormVariant::plain, "norm_variant needs norm");
-  verdict.require(
-      !c.v_norm || (c.norm && c.operation == Operation::rope_and_cache &&
-                    c.value_size == c.head_size && c.norm_variant == NormVariant::plain),
-      "v_norm needs rope_and_cache with a plain norm, and values as wide as the keys");
-  verdict.require(c.in_place || may_normalise,
+  verdict.require(c.in_place || changes_q_and_k(c),
                   "in_place does not apply to " + name_of(c.operation));
   verdict.require(!c.fp8_result || c.has_concat(), "fp8_result needs an operation with a concat");
+  verdict.require(c.batched || c.batch_gap == 0, "batch_gap needs batched");
+  verdict.require(
+      !c.batched || !is_one_of(c.operation, Operation::shift_keys, Operation::copy_pages),
+      name_of(c.operation) + " has no activations, so it cannot be batched");
+  verdict.require(!c.batched || !is_one_of(c.slots, SlotKind::decode, SlotKind::lockstep_decode),
+                  "batched needs slots that are scattered, in_order or prefill");
+}
+
+void check_norm(const Case& c, Verdict& verdict) {
+  using enum NormVariant;
+  verdict.require(!c.norm || changes_q_and_k(c), name_of(c.operation) + " has no norm");
+  verdict.require(c.norm || c.operation != Operation::apply_rms_norm, "apply_rms_norm needs norm");
+  verdict.require(c.norm || c.norm_variants.empty(), "norm_variant needs norm");
+  verdict.require(c.norm || c.norm_weights == WeightKind::shared, "norm_weights needs norm");
+  verdict.require((c.norm && c.norm_weights != WeightKind::none) || !(c.unit_offset || c.norm_bias),
+                  "unit_offset and norm_bias need a norm with weights");
+  verdict.require(!c.has_variant(across_heads) || !c.has_variant(layer_norm),
+                  "across_heads and layer_norm exclude each other");
+  verdict.require(!c.has_variant(across_heads) || c.norm_weights != WeightKind::shared,
+                  "across_heads needs norm_weights that are per_head or none");
+  verdict.require(!c.has_variant(after_rotation) || c.rotates(), "after_rotation needs a rotation");
+  verdict.require(!c.v_norm || (c.operation == Operation::rope_and_cache && c.has_values()),
+                  "v_norm needs rope_and_cache, and a cache that has values");
+}
+
+void check_positions(const Case& c, Verdict& verdict) {
+  const bool is_computed = c.angles == AngleKind::computed;
+  const bool has_plain_ids = c.positions == PositionKind::random && c.sections.empty();
+  verdict.require(is_computed || c.angles == AngleKind::table || (has_plain_ids && c.adapters == 0),
+                  "ragged positions, sections and adapters need a table or computed angles");
+  verdict.require(!c.has_grid() || (is_computed && c.adapters == 0 && !c.interleaved_sections),
+                  "a grid needs computed angles, and takes no adapters or interleaved_sections");
+  verdict.require(c.operation != Operation::shift_keys || (is_computed && has_plain_ids),
+                  "shift_keys needs computed angles, and random positions on one axis");
+  if (!c.position_scale) return;
+  verdict.require(is_one_of(c.operation, Operation::apply_rope, Operation::rope_and_cache),
+                  "position_scale needs apply_rope or rope_and_cache");
+  verdict.require(
+      is_computed ? !c.has_grid() : c.angles == AngleKind::table && c.adapters == 0,
+      "position_scale needs computed angles without a grid, or a table without adapters");
 }
 
 void check_rotation(const Case& c, Verdict& verdict) {
@@ -48,11 +85,8 @@ void check_rotation(const Case& c, Verdict& verdict) {
                     "rotary_offset + rotary_dim needs to be at most head_size");
   }
   verdict.require(!c.is_mla() || c.rotary_offset == 0, "an MLA case takes no rotary_offset");
-  verdict.require(is_one_of(c.angles, AngleKind::table, AngleKind::computed) ||
-                      (!c.ragged_positions && c.sections.empty() && c.adapters == 0),
-                  "ragged positions, sections and adapters need a table or computed angles");
   if (c.sections.empty()) return;
-  verdict.require(!c.ragged_positions, "sections and ragged positions exclude each other");
+  verdict.require(!c.has_ragged_positions(), "sections and ragged positions exclude each other");
   verdict.require(c.sections.size() <= 4 && c.rotary_dim <= kMaxMropeWidth,
                   "M-RoPE has at most 4 sections and 512 pairs");
   verdict.require(2 * std::accumulate(c.sections.begin(), c.sections.end(), 0) == c.rotary_dim,
@@ -71,6 +105,10 @@ void check_cache(const Case& c, Verdict& verdict) {
   verdict.require(
       c.has_cache() || (c.cache_dtype == CacheDtype::native && c.slots == SlotKind::scattered),
       "cache_dtype and slots need a cache");
+  verdict.require(!c.page_lists || c.has_block_table(),
+                  "page_lists needs slots that are decode, lockstep_decode or prefill");
+  verdict.require(c.operation != Operation::copy_pages || c.slots == SlotKind::in_order,
+                  "copy_pages needs in_order slots");
   verdict.require(!c.scale_per_head || c.cache_dtype != CacheDtype::native,
                   "scale_per_head needs an fp8 cache_dtype");
   verdict.require(
@@ -80,27 +118,36 @@ void check_cache(const Case& c, Verdict& verdict) {
       "deepseek_fp8 needs head_size 512, rotary_dim 64, bf16 or fp16, and no cache_dtype");
 }
 
+void check_format(const Case& c, Verdict& verdict) {
+  const std::int64_t entry_width = entry_format_of(c.format).width;
+  verdict.require((c.cache == CacheKind::entry) == (entry_width > 0),
+                  "the cache entry and the deepseek formats need each other");
+  if (!c.has_format()) return;
+  const std::string name = name_of(c.format);
+  verdict.require(c.cache_dtype == CacheDtype::native, "a format takes no cache_dtype");
+  if (entry_width > 0) {
+    verdict.require(c.kv_heads == 1 && c.head_size == entry_width,
+                    name + " needs kv_heads 1 and head_size " + std::to_string(entry_width));
+    return;
+  }
+  const std::int64_t unit = width_unit_of(c.format);
+  verdict.require(is_one_of(c.cache, CacheKind::nhd, CacheKind::hnd),
+                  name + " needs an nhd or hnd cache");
+  verdict.require(c.head_size % unit == 0 && c.value_size % unit == 0,
+                  name + " needs widths that are multiples of " + std::to_string(unit));
+  verdict.require(
+      c.format != Format::nvfp4_swizzled || (c.cache == CacheKind::hnd && c.page_size % 4 == 0),
+      name + " needs an hnd cache whose page_size is a multiple of 4");
+}
+
 void check_extensions(const Case& c, Verdict& verdict) {
-  const bool is_native_nhd = c.cache == CacheKind::nhd && c.cache_dtype == CacheDtype::native;
-  verdict.require(!c.has_format() || (is_native_nhd && !c.reads_cache() &&
-                                      c.value_size == c.head_size && c.head_size % 32 == 0),
-                  "format needs a write to an nhd cache with no cache_dtype, and keys and values "
-                  "of one width that is a multiple of 32");
-  verdict.require(
-      c.operation != Operation::shift_keys ||
-          (c.cache_dtype == CacheDtype::native && !c.is_mla() && c.rotary_dim == c.head_size &&
-           c.angles == AngleKind::computed && c.sections.empty() && !c.ragged_positions),
-      "shift_keys needs computed angles for whole heads, one position for each token, "
-      "and a cache of the activations' type that is not MLA's");
-  verdict.require(
-      c.operation != Operation::copy_pages ||
-          (is_native_nhd && c.slots == SlotKind::in_order && c.tokens() % c.page_size == 0),
-      "copy_pages needs an nhd cache with no cache_dtype, and in_order slots that "
-      "fill whole pages");
-  const bool is_extended = c.has_format() || c.norm_variant != NormVariant::plain || c.v_norm ||
+  const bool varies_the_norm =
+      !c.norm_variants.empty() || c.norm_weights != WeightKind::shared || c.norm_bias || c.v_norm;
+  const bool is_extended = c.has_format() || varies_the_norm || c.position_scale || c.batched ||
+                           c.has_grid() || c.is_backward() ||
                            is_one_of(c.operation, Operation::shift_keys, Operation::copy_pages);
   verdict.require(!is_extended || (c.methods == std::vector{Method::ropewalk} && !c.with_blas &&
-                                   c.head_size <= 4096),
+                                   std::max(c.head_size, c.value_size) <= 4096),
                   "this case has only the method ropewalk, for heads of up to 4096");
 }
 
@@ -120,7 +167,7 @@ bool is_blas_layer(const Case& c) {
 
 bool can_do(Method method, const Case& c) {
   if (c.with_blas) return is_one_of(method, Method::ropewalk, Method::kokkos_blas);
-  const bool has_one_position = c.sections.empty() && !c.ragged_positions;
+  const bool has_one_position = c.sections.empty() && !c.has_ragged_positions();
   switch (method) {
     case Method::ropewalk:
     case Method::batched:
@@ -146,8 +193,15 @@ std::string problem_with(const Case& shape) {
   Verdict verdict;
   check_cache(shape, verdict);
   check_tensors(shape, verdict);
+  check_format(shape, verdict);
+  check_norm(shape, verdict);
   check_rotation(shape, verdict);
+  check_positions(shape, verdict);
   check_extensions(shape, verdict);
+  verdict.require(shape.projection == 0 || (shape.layout == Layout::packed && !shape.batched &&
+                                            is_one_of(shape.operation, Operation::apply_rope,
+                                                      Operation::rope_and_cache)),
+                  "projection needs a packed apply_rope or rope_and_cache that is not batched");
   verdict.require(
       !shape.with_blas || is_blas_layer(shape),
       "with_blas needs a packed fp32 apply_rope or rope_and_cache with a table and no options");

@@ -34,6 +34,7 @@ Ids shuffled(Random& random, std::int64_t count) {
 }
 
 std::int64_t ragged_sequences(const Case& c) {
+  if (c.batched) return c.batch;
   return std::min(c.tokens(), std::max<std::int64_t>(4, c.tokens() / 512));
 }
 
@@ -74,15 +75,15 @@ struct Drawing {
       ids.cu_seqlens.push_back(0);
       for (std::int64_t b = 1; b <= ids.sequences; ++b) {
         const std::int64_t begin = ids.cu_seqlens.back();
-        const std::int64_t end =
-            b * tokens / ids.sequences - (b == ids.sequences ? 0 : below(random, share));
+        const std::int64_t end = b * tokens / ids.sequences -
+                                 (b == ids.sequences || c.batched ? 0 : below(random, share));
         const std::int64_t past = below(random, kLongestPast);
         ids.cu_seqlens.push_back(static_cast<int>(end));
         ids.pasts.push_back(static_cast<int>(past));
         if (c.slots == SlotKind::prefill)
           ids.lengths.push_back(static_cast<int>(past + end - begin));
         const auto first = ids.positions.begin() + set * tokens;
-        if (c.ragged_positions) std::iota(first + begin, first + end, past);
+        if (c.has_ragged_positions()) std::iota(first + begin, first + end, past);
       }
     }
   }
@@ -142,6 +143,22 @@ struct Drawing {
       }
     }
   }
+
+  void make_page_lists() {
+    const std::int64_t sequences = std::ssize(ids.lengths) / sets;
+    for (std::int64_t set = 0; set < sets; ++set) {
+      int* lists = &ids.block_table[set * sequences * ids.columns];
+      int end = 0;
+      ids.indptr.push_back(end);
+      for (std::int64_t b = 0; b < sequences; ++b) {
+        int& length = ids.lengths[set * sequences + b];
+        const std::int64_t used = divide_up(length, c.page_size);
+        for (std::int64_t i = 0; i < used; ++i) lists[end++] = lists[b * ids.columns + i];
+        ids.indptr.push_back(end);
+        length -= static_cast<int>((used - 1) * c.page_size);
+      }
+    }
+  }
 };
 
 }  // namespace
@@ -150,7 +167,11 @@ TokenIndices::TokenIndices(const Case& shape, std::int64_t sets, std::uint64_t s
   Drawing drawing{*this, shape, sets, Random(seed)};
   const auto axes = std::max<std::int64_t>(3, std::ssize(shape.sections));
   positions = draw_below(drawing.random, kPositions, axes * drawing.rows);
-  if (shape.ragged_positions || shape.slots == SlotKind::prefill) drawing.add_ragged_sequences();
+  if (shape.has_grid() || shape.operation == Operation::shift_keys) {
+    for (std::int64_t& position : positions) position -= kPositions / 2;
+  }
+  if (shape.has_ragged_positions() || shape.slots == SlotKind::prefill)
+    drawing.add_ragged_sequences();
   if (shape.adapters > 0) drawing.add_adapters();
   if (!shape.has_cache()) return;
   switch (shape.slots) {
@@ -160,6 +181,7 @@ TokenIndices::TokenIndices(const Case& shape, std::int64_t sets, std::uint64_t s
     case SlotKind::lockstep_decode: drawing.decode_in_lockstep(); break;
     case SlotKind::prefill: drawing.prefill(); break;
   }
+  if (shape.page_lists) drawing.make_page_lists();
 }
 
 std::int64_t page_count(const Case& shape, std::int64_t sets) {

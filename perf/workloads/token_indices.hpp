@@ -13,7 +13,7 @@ struct TokenIndices {
 
   TokenIndices(const Case& shape, std::int64_t sets, std::uint64_t seed);
 
-  Ids positions;  ///< [axes, rows], with at least three axes.
+  Ids positions;  ///< [axes, rows], with at least three axes. Signed for a shift or a grid.
   Ids slots;      ///< [rows]: where each token belongs, however the call is told so.
 
   // For each sequence of each set. A set's cu_seqlens has one more.
@@ -23,6 +23,10 @@ struct TokenIndices {
   std::vector<int> lengths;
   std::vector<int> block_table;
   std::int64_t columns = 0;
+
+  /// For page lists. A set's part of `block_table` then starts with its lists, one after another,
+  /// and `lengths` count only the last page.
+  std::vector<int> indptr;
 
   // Every set has the same adapters. Sorted by adapter, adapter j has the tokens from starts[j].
   Ids adapters;
