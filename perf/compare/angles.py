@@ -22,8 +22,15 @@ def axis_map(case: Case) -> list[int] | None:
 
 def radians(case: Case, positions: Tensor) -> Tensor:
     """[..., pairs], from positions of [..., 1] or, with one for each pair, [..., pairs]."""
-    pairs = torch.arange(case.rotary_dim // 2, dtype=torch.float64)
-    return positions.double() * BASE ** (-2 * pairs / case.rotary_dim)
+    # On a grid, the frequencies restart on each axis.
+    runs = case.sections if case.has_grid and case.sections else (case.rotary_dim // 2,)
+    shares = torch.cat([torch.arange(pairs, dtype=torch.float64) / pairs for pairs in runs])
+    return positions.double() * BASE**-shares
+
+
+def by_pair(case: Case, positions: Tensor) -> Tensor:
+    """[..., tokens, pairs or 1], from positions of [..., tokens] or [..., axes, tokens]."""
+    return positions[..., axis_map(case), :].mT if case.sections else positions[..., None]
 
 
 def make_table(case: Case) -> Tensor:

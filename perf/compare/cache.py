@@ -12,7 +12,7 @@ FP8_SCALE = 2.0**-5
 
 # The layouts of a cache's keys and of its values.
 _LAYOUTS = {"x_packed": ("x_packed", "hnd"), "x_packed_transposed": ("x_packed", "transposed")}
-_SLOT_AXIS = {"nhd": 1, "hnd": 2, "x_packed": 3, "transposed": 3}
+SLOT_AXIS = {"nhd": 1, "hnd": 2, "x_packed": 3, "transposed": 3}
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Pages:
     @property
     def by_slot(self) -> Tensor:
         """[pages, page_size, heads, ...]"""
-        return self.storage.movedim(_SLOT_AXIS[self.layout], 1)
+        return self.storage.movedim(SLOT_AXIS[self.layout], 1)
 
     def rows(self, slots: Tensor) -> Tensor:
         """[slots, heads, width], dequantised."""
@@ -67,6 +67,10 @@ def as_bits(x: Tensor) -> Tensor:
     return x.view(torch.uint8) if x.dtype.itemsize == 1 else x
 
 
+def layouts_of(case: Case) -> tuple[str, str]:
+    return _LAYOUTS.get(case.cache, (case.cache, case.cache))
+
+
 def make_cache(case: Case, pages: int) -> Cache:
     if case.cache == "deepseek_fp8":
         entries = torch.empty(pages, case.page_size, 656, dtype=torch.uint8)
@@ -87,7 +91,7 @@ def make_cache(case: Case, pages: int) -> Cache:
         entries = torch.empty(pages, case.page_size, sum(widths), dtype=case.cache_element)
         latent, rope = entries[:, :, None].split_with_sizes(widths, dim=3)
         return Cache(Pages("nhd", rope, scale), Pages("nhd", latent, scale), entries)
-    key_layout, value_layout = _LAYOUTS.get(case.cache, (case.cache, case.cache))
+    key_layout, value_layout = layouts_of(case)
     return Cache(
         Pages(key_layout, _storage(case, key_layout, pages, case.head_size), scale),
         Pages(value_layout, _storage(case, value_layout, pages, case.value_size), scale),

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
-from .cases import Case
+from .cases import DTYPES, Case
+from .formats import FORMATS
 
 FILES = sorted(Path(__file__).parent.parent.glob("cases/*.json"))
 
@@ -22,6 +23,13 @@ _TYPES = (
     | dict.fromkeys(("batch", "seq_len", "quick_batch", "quick_seq_len"), tuple[int, ...])
     | dict.fromkeys(_ONLY_IN_CPP, bool)
 )
+_CHOICES = {
+    "dtype": tuple(DTYPES)[:4],
+    "norm_variant": ("plain", "after_rotation", "across_heads", "layer_norm"),
+    "norm_weights": ("shared", "per_head", "none"),
+    "positions": ("random", "in_order", "ragged", "grid"),
+}
+_NEEDS = {"norm_variant": "norm", "norm_bias": "norm", "batch_gap": "batched"}
 _WORDS = {int: "a whole number", bool: "true or false", str: "text"}
 
 
@@ -60,7 +68,10 @@ def _entries(files: Iterable[Path], workloads: list[str]) -> Iterator[dict[str, 
         if not workloads or workload in workloads:
             for entry in content["cases"]:
                 whole = {"workload": workload, **content.get("defaults", {}), **entry}
+                if isinstance(whole.get("norm_variant"), str):
+                    whole["norm_variant"] = [whole["norm_variant"]]
                 _require_types(path, whole)
+                _require_values(path, whole)
                 yield whole
     if unknown:
         raise ValueError(f"no workload is named {', '.join(sorted(unknown))}")
@@ -80,11 +91,40 @@ def _require_types(path: Path, entry: dict[str, Any]) -> None:
             raise ValueError(f"{path}: {key} is {json.dumps(value)}; it needs to be {needed}")
 
 
+def _require_values(path: Path, entry: dict[str, Any]) -> None:
+    for key, choices in _CHOICES.items():
+        given = entry.get(key, [])
+        for value in given if isinstance(given, list) else [given]:
+            if value not in choices:
+                raise ValueError(
+                    f'{path}: {key} is "{value}"; it needs to be one of {", ".join(choices)}'
+                )
+    for key, needed in _NEEDS.items():
+        if entry.get(key) and entry[key] != ["plain"] and not entry.get(needed):
+            raise ValueError(f"{path}: {key} needs {needed}")
+    takes_qkv = entry["operation"] in ("apply_rope", "rope_and_cache")
+    if entry.get("projection") and not (takes_qkv and entry.get("layout") == "packed"):
+        raise ValueError(f"{path}: projection needs a packed apply_rope or rope_and_cache")
+
+
+def _has_storage_here(entry: dict[str, Any]) -> bool:
+    is_nhd_write = entry.get("cache") == "nhd" and entry["operation"] != "gather_kv_cache"
+    has_one_width = entry.get("value_size", entry["head_size"]) == entry["head_size"]
+    format = entry.get("format", "none")
+    return format == "none" or (format in FORMATS and is_nhd_write and has_one_width)
+
+
 def _why_not(entry: dict[str, Any]) -> str:
     unknown = set(entry) - _UNUSED - {known.name for known in fields(Case)}
     reasons = [reason for key, reason in _ONLY_IN_CPP.items() if entry.get(key)]
     if entry["operation"] in ("shift_keys", "copy_pages"):
         reasons.append("no rival here has this call")
+    elif not _has_storage_here(entry):
+        reasons.append("only the C++ suite has this use of its format")
+    if entry["operation"] == "apply_rope_backward":
+        reasons.append("perf.training compares backward passes")
+    if entry.get("batched"):
+        reasons.append("the tokens here are flat, and perf.training compares batches")
     return "; ".join(reasons + [f"the field {key} is not known here" for key in sorted(unknown)])
 
 
@@ -99,9 +139,12 @@ def _rows(entry: dict[str, Any]) -> Iterator[Case]:
         for key, value in entry.items()
         if key not in _UNUSED
     }
+    given["norm_variant"] = tuple(x for x in given.get("norm_variant", ()) if x != "plain")
+    if {"across_heads", "layer_norm"} & set(given["norm_variant"]):
+        given.setdefault("norm_weights", "per_head")
     for batch, seq_len in itertools.product(given.pop("batch"), given.pop("seq_len")):
         case = Case(batch=batch, seq_len=seq_len, **given)
         yield case
         # Some fused kernels store k and some do not. Each needs a row of equal work.
-        if case.is_fused and case.yardstick != "plain_copy":
+        if case.is_fused and case.yardstick != "plain_copy" and not case.projection:
             yield replace(case, store_k=not case.store_k)

@@ -7,6 +7,9 @@ import torch
 POSITIONS = 8192
 BASE = 10000.0
 EPSILON = 1e-6
+GRID_STEPS = 4  # A coordinate is a whole number over this.
+SCALE_BETA, SCALE_INTERVAL, SCALE_OFFSET = 0.1, 100, 1  # Of a position scale.
+DECODE_TOKENS = 256  # The most tokens of a short call.
 
 DTYPES = {
     "bf16": torch.bfloat16,
@@ -30,11 +33,19 @@ class Case:
     value_size: int
     rotary_dim: int
     name: str = ""
+    group: str = ""
     dtype: str = "bf16"
     layout: str = "right"
+    batched: bool = False
+    batch_gap: int = 0
     in_place: bool = True
     norm: bool = False
     unit_offset: bool = False
+    norm_variant: tuple[str, ...] = ()
+    norm_weights: str = "shared"
+    norm_bias: bool = False
+    v_norm: bool = False
+    position_scale: bool = False
     fp8_result: bool = False
 
     angles: str = "table"
@@ -55,9 +66,11 @@ class Case:
     page_size: int = 16
     store_k: bool = True
     slots: str = "scattered"
+    page_lists: bool = False
 
     methods: tuple[str, ...] = ("ropewalk",)
     yardstick: str = "ceiling"
+    projection: int = 0
 
     @property
     def tokens(self) -> int:
@@ -121,6 +134,15 @@ class Case:
         return self.pairing == "half_split"
 
     @property
+    def has_grid(self) -> bool:
+        return self.positions == "grid"
+
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        heads = (max(self.q_heads, self.kv_heads),) if self.norm_weights == "per_head" else ()
+        return (*heads, self.head_size)
+
+    @property
     def has_block_table(self) -> bool:
         return self.slots in ("decode", "lockstep_decode", "prefill")
 
@@ -145,7 +167,8 @@ class Case:
     @property
     def can_reach_a_plain_copy(self) -> bool:
         """Two kinds of call use only part of each sector or line that the memory moves."""
-        is_partial = self.rotary_dim < self.head_size and self.in_place and not self.norm
+        only_rotates = self.in_place and not self.norm and not self.position_scale
+        is_partial = only_rotates and self.rotary_dim < self.head_size and self.layout != "left"
         is_scattered = self.slots in ("scattered", "decode", "lockstep_decode")
         return not (
             (self.operation == "apply_rope" and is_partial)

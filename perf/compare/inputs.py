@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .angles import linear_factors, make_table
+from .angles import by_pair, linear_factors, make_table, radians
 from .cache import FP8_SCALE, make_cache
-from .cases import POSITIONS, Case
+from .cases import GRID_STEPS, POSITIONS, Case
 from .places import Sequences, make_places, make_sequences
 
 # The order in memory of [sets, tokens, heads, width].
@@ -31,7 +31,7 @@ class Tokens:
     adapters: Tensor
     row_offsets: Tensor
     table_rows: Tensor  # positions + row_offsets, in int64
-    cos: Tensor
+    cos: Tensor  # For per-token angles, and for the peers on a grid.
     sin: Tensor
 
     slots: Tensor  # In int64, whatever the case's index type.
@@ -46,7 +46,10 @@ class Inputs:
 
     def __init__(self, case: Case, sets: int) -> None:
         self.case, self._sets = case, sets
-        self.weight, self.weight_minus_one = torch.empty(2, case.head_size, dtype=case.element)
+        self.weight, self.weight_minus_one = torch.empty(2, *case.weight_shape, dtype=case.element)
+        self.bias = (
+            torch.linspace(-0.25, 0.25, self.weight.numel()).view_as(self.weight).to(case.element)
+        )
         self.scale = torch.full((1,), FP8_SCALE)
         exact_table = make_table(case)
         self.table, self.native_table = exact_table.float(), exact_table.to(case.element)
@@ -113,14 +116,21 @@ class Inputs:
         positions = torch.randint(POSITIONS, (self._sets, *axes, case.tokens))
         if case.positions == "ragged":
             positions = sequences.places
+        if case.positions == "in_order":
+            positions[:] = torch.arange(case.tokens) % POSITIONS
         adapters = torch.randint(len(factors), (self._sets, case.tokens))
         row_offsets = POSITIONS * torch.tensor([0, *factors]).cumsum(0)[adapters]
-        table_rows = positions + row_offsets if case.adapters else positions
+        table_rows = positions + (row_offsets[:, None] if axes else row_offsets)
         own_rows = table_rows if case.angles == "per_token" else table_rows[:, :0]
         cos, sin = (half[own_rows] for half in self.case_table.chunk(2, dim=1))
         index_type = torch.int32 if case.index_dtype == "int32" else torch.int64
+        positions = positions.to(index_type)
+        if case.has_grid:
+            positions = (positions - POSITIONS // 2) / GRID_STEPS
+            angles = radians(case, by_pair(case, positions))
+            cos, sin = angles.cos().float(), angles.sin().float()
         return {
-            "positions": positions.to(index_type),
+            "positions": positions,
             "adapters": adapters.to(index_type),
             "row_offsets": row_offsets.to(index_type),
             "table_rows": table_rows,

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from .angles import axis_map, radians
+from .angles import by_pair, radians
 from .cache import FP8_SCALE, as_bits
-from .cases import EPSILON
+from .cases import EPSILON, SCALE_BETA, SCALE_INTERVAL, SCALE_OFFSET
 from .inputs import Inputs
 from .providers import Elsewhere, Form
 
@@ -24,7 +24,7 @@ class Reference:
         self._slots = self._set.slots[self._sample]
         self._tensors = {"q": self._set.q, "k": self._set.k, "v": self._set.v}
         self._given = {name: x[self._sample] for name, x in self._tensors.items()}
-        self._weight = (0.75 + torch.rand(self._case.head_size) / 2).to(self._case.element)
+        self._weight = (0.75 + torch.rand(self._case.weight_shape) / 2).to(self._case.element)
         self._exact = {name: self._expected(name) for name in self._case.operands}
 
     def check(self, form: Form) -> None:
@@ -35,8 +35,8 @@ class Reference:
         moved = returned if isinstance(returned, Elsewhere) else Elsewhere()
         case, first = self._case, self._set
         if case.operation == "gather_kv_cache":
-            self._expect_sample("k", first.k, self._exact["k"])
-            self._expect_sample("v", first.v, self._exact["v"])
+            self._expect_sample("k", first.k if moved.k is None else moved.k, self._exact["k"])
+            self._expect_sample("v", first.v if moved.v is None else moved.v, self._exact["v"])
             return
         if case.has_concat:
             self._check_concat(first.whole if moved.q is None else moved.q)
@@ -53,7 +53,7 @@ class Reference:
             self._expect("the cache's values", values, self._exact["v"], cache.values.storage.dtype)
 
     def _check_format(self) -> None:
-        cache, step = self._inputs.cache, 0.2 if self._case.format == "nvfp4" else 0.07
+        cache, step = self._inputs.cache, {"nvfp4": 0.2, "mxfp4": 0.26}.get(self._case.format, 0.07)
         for name, pages in (("k", cache.keys), ("v", cache.values)):
             exact = self._exact[name]
             error = (pages.rows(self._slots) - exact).abs()
@@ -77,17 +77,38 @@ class Reference:
         if case.operation == "gather_kv_cache":
             cache = self._inputs.cache
             return cache.keys.rows(self._slots) if name == "k" else cache.value_rows(self._slots)
-        if name != "v" and case.norm:
-            x *= self._weight / (x.square().mean(2, keepdim=True) + EPSILON).sqrt()
-        if name != "v" and case.rotates:
+        if name == "v":
+            return x / (x.square().mean(2, keepdim=True) + EPSILON).sqrt() if case.v_norm else x
+        follows = "after_rotation" in case.norm_variant
+        if case.norm and not follows:
+            self._normalise(x)
+        if case.rotates:
             self._rotate(x[..., case.rotary_offset : case.rotary_offset + case.rotary_dim])
+        if follows:
+            self._normalise(x)
+        if name == "q" and case.position_scale:
+            positions = torch.atleast_2d(self._set.positions)[0, self._sample].double()
+            passed = ((positions + SCALE_OFFSET) / SCALE_INTERVAL).floor()
+            x *= 1 + SCALE_BETA * passed.log1p()[:, None, None]
         return x
+
+    def _normalise(self, x: Tensor) -> None:
+        case, heads = self._case, x.shape[1]
+        if "layer_norm" in case.norm_variant:
+            x -= x.mean(2, keepdim=True)
+        axes = (1, 2) if "across_heads" in case.norm_variant else (2,)
+        x /= (x.square().mean(axes, keepdim=True) + EPSILON).sqrt()
+        if case.norm_weights != "none":
+            x *= torch.atleast_2d(self._weight)[:heads]
+        if case.norm_bias:
+            x += torch.atleast_2d(self._inputs.bias)[:heads]
 
     def _rotate(self, x: Tensor) -> None:
         case, positions = self._case, self._set.positions[..., self._sample].double()
-        by_pair = positions[axis_map(case)].T if case.sections else positions[:, None]
         factors = 2 ** self._set.adapters[self._sample, None]
-        angles = radians(case, by_pair / factors)[:, None] * (-1 if case.inverse else 1)
+        angles = radians(case, by_pair(case, positions) / factors)[:, None] * (
+            -1 if case.inverse else 1
+        )
         a, b = x.tensor_split(2, dim=2) if case.is_half_split else (x[..., 0::2], x[..., 1::2])
         a[:], b[:] = a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from statistics import geometric_mean
 
+from .cases import DECODE_TOKENS
 from .overlap import SETTINGS, Overlap
-from .providers import RIVALS
+from .providers import LAST_RIVAL, RIVALS
 from .results import Lead, Results, Row
 
 LEVEL = 1.02  # Times within this factor count as level.
-DECODE_TOKENS = 256  # The most tokens of a row that counts as decode.
 OFF: tuple[Overlap, ...] = ("off",)
 
 
@@ -17,7 +17,7 @@ def as_markdown(results: Results) -> str:
         [f"- {key}: {value}" for key, value in results.context.items()],
         [
             "Times are median microseconds. The lead is the fastest rival's time over ropewalk's.",
-            f"The rivals are {', '.join(RIVALS)}.",
+            f"The rivals are {', '.join(RIVALS)}; in a row that has none of them, {LAST_RIVAL}.",
             "A * marks inputs of less than four times the cache.",
             "A fused call stores the rotated k unless its name says store_k=False.",
         ],
@@ -78,7 +78,7 @@ def _best_forms(results: Results) -> list[str]:
 
 
 def _without_overlap(results: Results) -> list[list[str]]:
-    names = [name for name in results.providers if name in ("ropewalk", *RIVALS)]
+    names = [name for name in results.providers if name in ("ropewalk", LAST_RIVAL, *RIVALS)]
     rows = [
         [*_case_cells(row), *(_cell(row.best(name, OFF)) for name in names), *_lead_cells(lead)]
         for row in results.rows
@@ -125,19 +125,20 @@ def _against_peers(results: Results) -> list[str]:
 
 
 def _against_the_copy(results: Results) -> list[list[str]]:
-    groups: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
+    """A short call overlaps its launch, which the copy does not, so it is given in microseconds."""
+    groups: dict[tuple[str, bool], list[tuple[float, str]]] = defaultdict(list)
     for row in results.rows:
-        if row.group and (percent := row.percent_of_copy()) and (us := row.best("ropewalk")):
-            groups[row.group].append((percent, us, row.family))
+        is_short = row.tokens <= DECODE_TOKENS
+        if row.group and (figure := row.best("ropewalk") if is_short else row.percent_of_copy()):
+            groups[row.group, is_short].append((figure, row.family))
     sections = []
-    for group, rows in sorted(groups.items()):
-        percents, times, _ = zip(*rows, strict=True)
-        heading = (
-            f"{group}: the geometric mean of {len(rows)} is {geometric_mean(percents):.0f}% of a"
-            f" plain copy, or {_cell(geometric_mean(times))} us. The worst are:"
+    for (group, is_short), rows in sorted(groups.items()):
+        shown = "{:.2f} us" if is_short else "{:.0f}% of a plain copy"
+        mean = shown.format(geometric_mean(figure for figure, _ in rows))
+        worst = [f"- {name}: {shown.format(x)}" for x, name in sorted(rows, reverse=is_short)[:5]]
+        sections.append(
+            [f"{group}: the geometric mean of {len(rows)} is {mean}. The worst are:", *worst]
         )
-        worst = [f"- {name}: {share:.0f}%, {_cell(us)} us" for share, us, name in sorted(rows)[:5]]
-        sections.append([heading, *worst])
     return sections
 
 
@@ -150,6 +151,16 @@ def _summary(results: Results) -> list[list[str]]:
         f"- Rows lost by over 2%, each side in its best form: {len(lost)} of {len(leads)}",
         *(f"  - {_described(*entry)}" for entry in lost),
     ]
+    kinds = {
+        "after a projection": [row.title for row in results.rows if row.follows_projection],
+        "whose rival is torch.compile": [
+            x for x, lead in leads.items() if lead.rival == LAST_RIVAL
+        ],
+    }
+    for kind, titles in kinds.items():
+        if ratios := [leads[title].ratio for title in titles if title in leads]:
+            count = sum(ratio < 1 / LEVEL for ratio in ratios)
+            lines.append(f"- Rows lost of those {kind}: {count} of {len(ratios)}")
     decode = [row for row in results.rows if row.tokens <= DECODE_TOKENS]
     if ratios := [leads[row.title].ratio for row in decode if row.title in leads]:
         lines.append(
@@ -161,7 +172,9 @@ def _summary(results: Results) -> list[list[str]]:
             f"- The worst row up to {DECODE_TOKENS} tokens, with the overlap off on both sides:"
             f" {_described(*min(off))}"
         )
-    if broken := sum(not {"ropewalk", *RIVALS}.isdisjoint(row.failed) for row in results.rows):
+    if broken := sum(
+        not {"ropewalk", LAST_RIVAL, *RIVALS}.isdisjoint(row.failed) for row in results.rows
+    ):
         lines.insert(0, f"- These figures leave out forms that FAILED, in {broken} row(s)")
     return [["## Against the fastest rival of each row"], lines]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .overlap import SETTINGS, Overlap, overlap_of
-from .providers import NAMES, RIVALS
+from .providers import LAST_RIVAL, NAMES, RIVALS
 from .timing import Timing
 
 
@@ -22,6 +22,7 @@ class Row:
     fits_in_cache: bool
     plain_copy: Timing
     group: str = ""  # If set, the rows that it is summarised with, against the plain copy.
+    follows_projection: bool = False
     timings: dict[str, dict[str, Timing]] = field(default_factory=dict)  # By provider and form.
     absences: dict[str, str] = field(default_factory=dict)  # By provider; failures are here too.
     failed: list[str] = field(default_factory=list)  # Providers with an error or a wrong result.
@@ -49,7 +50,8 @@ class Row:
     def lead(self, settings: tuple[Overlap, ...] = SETTINGS) -> Lead | None:
         """With each side's forms held to these settings."""
         ours = self.best("ropewalk", settings)
-        theirs = {rival: time for rival in RIVALS if (time := self.best(rival, settings))}
+        rivals = RIVALS if any(map(self.best, RIVALS)) else (LAST_RIVAL,)
+        theirs = {rival: time for rival in rivals if (time := self.best(rival, settings))}
         if not ours or not theirs:
             return None
         return min(Lead(time / ours, rival) for rival, time in theirs.items())

@@ -13,6 +13,7 @@ from .cases import Case
 from .inputs import Inputs
 from .machine import Machine
 from .overlap import overlap_of
+from .projection import Projection
 from .reference import Reference
 from .results import Results, Row
 
@@ -29,6 +30,7 @@ def resume_in_a_new_process(module: str) -> NoReturn:
 class Runner:
     def __init__(self, options: argparse.Namespace, machine: Machine, results: Results) -> None:
         self._options, self._machine, self._results = options, machine, results
+        self._projection: Projection | None = None
 
     def run(self, case: Case) -> Row:
         in_use, enough = traffic.bytes_in_use(case), 4 * self._machine.cache_bytes
@@ -37,12 +39,14 @@ class Runner:
         with self._machine.device:
             inputs = Inputs(case, sets)
             reference = Reference(inputs)
+            self._projection = Projection(inputs) if case.projection else None
         row = Row(
             case.family,
             case.tokens,
             fits_in_cache=sets * in_use < enough,
             plain_copy=self._measure(self._plain_copies(case, sets), case),
             group=_group(case),
+            follows_projection=case.projection > 0,
         )
         for provider in self._options.providers:
             for name, form in self._forms(provider, inputs, row).items():
@@ -84,7 +88,10 @@ class Runner:
             needs_graph = provider == "ropewalk" and overlap_of(name) != "off"
             reference.check(_in_a_graph(form) if needs_graph else form)
             calls = [form(tokens) for tokens in inputs.sets]
-            measured = self._measure(calls, case)
+            if self._projection:
+                measured = self._projection.measure_after(calls, self._options.samples)
+            else:
+                measured = self._measure(calls, case)
         except Exception as error:
             if not self._machine.still_works():
                 faults[key] = summary_of(error)
@@ -109,7 +116,8 @@ def _group(case: Case) -> str:
     if case.yardstick != "plain_copy":
         return ""
     apart = "" if case.can_reach_a_plain_copy else " that cannot reach a plain copy"
-    return f"{case.workload}{apart}, {case.tokens:,} tokens"
+    group = f", {case.group}" if case.group else ""
+    return f"{case.workload}{group}{apart}, {case.tokens:,} tokens"
 
 
 def summary_of(error: Exception) -> str:

@@ -29,7 +29,7 @@ def measure(
         seconds = _replay(one_per_set, rounds, samples)
     else:
         seconds = [_clock(list(one_per_set) * rounds) for _ in range(samples + 1)][1:]
-    return _summary(seconds, rounds * len(one_per_set))
+    return summary(seconds, rounds * len(one_per_set))
 
 
 def measure_host(call: Call, samples: int) -> Timing:
@@ -38,7 +38,7 @@ def measure_host(call: Call, samples: int) -> Timing:
     for _ in range(10 * samples):
         torch.cuda.synchronize()
         seconds.append(_clock([call] * 100))
-    return _summary(seconds, 100)
+    return summary(seconds, 100)
 
 
 def run_in_a_graph(call: Call) -> object:
@@ -73,7 +73,7 @@ def time_replays(graphs: Sequence[torch.cuda.CUDAGraph]) -> list[float]:
     return [start.elapsed_time(end) / 1e3 for start, end in itertools.pairwise(events)]
 
 
-def _summary(seconds: list[float], calls: int) -> Timing:
+def summary(seconds: list[float], calls: int) -> Timing:
     return Timing(
         *(torch.tensor(seconds) * 1e6 / calls).quantile(torch.tensor([0.5, 0.2, 0.8])).tolist()
     )

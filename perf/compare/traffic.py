@@ -30,7 +30,8 @@ def _changed(case: Case) -> list[str]:
 
 def _changed_part(case: Case, name: str) -> int:
     heads, width = case.shapes[name]
-    return heads * (width if case.norm else case.rotary_dim) * case.element.itemsize
+    changes_whole = case.norm or (case.position_scale and name == "q")
+    return heads * (width if changes_whole else case.rotary_dim) * case.element.itemsize
 
 
 def _rewritten(case: Case) -> int:

@@ -31,7 +31,7 @@ enum class CacheKind { none, nhd, hnd, x_packed, x_packed_transposed, mla, deeps
 enum class CacheDtype { native, e4m3, e5m2 };
 enum class NormVariant { plain, after_rotation, across_heads, layer_norm };
 enum class WeightKind { shared, per_head, none };
-enum class PositionKind { random, ragged, grid };
+enum class PositionKind { random, in_order, ragged, grid };
 enum class SlotKind { scattered, in_order, decode, lockstep_decode, prefill };
 enum class Yardstick { ceiling, plain_copy };
 

@@ -56,7 +56,9 @@ constexpr auto names_for(NormVariant /*any*/) {
 
 constexpr auto names_for(WeightKind /*any*/) { return std::array{"shared", "per_head", "none"}; }
 
-constexpr auto names_for(PositionKind /*any*/) { return std::array{"random", "ragged", "grid"}; }
+constexpr auto names_for(PositionKind /*any*/) {
+  return std::array{"random", "in_order", "ragged", "grid"};
+}
 
 constexpr auto names_for(SlotKind /*any*/) {
   return std::array{"scattered", "in_order", "decode", "lockstep_decode", "prefill"};

@@ -60,13 +60,13 @@ void check_norm(const Case& c, Verdict& verdict) {
 
 void check_positions(const Case& c, Verdict& verdict) {
   const bool is_computed = c.angles == AngleKind::computed;
-  const bool has_plain_ids = c.positions == PositionKind::random && c.sections.empty();
+  const bool has_plain_ids = !c.has_ragged_positions() && !c.has_grid() && c.sections.empty();
   verdict.require(is_computed || c.angles == AngleKind::table || (has_plain_ids && c.adapters == 0),
                   "ragged positions, sections and adapters need a table or computed angles");
   verdict.require(!c.has_grid() || (is_computed && c.adapters == 0 && !c.interleaved_sections),
                   "a grid needs computed angles, and takes no adapters or interleaved_sections");
   verdict.require(c.operation != Operation::shift_keys || (is_computed && has_plain_ids),
-                  "shift_keys needs computed angles, and random positions on one axis");
+                  "shift_keys needs computed angles, and plain positions on one axis");
   if (!c.position_scale) return;
   verdict.require(is_one_of(c.operation, Operation::apply_rope, Operation::rope_and_cache),
                   "position_scale needs apply_rope or rope_and_cache");

@@ -167,6 +167,10 @@ TokenIndices::TokenIndices(const Case& shape, std::int64_t sets, std::uint64_t s
   Drawing drawing{*this, shape, sets, Random(seed)};
   const auto axes = std::max<std::int64_t>(3, std::ssize(shape.sections));
   positions = draw_below(drawing.random, kPositions, axes * drawing.rows);
+  if (shape.positions == PositionKind::in_order) {
+    for (std::size_t i = 0; i < positions.size(); ++i)
+      positions[i] = static_cast<std::int64_t>(i) % drawing.tokens % kPositions;
+  }
   if (shape.has_grid() || shape.operation == Operation::shift_keys) {
     for (std::int64_t& position : positions) position -= kPositions / 2;
   }

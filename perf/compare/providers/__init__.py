@@ -39,6 +39,7 @@ _MODULES = {
 NAMES = tuple(_MODULES)
 ON_CPU = (*NAMES[:3], "onnxruntime")
 RIVALS = NAMES[4:]
+LAST_RIVAL = "compile"  # The rival of a row that has no other.
 
 SIXTEEN_BITS = ("bf16", "fp16")
 _USUAL: dict[str, tuple[object, ...]] = {
@@ -67,6 +68,7 @@ class Elsewhere:
 
     q: Tensor | None = None
     k: Tensor | None = None
+    v: Tensor | None = None
     cache: Cache | None = None
 
 
@@ -77,7 +79,9 @@ class Unsupported(Exception):
 def forms_of(provider: str, inputs: Inputs) -> Forms:
     if inputs.table.is_cpu and provider not in ON_CPU:
         raise Unsupported("it has no CPU kernel")
-    if provider not in ("ropewalk", "flashinfer", "vllm"):
+    if provider not in ("ropewalk", "compile"):
+        require_usual_steps(inputs.case)
+    if provider not in ("ropewalk", "compile", "flashinfer", "vllm"):
         require(inputs.case, format=("none",))
     module = _imported(provider)
     if isinstance(module, ModuleNotFoundError):
@@ -102,6 +106,12 @@ def require(case: Case, **allowed: tuple[object, ...]) -> None:
     for field, values in allowed.items():
         if getattr(case, field) not in values:
             raise Unsupported(f"it has no form for {field} = {getattr(case, field)}")
+
+
+def require_usual_steps(case: Case) -> None:
+    """At most a plain RMS norm of q and k, and whole positions."""
+    require(case, norm_variant=((),), norm_weights=("shared",), norm_bias=(False,), v_norm=(False,))
+    require(case, position_scale=(False,), positions=("random", "in_order", "ragged"))
 
 
 def require_usual(case: Case, **allowed: tuple[object, ...]) -> None:
