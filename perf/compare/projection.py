@@ -78,5 +78,5 @@ def _kernels_of(graph: torch.cuda.CUDAGraph) -> list[Kernel]:
     return [
         Kernel(event.time_range.start, event.time_range.end, event.name)
         for event in profile.events() or []
-        if event.device_type == torch.autograd.DeviceType.CUDA
+        if event.device_type.name == "CUDA"
     ]
