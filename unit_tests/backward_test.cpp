@@ -190,6 +190,22 @@ TYPED_TEST(BackwardPass, ANormSpansManyHeads) {
   }
 }
 
+// Equal terms make the roundings of a running sum all go one way.
+TYPED_TEST(BackwardPass, TheErrorOfANormAcrossHeadsDoesNotGrowWithThem) {
+  constexpr std::int64_t heads = 400;
+  constexpr std::int64_t width = 62;
+  using Heads = LaidOut<float, 3, TypeParam>;
+  const Heads x{{0.7F}, {1, heads, width}};
+  const Heads gradient{{1}, {1, heads, width}};
+  const auto unturned = computed_angles(make_phase_steps(TypeParam(), make_frequencies(2, 100)),
+                                        filled<int*, TypeParam>(Values{0}, 1));
+  apply_rope_backward(TypeParam(), gradient.view, unturned,
+                      {.q_norm = RmsNorm{.epsilon = 0, .across_heads = true}},
+                      {.q_norm = {x.view}});
+  // The norm of equal values does not change when they all do.
+  for (const double dx : gradient.values()) ASSERT_NEAR(dx, 0, 2e-6);
+}
+
 TYPED_TEST(BackwardPass, AWeightsGradientIsTheSameOnEveryRunWhateverTheWorkspaceHeld) {
   Random random(1);
   const std::int64_t tokens = 150;

@@ -76,7 +76,7 @@ Scenario scenario_for(const Features& entry, Kind kind) {
   if (entry.cache == CacheAxis::any) s.slots = SlotKind::decode;
 
   if (entry.steps == StepAxis::norm || entry.steps == StepAxis::extended)
-    s.q_norm = NormKind::native_weight;
+    s.q_norm = s.k_norm = NormKind::native_weight;
   s.norm_variant.has_bias = entry.steps == StepAxis::extended;
   s.fp8_cache = entry.steps == StepAxis::encoded || entry.pack_bytes == 32;
   if (entry.steps == StepAxis::gather) s.operation = Operation::gather;
@@ -94,7 +94,7 @@ Scenario scenario_for(const Features& entry, Kind kind) {
   }
   if (entry.mapping == Mapping::tiles) s.layout = Layout::left;
   if (entry.loops && entry.pack_bytes == 16 && s.has_q()) s.layout = Layout::left;
-  if (entry.splits_packs) s.rotary_dim = 22;
+  if (entry.splits_packs) s.rotary_dim = 3 * 16 / size_of(kind);
   if (entry.pack_bytes < 16) s.head_size = 64 + std::max(entry.pack_bytes / 2, 1);
   return s;
 }
