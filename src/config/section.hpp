@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -105,6 +106,15 @@ auto first_of(const std::optional<T>& first, const Others&... others) {
 template <class Range, class Value>
 bool contains(const Range& range, const Value& value) {
   return std::find(std::begin(range), std::end(range), value) != std::end(range);
+}
+
+using Names = std::initializer_list<std::string_view>;
+
+/// To match whole words of a key, put an underscore on both sides of it and of each part.
+inline bool has_any(std::string_view text, Names parts) {
+  return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+  });
 }
 
 }  // namespace ropewalk::detail

@@ -1,23 +1,12 @@
 #include "config/unknown_type.hpp"
 
 #include <algorithm>
-#include <array>
-#include <string_view>
 
 #include "config/layers.hpp"
 #include "config/rope_block.hpp"
 
 namespace ropewalk::detail {
 namespace {
-
-template <class Parts>
-bool has_a_word(const std::string& key, const Parts& parts) {
-  const auto fenced = [](std::string_view words) { return std::string("_").append(words) += '_'; };
-  const std::string words = fenced(key);
-  return std::any_of(parts.begin(), parts.end(), [&](const char* part) {
-    return words.find(fenced(part)) != std::string::npos;
-  });
-}
 
 bool is_in_use(const Section& stated, const std::string& key) {
   return stated.has(key) && !stated.holds(key, "false") && !stated.holds(key, "0") &&
@@ -32,12 +21,13 @@ bool may_have_layers_of_several_kinds(const Section& stated, const std::string& 
       return usual_layer_type(type) != "full_attention";
     });
   }
-  if (has_a_word(key, std::array{"moe", "expert", "experts", "mlp", "indexer"})) return false;
-  if (has_a_word(key, std::array{"window"})) return !stated.holds("use_sliding_window", "false");
-  return has_a_word(key, std::array{"pattern", "interval", "every", "hybrid", "swa", "mamba", "ssm",
-                                    "conv", "linear", "cross", "block_types", "block_type",
-                                    "attn_layer", "attn_layers", "attn_idxs", "attn_type",
-                                    "attention_layers", "attention_types", "layer_group"});
+  const std::string words = '_' + key + '_';
+  if (has_any(words, {"_moe_", "_expert_", "_experts_", "_mlp_", "_indexer_"})) return false;
+  if (has_any(words, {"_window_"})) return !stated.holds("use_sliding_window", "false");
+  return has_any(words, {"_pattern_", "_interval_", "_every_", "_hybrid_", "_swa_", "_mamba_",
+                         "_ssm_", "_conv_", "_linear_", "_cross_", "_block_types_", "_block_type_",
+                         "_attn_layer_", "_attn_layers_", "_attn_idxs_", "_attn_type_",
+                         "_attention_layers_", "_attention_types_", "_layer_group_"});
 }
 
 }  // namespace

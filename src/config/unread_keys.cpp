@@ -4,19 +4,10 @@
 #include <array>
 #include <cctype>
 #include <cmath>
-#include <initializer_list>
 #include <string>
-#include <string_view>
 
 namespace ropewalk::detail {
 namespace {
-
-using Names = std::initializer_list<std::string_view>;
-
-bool has_any(const std::string& key, Names parts) {
-  return std::any_of(parts.begin(), parts.end(),
-                     [&](std::string_view part) { return key.find(part) != std::string::npos; });
-}
 
 bool is_any(const std::string& key, Names names) { return contains(names, key); }
 
