@@ -8,6 +8,7 @@ from unittest import mock
 import ropewalk
 import torch
 from ropewalk import _native
+from ropewalk.nn._proof import layers_agree
 from transformers import AutoModelForCausalLM
 
 from .catalogue import load
@@ -52,11 +53,7 @@ def verdict(model_type: str) -> tuple[str, str]:
         found = logits_and_gradients(twin)
     if not kernel.called:
         return "refused", "ropewalk did not rotate"
-    # A gradient that is zero but for rounding is measured against the others.
-    floor = 1e-3 * max(float(x.abs().max()) for x in expected[1:])
-    is_right = len(found) == len(expected) and all(
-        (a - b).abs().max() <= 2e-3 * max(float(b.abs().max()), floor)
-        for a, b in zip(found, expected, strict=True)
-    )
+    is_right = layers_agree(found[:1], expected[:1], are_gradients=False)
+    is_right = is_right and layers_agree(found[1:], expected[1:], are_gradients=True)
     notes = [str(warning.message) for warning in warned if "ropewalk" in str(warning.message)]
     return "right" if is_right else "wrong", "".join(notes)

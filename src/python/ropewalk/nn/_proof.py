@@ -77,3 +77,11 @@ def agree(found: Tensor, expected: Tensor, tolerance: float = 1e-4, floor: float
     if not expected.is_floating_point():
         return torch.equal(found, expected)
     return torch.allclose(found, expected, rtol=0, atol=tolerance * max(largest(expected), floor))
+
+
+def layers_agree(found: list[Tensor], expected: list[Tensor], are_gradients: bool) -> bool:
+    """For what has passed through attention, whose softmax magnifies the rounding of its logits."""
+    # A gradient that is zero but for rounding is measured against the others.
+    floor = 1e-3 * max(map(largest, expected), default=0) if are_gradients else 0
+    pairs = zip(found, expected, strict=False)
+    return len(found) == len(expected) and all(agree(*pair, 2e-3, floor) for pair in pairs)

@@ -1,6 +1,7 @@
 """Finds what can be fused in a layer, by comparing its stand-in patched and unpatched."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,11 +11,9 @@ from ._deferred import Deferred
 from ._inputs import guesses_of_inputs
 from ._layer import Code, Norms, patched_class, unpatched_class
 from ._norm import Norm, prove_norm
-from ._proof import Trace, UnprovenError, agree, largest, state
+from ._proof import Trace, UnprovenError, layers_agree, state
 from ._rebind import names_in
 from ._stand_in import stand_in
-
-_TOLERANCE = 2e-3  # A softmax magnifies the rounding of its logits.
 
 
 @dataclass
@@ -43,16 +42,13 @@ def try_layer(layer: nn.Module, code: Code) -> Verdict:
         return Verdict(rotates=False)
     trial.require_same({})
     verdict = Verdict(rotates=True)
-    for name in norms_in(layer, code):
-        for after_rotation in False, True:
-            if trial.is_next_to_rotation(name, after_rotation):
-                try:
-                    norm = prove_norm(getattr(layer, name), after_rotation)
-                    trial.require_same(verdict.norms | {name: norm})
-                    verdict.norms[name] = norm
-                except UnprovenError as reason:
-                    verdict.unmatched_norms[name] = str(reason)
-                break
+    for name, after_rotation in trial.norms_next_to_rotation().items():
+        try:
+            norm = prove_norm(getattr(layer, name), after_rotation)
+            trial.require_same(verdict.norms | {name: norm})
+            verdict.norms[name] = norm
+        except UnprovenError as reason:
+            verdict.unmatched_norms[name] = str(reason)
     return verdict
 
 
@@ -64,6 +60,7 @@ class _Run:
     """If the layer needs more than the trial can give it, these are its rotated heads."""
     leaves: list[Tensor]
 
+    @cached_property
     def gradients(self) -> list[Tensor]:
         results = [x for x in self.results if x.requires_grad]
         if not results:
@@ -88,6 +85,7 @@ class _Trial:
         for module in self._twin.modules():
             module.__class__ = unpatched_class(type(module))
         self._inputs: dict[str, Any] = {}
+        self._expected: dict[bool, _Run] = {}  # In training, and not.
 
     def find_inputs(self) -> bool:
         """False for a layer without RoPE. The best inputs are those with which most is fused."""
@@ -112,27 +110,33 @@ class _Trial:
                 break
         return True
 
-    def is_next_to_rotation(self, name: str, after_rotation: bool) -> bool:
-        """A stream's norm is fused only along with the other streams', so all are tried at once."""
-        names = [name] if after_rotation else norms_in(self._twin, self._code)
-        own = dict(self._twin._modules)
-        self._twin._modules.update({each: _AnyNorm() for each in names})
-        module = self._twin._modules[name]
+    def norms_next_to_rotation(self) -> dict[str, bool]:
+        """With whether each comes after the rotation."""
+        names = norms_in(self._twin, self._code)
+        # A stream's norm is fused only along with the other streams', so all are tried at once.
+        before = self._fused_among(names, False) if names else []
+        return {x: x not in before for x in names if x in before or self._fused_among([x], True)}
+
+    def _fused_among(self, names: list[str], after_rotation: bool) -> list[str]:
+        own, probes = dict(self._twin._modules), {name: _AnyNorm() for name in names}
+        self._twin._modules.update(probes)
         norm = Norm(_AnyNorm, "eps", after_rotation=after_rotation)
         trace = self._run(dict.fromkeys(names, norm), self._inputs).trace
         self._twin._modules.update(own)
-        return module in trace.fused_norms and module not in trace.unfused_norms
+        fused = set(trace.fused_norms) - set(trace.unfused_norms)
+        return [name for name in names if probes[name] in fused]
 
     def require_same(self, norms: Norms) -> None:
         for is_training in True, False:
             for module in self._twin.modules():
                 module.training = is_training
-            self._compare(norms)
+            if is_training not in self._expected:
+                run = self._run(None, self._inputs)
+                unpatched = self._run({}, self._inputs, fuses=False) if run.error else run
+                self._expected[is_training] = unpatched
+            self._compare(norms, self._expected[is_training])
 
-    def _compare(self, norms: Norms) -> None:
-        expected = self._run(None, self._inputs)
-        if expected.error:
-            expected = self._run({}, self._inputs, fuses=False)
+    def _compare(self, norms: Norms, expected: _Run) -> None:
         if not expected.results:
             raise UnprovenError(f"its stand-in did not run on the usual inputs: {expected.error!r}")
         found = self._run(norms, self._inputs)
@@ -142,8 +146,10 @@ class _Trial:
             raise UnprovenError(f"its patched stand-in did not run: {found.error!r}")
         if any(isinstance(x, Deferred) for x in found.results):
             raise UnprovenError("it returns heads that are not finished")
-        _require_equal("results", found.results, expected.results)
-        _require_equal("gradients", found.gradients(), expected.gradients())
+        if not layers_agree(found.results, expected.results, are_gradients=False):
+            raise UnprovenError("its stand-in gives other results when it is patched")
+        if not layers_agree(found.gradients, expected.gradients, are_gradients=True):
+            raise UnprovenError("its stand-in gives other gradients when it is patched")
 
     def _guesses(self, width: int) -> list[dict[str, Any]]:
         self._twin.__class__ = self._code.layer_class
@@ -167,11 +173,3 @@ def _tensors_in(result: object) -> list[Any]:
     if isinstance(result, tuple | list):
         return [x for item in result for x in _tensors_in(item)]
     return [result] if isinstance(result, Tensor | Deferred) else []
-
-
-def _require_equal(what: str, found: list[Tensor], expected: list[Tensor]) -> None:
-    # A gradient that is zero but for rounding is measured against the others.
-    floor = 1e-3 * max(map(largest, expected), default=0) if what == "gradients" else 0
-    pairs = zip(found, expected, strict=False)
-    if len(found) != len(expected) or not all(agree(*x, _TOLERANCE, floor) for x in pairs):
-        raise UnprovenError(f"its stand-in gives other {what} when it is patched")
