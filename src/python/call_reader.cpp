@@ -1,46 +1,124 @@
 #include "python/call_reader.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "plan/types.hpp"
 #include "python/known_tables.hpp"
+#include "python/models.hpp"
 #include "python/pytorch.hpp"
 #include "python/refuse_type.hpp"
 
 namespace ropewalk::python {
 namespace {
 
-// After the four of PageOrder.
-constexpr std::int64_t kMlaLayout = 4;
-constexpr std::int64_t kDeepSeekLayout = 5;
-constexpr std::int64_t kDeepSeekPowerOfTwoLayout = 6;
-constexpr std::int64_t kNoValues = 7;
-constexpr std::int64_t kEntryLayout = 8;
+enum class Layout { none, nhd, hnd, x_packed, transposed, mla, deepseek, entries };
 
-// In the place of a Rope's number, for a table whose caller keeps an engine's rules.
-constexpr std::int64_t kEnginesTable = -2;
+constexpr Choice<Layout> kLayouts[] = {{"nhd", Layout::nhd},
+                                       {"hnd", Layout::hnd},
+                                       {"", Layout::none},
+                                       {"x_packed", Layout::x_packed},
+                                       {"transposed", Layout::transposed},
+                                       {"mla", Layout::mla},
+                                       {"deepseek", Layout::deepseek},
+                                       {"entries", Layout::entries}};
+constexpr Choice<Order> kOrders[] = {
+    {"", Order::tokens}, {"bshd", Order::bshd}, {"bhsd", Order::bhsd}};
 
-/// The fields of a Python Pages, in their order.
 struct GivenPages {
   GivenPages(Fields& fields, const detail::Array& array, Use use)
       : storage{array, fields.scale("the cache's scale")},
-        layout(fields.integer("the layout")),
+        layout(fields.choice("the layout", kLayouts, "one that ropewalk has")),
         scales(fields.optional_array("the scales", use)),
         format(fields.format()) {}
 
+  [[nodiscard]] detail::PageOrder order() const {
+    switch (layout) {
+      case Layout::hnd: return detail::PageOrder::hnd;
+      case Layout::x_packed: return detail::PageOrder::x_packed;
+      case Layout::transposed: return detail::PageOrder::transposed;
+      default: return detail::PageOrder::nhd;
+    }
+  }
+
   [[nodiscard]] detail::PageLayout laid_out() const {
-    const auto order = static_cast<detail::PageOrder>(layout);
-    if (!format) return detail::page_layout(order, storage);
-    return detail::page_layout(order, {storage.array, {scales, storage.scale}, format->groups});
+    if (!format) return detail::page_layout(order(), storage);
+    return detail::page_layout(order(), {storage.array, {scales, storage.scale}, format->groups});
   }
 
   detail::Output storage;
-  std::int64_t layout;
+  Layout layout;
   detail::Array scales;
   std::optional<EntryFormat> format;
 };
 
+/// What the caches of MLA have beside their pages.
+struct GivenLatents {
+  explicit GivenLatents(Fields& fields) : width(fields.integer("latent_width")) {
+    const auto flags = fields.flags("float16_keys|power_of_two_scales");
+    key_type = flags[0] ? detail::Type::float16 : detail::Type::bfloat16;
+    power_of_two_scales = flags[1];
+  }
+
+  std::int64_t width;
+  detail::Type key_type;
+  bool power_of_two_scales;
+};
+
+/// Reads the angles' fields up to their positions, and keeps those that `angles` has no place for.
+struct GivenRotation {
+  GivenRotation(Fields& fields, detail::AngleSource& angles, RopeOptions& options) {
+    angles.table = fields.optional_array("the table");
+    angles.cos = fields.optional_array("cos");
+    angles.sin = fields.optional_array("sin");
+    rope = fields.optional_integer("the Rope");
+    by_engines_rules = fields.flag("by_engines_rules");
+    const bool are_offsets = fields.is_a_call() && !rope;
+    angles.adapters = {fields.optional_array(are_offsets ? "row_offsets" : "adapters"),
+                       are_offsets};
+    options.pairing = pairing_of(fields.optional_flag("interleaved"));
+    options.rotary_offset = fields.integer("rotary_offset");
+    options.inverse = fields.flag("inverse");
+  }
+
+  std::optional<std::int64_t> rope;
+  bool by_engines_rules;
+};
+
+void read_positions(Fields& fields, detail::PositionSource& positions) {
+  positions.ids = fields.optional_array("positions");
+  positions.cu_seqlens = fields.optional_array("cu_seqlens");
+  positions.starts = fields.optional_array("starts");
+  positions.axis_map = fields.axis_map();
+  positions.is_grid = fields.flag("is_grid");
+  positions.rest_is_padding = fields.flag("is_padded");
+}
+
 }  // namespace
+
+std::map<std::string, Parameters> CallReader::groups() {
+  Parameters parameters;
+  Fields fields(parameters);
+  CallReader call(fields);
+  std::map<std::string, Parameters> groups;
+  const auto add = [&](const char* name, const auto& read) {
+    read();
+    groups[name] = std::exchange(parameters, {});
+  };
+  add("rotation", [&] { return GivenRotation(fields, call.angles, call.options); });
+  add("positions", [&] { read_positions(fields, call.angles.positions); });
+  add("norm", [&] { call.norm("the weight"); });
+  add("norm_gradients", [&] { call.norm_gradients(); });
+  add("position_scale", [&] { call.position_scale(); });
+  add("pages", [&] { return GivenPages(fields, fields.array("the storage"), Use::read); });
+  add("latents", [&] { return GivenLatents(fields); });
+  add("slots", [&] { call.slots(); });
+  return groups;
+}
+
+void CallReader::read_order() {
+  order_ = fields_.choice("order", kOrders, "'bshd' or 'bhsd' for a batch, or else None");
+}
 
 detail::Array CallReader::ordered(const char* name, const detail::Array& array) const {
   if (!array.is_given() || (order_ == Order::tokens && array.rank != 4)) return array;
@@ -82,28 +160,14 @@ detail::Flow CallReader::flow_or_nothing(const char* name, const char* out_name)
 }
 
 bool CallReader::read_angles() {
-  angles.table = fields_.optional_array("the table");
-  angles.cos = fields_.optional_array("cos");
-  angles.sin = fields_.optional_array("sin");
-  const std::int64_t rope = fields_.integer("the Rope");
-  angles.positions.ids = fields_.optional_array("positions");
-  angles.positions.cu_seqlens = fields_.optional_array("cu_seqlens");
-  angles.positions.starts = fields_.optional_array("starts");
-  angles.positions.axis_map = fields_.axis_map();
-  angles.positions.is_grid = flag("is_grid");
-  angles.positions.rest_is_padding = flag("padded positions");
-  angles.adapters = {fields_.optional_array(rope < 0 ? "row_offsets" : "adapters"), rope < 0};
-  if (const std::int64_t pairing = fields_.integer("pairing"); pairing >= 0)
-    options.pairing = static_cast<Pairing>(pairing);
-  options.rotary_offset = fields_.integer("rotary_offset");
-  options.inverse = flag("inverse");
-  if (!fields_.is_a_call()) return false;
-  if (rope >= 0) {
-    use_rope(rope);
-  } else if (angles.table.is_given() && rope != kEnginesTable) {
+  const auto [rope, by_engines_rules] = GivenRotation(fields_, angles, options);
+  read_positions(fields_, angles.positions);
+  if (rope) {
+    use_rope(*rope);
+  } else if (angles.table.is_given() && !by_engines_rules) {
     use_origin_of_table();
   }
-  return angles.table.is_given() || angles.cos.is_given() || rope >= 0;
+  return angles.table.is_given() || angles.cos.is_given() || rope.has_value();
 }
 
 void CallReader::use_rope(std::int64_t number) {
@@ -167,16 +231,15 @@ void CallReader::use_words_of_rope() {
 }
 
 std::optional<RmsNorm> CallReader::norm(const char* name) {
-  const std::int64_t flags = fields_.integer(name);
-  const auto has = [&](int bit) { return (flags >> bit & 1) != 0; };
+  const auto has = fields_.flags("is_given|unit_offset|subtract_mean|across_heads|after_rotation");
   const RmsNorm norm{.weight = detail::Access::make<NormWeight>(fields_.optional_array(name)),
                      .epsilon = fields_.number("epsilon"),
-                     .unit_offset = has(1),
-                     .subtract_mean = has(2),
+                     .unit_offset = has[1],
+                     .subtract_mean = has[2],
                      .bias = detail::Access::make<NormWeight>(fields_.optional_array("the bias")),
-                     .across_heads = has(3),
-                     .after_rotation = has(4)};
-  if (!has(0)) return std::nullopt;
+                     .across_heads = has[3],
+                     .after_rotation = has[4]};
+  if (!has[0]) return std::nullopt;
   return norm;
 }
 
@@ -190,7 +253,7 @@ NormGradients CallReader::norm_gradients() {
 }
 
 std::optional<PositionScale> CallReader::position_scale() {
-  const bool is_enabled = flag("position_scale");
+  const bool is_enabled = flag("is_given");
   const PositionScale scale{fields_.number("beta"), fields_.integer("interval"),
                             fields_.integer("offset")};
   if (!is_enabled) return std::nullopt;
@@ -200,24 +263,21 @@ std::optional<PositionScale> CallReader::position_scale() {
 detail::CacheLayout CallReader::cache(detail::Type own_keys, Use use) {
   const GivenPages keys(fields_, fields_.array("the cache", use), use);
   const GivenPages values(fields_, fields_.optional_array("the value cache", use), use);
-  const std::int64_t latent_width = fields_.integer("latent_width");
-  const auto key_type = flag("float16 keys") ? detail::Type::float16 : detail::Type::bfloat16;
+  const auto [latent_width, key_type, power_of_two_scales] = GivenLatents(fields_);
   if (!fields_.is_a_call()) return {};
-  if (keys.layout == kMlaLayout) return detail::mla_cache_layout(keys.storage, latent_width);
-  if (keys.layout == kEntryLayout) {
+  if (keys.layout == Layout::mla) return detail::mla_cache_layout(keys.storage, latent_width);
+  if (keys.layout == Layout::entries)
     return detail::entry_cache_layout(keys.storage.array, keys.format.value());
-  }
-  if (keys.layout == kDeepSeekLayout || keys.layout == kDeepSeekPowerOfTwoLayout) {
+  if (keys.layout == Layout::deepseek) {
     if (detail::is_half(own_keys) && own_keys != key_type) {
       detail::refuse("ropewalk", "the call's keys are ", name_of(own_keys),
                      ", but the cache's are ", name_of(key_type),
                      "; it needs deepseek_fp8_cache(entries, key_dtype='", name_of(own_keys),
                      "'), if its bytes hold that");
     }
-    return detail::deepseek_fp8_cache_layout(keys.storage.array, key_type,
-                                             keys.layout == kDeepSeekPowerOfTwoLayout);
+    return detail::deepseek_fp8_cache_layout(keys.storage.array, key_type, power_of_two_scales);
   }
-  if (values.layout == kNoValues) return {.keys = keys.laid_out(), .has_values = false};
+  if (values.layout == Layout::none) return {.keys = keys.laid_out(), .has_values = false};
   return {keys.laid_out(), values.laid_out()};
 }
 
@@ -229,7 +289,7 @@ detail::SlotSource CallReader::slots() {
           fields_.optional_array(are_lists ? "last_page_len" : "lengths"),
           fields_.optional_array("cu_seqlens"),
           indptr,
-          flag("padded slots")};
+          flag("is_padded")};
 }
 
 void CallReader::require_v(const detail::Array& v, const detail::CacheLayout& cache) const {
@@ -250,7 +310,7 @@ void CallReader::run_blocking(const char* operation, const Launch& launch) {
 }
 
 void CallReader::run_erased(const Launch& launch) {
-  options.overlap = fields_.overlap();
+  options.overlap = fields_.choice("overlap", kOverlaps, "'off', 'on' or 'early_loads'");
   if (!fields_.is_a_call()) return;
   fields_.require_end();
   place_.gpu = fields_.gpu();

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "python/fields.hpp"
 #include "python/kept_rope.hpp"
@@ -11,10 +13,19 @@
 
 namespace ropewalk::python {
 
+/// Of the axes of a call's activations.
+enum class Order { tokens, bshd, bhsd };
+
+inline constexpr Choice<Overlap> kOverlaps[] = {
+    {"on", Overlap::on}, {"off", Overlap::off}, {"early_loads", Overlap::early_loads}};
+
 /// Reads the arguments of one call, group by group, in the order of _operations.py.
 class CallReader {
  public:
   explicit CallReader(Fields& fields) : fields_(fields) {}
+
+  /// The fields of each group that Python fills in by name.
+  static std::map<std::string, Parameters> groups();
 
   RopeOptions options;
   detail::AngleSource angles;
@@ -26,7 +37,7 @@ class CallReader {
   bool flag(const char* name) { return fields_.flag(name); }
 
   /// Comes before any activations, which are then described in the order of the compiled code.
-  void read_order() { order_ = fields_.order(); }
+  void read_order();
   detail::Array activations(const char* name, Use use = Use::read) {
     return ordered(name, fields_.array(name, use));
   }

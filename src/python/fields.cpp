@@ -1,10 +1,12 @@
 #include "python/fields.hpp"
 
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <cmath>
 #include <cstddef>
+#include <type_traits>
 
 #include "python/pytorch.hpp"
 #include "python/refuse_type.hpp"
@@ -32,6 +34,13 @@ nb::handle take_first(std::span<PyObject* const>& items) {
   return first;
 }
 
+bool is_true(nb::handle object) {
+  if (PyBool_Check(object.ptr())) return object.is(Py_True);
+  const int truth = PyObject_IsTrue(object.ptr());
+  if (truth < 0) throw nb::python_error();
+  return truth != 0;
+}
+
 /// NumPy's scalars count.
 bool is_real_number(nb::handle object) {
   return PyFloat_Check(object.ptr()) ||
@@ -43,6 +52,21 @@ T cast_or_refuse(nb::handle object, const char* name, const char* needed) {
   T value{};
   if (nb::try_cast(object, value)) return value;
   refuse_type(name, " is ", nb::repr(object).c_str(), "; it needs to be ", needed);
+}
+
+template <class Visit>
+void visit_members(EntryFormat& format, const Visit& visit) {
+  visit("element", format.groups.element);
+  visit("group_width", format.groups.group_width);
+  visit("scale", format.groups.scale);
+  visit("least_scale", format.groups.least_scale);
+  visit("power_of_two", format.groups.power_of_two);
+  visit("by_reciprocal", format.groups.by_reciprocal);
+  visit("ties_away", format.groups.ties_away);
+  visit("swizzled", format.groups.swizzled);
+  visit("bfloat16_channels", format.groups.bfloat16_channels);
+  visit("width", format.width);
+  visit("scales_apart", format.scales_apart);
 }
 
 }  // namespace
@@ -88,15 +112,23 @@ std::int64_t Fields::integer(const char* name) {
   return is_a_call() ? cast_or_refuse<std::int64_t>(object, name, "an integer") : 0;
 }
 
+std::optional<std::int64_t> Fields::optional_integer(const char* name) {
+  const nb::handle object = next("int?", name);
+  if (object.is_none()) return std::nullopt;
+  return cast_or_refuse<std::int64_t>(object, name, "an integer");
+}
+
 double Fields::number(const char* name) {
   const nb::handle object = next("float", name);
   return is_a_call() ? cast_or_refuse<double>(object, name, "a number") : 0;
 }
 
-bool Fields::flag(const char* name) {
-  const int truth = PyObject_IsTrue(next("bool", name).ptr());
-  if (truth < 0) throw nb::python_error();
-  return truth != 0;
+bool Fields::flag(const char* name) { return is_true(next("bool", name)); }
+
+std::optional<bool> Fields::optional_flag(const char* name) {
+  const nb::handle object = next("bool?", name);
+  if (object.is_none()) return std::nullopt;
+  return is_true(object);
 }
 
 std::optional<AxisMap> Fields::axis_map() {
@@ -108,50 +140,32 @@ std::optional<AxisMap> Fields::axis_map() {
 std::optional<EntryFormat> Fields::format() {
   const nb::handle object = next("float[]?", "the format");
   if (object.is_none()) return std::nullopt;
-  const auto [element, group_width, scale, least_scale, power_of_two, by_reciprocal, ties_away,
-              swizzled, bfloat16_channels, width, scales_apart] =
-      cast_or_refuse<std::array<double, 11>>(object, "the format", "made of numbers");
-  return EntryFormat{
-      {static_cast<ElementFormat>(element), std::llround(group_width),
-       static_cast<ScaleFormat>(scale), static_cast<float>(least_scale), power_of_two != 0,
-       by_reciprocal != 0, ties_away != 0, swizzled != 0, std::llround(bfloat16_channels)},
-      std::llround(width),
-      scales_apart != 0};
+  const auto numbers = cast_or_refuse<std::array<double, 11>>(object, "the format", "numbers");
+  EntryFormat format;
+  std::size_t read = 0;
+  visit_members(format, [&]<class T>(const char* /*name*/, T& member) {
+    const double number = numbers.at(read++);
+    member =
+        std::is_floating_point_v<T> ? static_cast<T>(number) : static_cast<T>(std::llround(number));
+  });
+  return format;
 }
 
-std::vector<double> numbers_of(const EntryFormat& format) {
-  const auto all = [](auto... members) { return std::vector{static_cast<double>(members)...}; };
-  const GroupFormat& groups = format.groups;
-  return all(groups.element, groups.group_width, groups.scale, groups.least_scale,
-             groups.power_of_two, groups.by_reciprocal, groups.ties_away, groups.swizzled,
-             groups.bfloat16_channels, format.width, format.scales_apart);
+std::pair<nb::handle, std::optional<std::string_view>> Fields::next_word(const char* name) {
+  const nb::handle object = next("str?", name);
+  std::string_view word;
+  if (object.is_none() || (nb::try_cast(object, word) && !word.empty())) return {object, word};
+  return {object, std::nullopt};
 }
 
-Order Fields::order() {
-  const nb::handle object = next("str?", "order");
-  if (object.is_none()) return Order::tokens;
-  if (nb::isinstance<nb::str>(object)) {
-    if (PyUnicode_CompareWithASCIIString(object.ptr(), "bshd") == 0) return Order::bshd;
-    if (PyUnicode_CompareWithASCIIString(object.ptr(), "bhsd") == 0) return Order::bhsd;
-  }
-  detail::refuse("ropewalk", "order is ", nb::repr(object).c_str(),
-                 "; it needs to be 'bshd' or 'bhsd' for a batch, or else None");
+void Fields::refuse_choice(const char* name, nb::handle object, const char* needed) {
+  detail::refuse("ropewalk", name, " is ", nb::repr(object).c_str(), "; it needs to be ", needed);
 }
 
-Overlap Fields::overlap() {
-  const nb::handle object = next("str", "overlap");
-  if (!is_a_call()) return {};
-  if (nb::isinstance<nb::str>(object)) {
-    for (const Overlap choice : {Overlap::off, Overlap::on, Overlap::early_loads})
-      if (PyUnicode_CompareWithASCIIString(object.ptr(), name_of(choice)) == 0) return choice;
-  }
-  detail::refuse("ropewalk", "overlap is ", nb::repr(object).c_str(),
-                 "; it needs to be 'off', 'on' or 'early_loads'");
-}
-
-const char* name_of(Overlap overlap) {
-  if (overlap == Overlap::off) return "off";
-  return overlap == Overlap::on ? "on" : "early_loads";
+nb::dict members_of(EntryFormat format) {
+  nb::dict members;
+  visit_members(format, [&](const char* name, auto member) { members[name] = member; });
+  return members;
 }
 
 }  // namespace ropewalk::python

@@ -2,45 +2,62 @@
 
 #include <nanobind/nanobind.h>
 
+#include <bitset>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "python/arrays.hpp"
 #include "ropewalk/axis_map.hpp"
 #include "ropewalk/detail/arguments.hpp"
-#include "ropewalk/overlap.hpp"
 
 namespace ropewalk::python {
 
 /// A type in PyTorch's notation, where "!" means written, and the name that messages use.
 /// The one type of our own is "Scale": a tensor, a number or None.
 using Parameter = std::pair<const char*, const char*>;
+using Parameters = std::vector<Parameter>;
 
-/// Of the axes of a call's activations.
-enum class Order { tokens, bshd, bhsd };
+template <class T>
+using Choice = std::pair<std::string_view, T>;
 
 /// The values of one call, in order. Python passes them in tuples, which are read as one list.
 ///
 /// Without a call, each read returns an empty value and declares a parameter instead. So the code
-/// that reads an operation's arguments also writes the schema of its PyTorch custom op.
+/// that reads the arguments is their one definition. Python's tuples and the schemas of PyTorch's
+/// custom ops are made from it.
 class Fields {
  public:
   explicit Fields(const nanobind::args& groups);
-  explicit Fields(std::vector<Parameter>& parameters) : parameters_(&parameters) {}
+  explicit Fields(Parameters& parameters) : parameters_(&parameters) {}
 
   detail::Array array(const char* name, Use use = Use::read);
   detail::Array optional_array(const char* name, Use use = Use::read);
   detail::Scale scale(const char* name);
   std::int64_t integer(const char* name);
+  std::optional<std::int64_t> optional_integer(const char* name);
   double number(const char* name);
   bool flag(const char* name);
+  std::optional<bool> optional_flag(const char* name);
   std::optional<AxisMap> axis_map();
   std::optional<EntryFormat> format();
-  Order order();
-  Overlap overlap();
+
+  /// Flags that share an integer, since a custom op takes at most 64 arguments: "first|second".
+  std::bitset<8> flags(const char* names) { return integer(names); }
+
+  /// One of several words. None is the choice whose word is empty.
+  template <class T, std::size_t Count>
+  T choice(const char* name, const Choice<T> (&choices)[Count], const char* needed) {
+    const auto [object, given] = next_word(name);
+    for (const auto& [word, value] : choices)
+      if (word == given) return value;
+    if (is_a_call()) refuse_choice(name, object, needed);
+    return {};
+  }
 
   [[nodiscard]] bool is_a_call() const { return parameters_ == nullptr; }
   [[nodiscard]] int gpu() const { return arrays_.gpu(); }
@@ -49,17 +66,17 @@ class Fields {
 
  private:
   nanobind::handle next(const char* type, const char* name);
+  std::pair<nanobind::handle, std::optional<std::string_view>> next_word(const char* name);
+  [[noreturn]] static void refuse_choice(const char* name, nanobind::handle object,
+                                         const char* needed);
 
   std::span<PyObject* const> groups_;  ///< Those after this one.
   std::span<PyObject* const> group_;   ///< What is left of this one.
   ArrayReader arrays_;
-  std::vector<Parameter>* parameters_ = nullptr;
+  Parameters* parameters_ = nullptr;
 };
 
-/// A format as the package passes it: GroupFormat's members, and then EntryFormat's others.
-std::vector<double> numbers_of(const EntryFormat& format);
-
-/// As Python spells it.
-const char* name_of(Overlap overlap);
+/// By name. The package passes a format as these values, in this order.
+nanobind::dict members_of(EntryFormat format);
 
 }  // namespace ropewalk::python

@@ -1,6 +1,8 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstdlib>
@@ -154,43 +156,46 @@ void check_slots(const nb::args& groups) {
   });
 }
 
-/// Adds the function, and its parameters to the module's `parameters`.
-void bind_operation(nb::module_& module, const char* name, void (*operation)(CallReader&)) {
-  const auto read = [operation](Fields fields) {
-    CallReader call(fields);
-    operation(call);
-  };
-  module.def(name, [read](const nb::args& groups) {
-    const Turn turn;
-    read(Fields(groups));
-  });
-  std::vector<Parameter> parameters;
-  read(Fields(parameters));
-  module.attr("parameters")[name] = nb::cast(parameters);
+std::string signature_of(const char* operation) {
+  return detail::text("def ", operation, "(*groups: tuple[object, ...]) -> None");
 }
 
 void bind_operations(nb::module_& module) {
-  module.attr("parameters") = nb::dict();
-  bind_operation(module, "apply_rope", apply_rope);
-  bind_operation(module, "apply_rope_backward", apply_rope_backward);
-  bind_operation(module, "apply_rms_norm", apply_rms_norm);
-  bind_operation(module, "write_kv_cache",
-                 move_rows<detail::write_kv_cache, Use::read, Use::written>);
-  bind_operation(module, "gather_kv_cache",
-                 move_rows<detail::gather_kv_cache, Use::written, Use::read>);
-  bind_operation(module, "rope_and_cache", rope_and_cache);
-  bind_operation(module, "concat_mla_k", concat<detail::concat_mla_k>);
-  bind_operation(module, "concat_mla_q", concat<detail::concat_mla_q>);
-  bind_operation(module, "rope_and_cache_mla", rope_and_cache_mla);
-  bind_operation(module, "shift_keys", shift_keys);
-  bind_operation(module, "copy_pages", copy_pages);
-  module.def("check_slots", check_slots);
+  const std::pair<const char*, void (*)(CallReader&)> operations[] = {
+      {"apply_rope", apply_rope},
+      {"apply_rope_backward", apply_rope_backward},
+      {"apply_rms_norm", apply_rms_norm},
+      {"write_kv_cache", move_rows<detail::write_kv_cache, Use::read, Use::written>},
+      {"gather_kv_cache", move_rows<detail::gather_kv_cache, Use::written, Use::read>},
+      {"rope_and_cache", rope_and_cache},
+      {"concat_mla_k", concat<detail::concat_mla_k>},
+      {"concat_mla_q", concat<detail::concat_mla_q>},
+      {"rope_and_cache_mla", rope_and_cache_mla},
+      {"shift_keys", shift_keys},
+      {"copy_pages", copy_pages}};
+  std::map<std::string, Parameters> parameters;
+  for (const auto& [name, operation] : operations) {
+    const auto read = [operation = operation](Fields fields) {
+      CallReader call(fields);
+      operation(call);
+    };
+    const auto run = [read](const nb::args& groups) {
+      const Turn turn;
+      read(Fields(groups));
+    };
+    module.def(name, run, nb::sig(signature_of(name).c_str()));
+    read(Fields(parameters[name]));
+  }
+  module.def("check_slots", check_slots, nb::sig(signature_of("check_slots").c_str()));
+  module.def("operations", [parameters] { return parameters; });
+  module.def("groups", CallReader::groups);
   module.attr("workspace_doubles") = detail::kWorkspaceDoubles;
-  module.attr("default_overlap") = name_of(kDefaultOverlap);
+  for (const auto& [word, overlap] : kOverlaps)
+    if (overlap == kDefaultOverlap) module.attr("default_overlap") = word;
 }
 
-void bind_formats(nb::module_& module) {
-  const std::pair<const char*, EntryFormat> presets[] = {
+nb::dict format_named(const std::string& name) {
+  static const std::map<std::string, EntryFormat> presets = {
       {"vllm_fp8", {formats::vllm_fp8}},
       {"vllm_int8", {formats::vllm_int8}},
       {"flashinfer_e4m3", {formats::flashinfer_e4m3}},
@@ -205,10 +210,23 @@ void bind_formats(nb::module_& module) {
       {"deepseek_v41_fp4", formats::deepseek_v41_fp4},
       {"deepseek_indexer", formats::deepseek_indexer},
       {"deepseek_indexer_fp4", formats::deepseek_indexer_fp4}};
-  module.attr("formats") = nb::dict();
-  for (const auto& [name, format] : presets) {
-    module.attr("formats")[name] = nb::cast(numbers_of(format));
-  }
+  return members_of(presets.at(name));
+}
+
+void bind_formats(nb::module_& module) {
+  nb::enum_<ElementFormat>(module, "ElementFormat")
+      .value("e4m3", ElementFormat::e4m3)
+      .value("e5m2", ElementFormat::e5m2)
+      .value("e4m3fnuz", ElementFormat::e4m3fnuz)
+      .value("e5m2fnuz", ElementFormat::e5m2fnuz)
+      .value("int8", ElementFormat::int8)
+      .value("e2m1", ElementFormat::e2m1);
+  nb::enum_<ScaleFormat>(module, "ScaleFormat")
+      .value("float32", ScaleFormat::float32)
+      .value("e4m3", ScaleFormat::e4m3)
+      .value("e8m0", ScaleFormat::e8m0);
+  module.def("format_named", format_named,
+             nb::sig("def format_named(name: str, /) -> dict[str, typing.Any]"));
 }
 
 void bind_process(nb::module_& module) {

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from . import _native
-from ._arguments import Array, Flat, Padded, wrong_kind
+from ._arguments import Array, Padded, wrong_kind
+from ._groups import Flat, place_of, position_fields, rotation_fields
 from ._native import Error
 
 Pairing = Literal["half_split", "interleaved"]
 
-_NO_ROPE, _ENGINES_TABLE, _NO_PAIRING = -1, -2, -1
-_NO_POSITIONS: Flat = (None, None, None, None, False, False)
-NO_ANGLES: Flat = (None, None, None, _NO_ROPE, *_NO_POSITIONS, None, _NO_PAIRING, 0, False)
-ROPE_NUMBER = 3
-"""Its place among the angles' fields."""
+NO_ANGLES = rotation_fields() + position_fields()
+ROPE_NUMBER = place_of("rotation", "rope")
+_BY_ENGINES_RULES = place_of("rotation", "by_engines_rules")
 
 
 class Angles:
@@ -30,8 +29,14 @@ class Angles:
         return _copied_angles, (self._flat,)
 
 
-def _copied_angles(flat: tuple[Any, ...]) -> Angles:
-    return Angles(flat, _native.find_rope(flat[ROPE_NUMBER]))
+def _copied_angles(flat: Flat) -> Angles:
+    return Angles(flat, rope_in(flat))
+
+
+def rope_in(flat: Flat) -> object:
+    """What keeps the Rope of these angles alive, if they have one."""
+    number = flat[ROPE_NUMBER]
+    return _native.find_rope(number) if isinstance(number, int) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,26 +68,23 @@ def is_interleaved(pairing: Pairing) -> bool:
     return pairing == "interleaved"
 
 
-def flat_pairing(pairing: Pairing | None) -> int:
-    return _NO_PAIRING if pairing is None else int(is_interleaved(pairing))
-
-
 def flat_positions(positions: Positions, axis_map: Sequence[int] | None) -> Flat:
     if isinstance(positions, RaggedPositions):
-        return None, positions.cu_seqlens, positions.starts, None, False, False
+        return position_fields(cu_seqlens=positions.cu_seqlens, starts=positions.starts)
     if isinstance(positions, Padded):
-        if not isinstance(positions.indices, RaggedPositions):
-            raise wrong_kind("what is padded", positions.indices, "a ropewalk.RaggedPositions")
-        return *flat_positions(positions.indices, axis_map)[:-1], True
+        ragged = positions.indices
+        if not isinstance(ragged, RaggedPositions):
+            raise wrong_kind("what is padded", ragged, "a ropewalk.RaggedPositions")
+        return position_fields(cu_seqlens=ragged.cu_seqlens, starts=ragged.starts, is_padded=True)
     if isinstance(positions, GridPositions):
         if positions.coordinates is None:
             raise wrong_kind("coordinates", None, "an array")
-        return positions.coordinates, None, None, axis_map, True, False
+        return position_fields(positions=positions.coordinates, axis_map=axis_map, is_grid=True)
     if positions is None:
         raise wrong_kind("positions", positions, "an array")
     # Text alone has the same position on every axis.
     has_axes = axis_map is not None and getattr(positions, "ndim", 0) >= 2
-    return positions, None, None, axis_map if has_axes else None, False, False
+    return position_fields(positions=positions, axis_map=axis_map if has_axes else None)
 
 
 def flat_angles(angles: Angles) -> Flat:
@@ -111,15 +113,20 @@ def table_angles(
     """
     if table is None:
         raise wrong_kind("the table", table, "an array")
-    where = flat_positions(positions, axis_map)
-    how = flat_pairing(pairing), rotary_offset, inverse
-    return Angles((table, None, None, _NO_ROPE, *where, row_offsets, *how))
+    rotation = rotation_fields(
+        table=table,
+        adapters=row_offsets,
+        interleaved=None if pairing is None else is_interleaved(pairing),
+        rotary_offset=rotary_offset,
+        inverse=inverse,
+    )
+    return Angles(rotation + flat_positions(positions, axis_map))
 
 
 def by_engines_rules(angles: Angles) -> Angles:
     """Table angles that are not held to what any Rope knows."""
     flat = angles._flat
-    angles._flat = (*flat[:ROPE_NUMBER], _ENGINES_TABLE, *flat[ROPE_NUMBER + 1 :])
+    angles._flat = (*flat[:_BY_ENGINES_RULES], True, *flat[_BY_ENGINES_RULES + 1 :])
     return angles
 
 
@@ -137,5 +144,8 @@ def token_angles(
     """
     if cos is None or sin is None:
         raise wrong_kind("cos or sin", None, "an array")
-    how = flat_pairing(pairing), rotary_offset, inverse
-    return Angles((None, cos, sin, _NO_ROPE, *_NO_POSITIONS, None, *how))
+    interleaved = None if pairing is None else is_interleaved(pairing)
+    rotation = rotation_fields(
+        cos=cos, sin=sin, interleaved=interleaved, rotary_offset=rotary_offset, inverse=inverse
+    )
+    return Angles(rotation + position_fields())

@@ -1,12 +1,10 @@
-"""Arguments reach compiled code in groups, each a tuple that call_reader.cpp reads in its order.
-
-Joined into one list, the groups are what a PyTorch custom op takes.
-"""
+"""The arguments that several operations share."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar, cast
 
 from . import _native
+from ._groups import NO_NORM, NO_POSITION_SCALE, Flat, fields_of_norm, fields_of_position_scale
 
 
 class Array(Protocol):
@@ -22,13 +20,11 @@ class Array(Protocol):
 Scale = Array | float
 """Of fp8: a number, or a float32 array with one element or with one for each head."""
 
-Flat = tuple[object, ...]
-
 Order = Literal["bshd", "bhsd"] | None
 """Of a batch's axes: [batch, seq, heads, width] or [batch, heads, seq, width]."""
 
 Overlap = Literal["off", "on", "early_loads"]
-DEFAULT_OVERLAP: Overlap = _native.default_overlap
+DEFAULT_OVERLAP = cast(Overlap, _native.default_overlap)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,21 +78,18 @@ def padded(indices: _Indices) -> Padded[_Indices]:
 
 def flat_norm(norm: RmsNorm | None) -> Flat:
     if norm is None:
-        return 0, None, 0.0, None
+        return NO_NORM
     if not isinstance(norm, RmsNorm):
         raise wrong_kind("a norm", norm, "a ropewalk.RmsNorm")
-    # The flags share one integer, since a custom operator takes at most 64 arguments.
-    flags = 1 + (2 if norm.unit_offset else 0) + (4 if norm.subtract_mean else 0)
-    flags += (8 if norm.across_heads else 0) + (16 if norm.after_rotation else 0)
-    return flags, norm.weight, norm.epsilon, norm.bias
+    return fields_of_norm(norm)
 
 
 def flat_position_scale(scale: PositionScale | None) -> Flat:
     if scale is None:
-        return False, 0.0, 0, 0
+        return NO_POSITION_SCALE
     if not isinstance(scale, PositionScale):
         raise wrong_kind("position_scale", scale, "a ropewalk.PositionScale")
-    return True, scale.beta, scale.interval, scale.offset
+    return fields_of_position_scale(scale)
 
 
 def flat_flow(

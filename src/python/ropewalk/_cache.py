@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 
-from ._arguments import Array, Flat, Padded, Scale, wrong_kind
+from ._arguments import Array, Padded, Scale, wrong_kind
+from ._groups import Flat, latent_fields, page_fields, slot_fields
 from ._native import Error
 from .formats import EntryFormat, GroupFormat
-
-_NHD, _HND, _X_PACKED, _TRANSPOSED = range(4)
-_MLA, _DEEPSEEK, _DEEPSEEK_POWER_OF_TWO, _NO_VALUES, _ENTRIES = range(4, 9)
-_NO_PAGES: Flat = (None, None, _NO_VALUES, None, None)
 
 
 class Pages:
@@ -80,46 +77,50 @@ def quantised(elements: Array, scales: Array, format: GroupFormat) -> Quantised:
     return Quantised(elements, scales, format)
 
 
-def _pages(storage: Array | Quantised, scale: Scale | None, layout: int) -> Pages:
+def _pages(storage: Array | Quantised, scale: Scale | None, layout: str) -> Pages:
     if not isinstance(storage, Quantised):
-        return Pages((storage, scale, layout, None, None))
-    numbers = EntryFormat(storage.format, 0)._numbers()
-    return Pages((storage.elements, scale, layout, storage.scales, numbers))
+        return Pages(page_fields(storage=storage, scale=scale, layout=layout))
+    elements, scales = storage.elements, storage.scales
+    format = EntryFormat(storage.format, 0)._numbers()
+    return Pages(
+        page_fields(storage=elements, scale=scale, layout=layout, scales=scales, format=format)
+    )
 
 
 def nhd_pages(storage: Array | Quantised, scale: Scale | None = None) -> Pages:
     """[pages, page_size, heads, width]"""
-    return _pages(storage, scale, _NHD)
+    return _pages(storage, scale, "nhd")
 
 
 def hnd_pages(storage: Array | Quantised, scale: Scale | None = None) -> Pages:
     """[pages, heads, page_size, width]"""
-    return _pages(storage, scale, _HND)
+    return _pages(storage, scale, "hnd")
 
 
 def x_packed_pages(storage: Array | Quantised, scale: Scale | None = None) -> Pages:
     """[pages, heads, width / x, page_size, x]"""
-    return _pages(storage, scale, _X_PACKED)
+    return _pages(storage, scale, "x_packed")
 
 
 def transposed_pages(storage: Array | Quantised, scale: Scale | None = None) -> Pages:
     """[pages, heads, width, page_size]"""
-    return _pages(storage, scale, _TRANSPOSED)
+    return _pages(storage, scale, "transposed")
 
 
 def paged_cache(keys: Pages, values: Pages | None = None) -> PagedCache:
     """Without values, the cache holds keys alone, and calls on it take None for v."""
     if values is None:
-        values = Pages(_NO_PAGES)
+        values = Pages(page_fields())
     if not isinstance(keys, Pages) or not isinstance(values, Pages):
         wrong = values if isinstance(keys, Pages) else keys
         raise wrong_kind("a part of the cache", wrong, "from nhd_pages or its siblings")
-    return PagedCache((*keys._flat, *values._flat, 0, False))
+    return PagedCache(keys._flat + values._flat + latent_fields())
 
 
 def mla_cache(entries: Array, latent_width: int, scale: Scale | None = None) -> PagedCache:
     """[pages, page_size, latent_width + rope]. Its values are the latents, its keys k_rope."""
-    return PagedCache((entries, scale, _MLA, None, None, *_NO_PAGES, latent_width, False))
+    pages = page_fields(storage=entries, scale=scale, layout="mla")
+    return PagedCache(pages + page_fields() + latent_fields(latent_width=latent_width))
 
 
 def deepseek_fp8_cache(
@@ -141,15 +142,16 @@ def deepseek_fp8_cache(
             f"ropewalk::deepseek_fp8_cache: the cache has the dtype {dtype}, but an entry holds "
             "e4m3; it needs uint8 or float8_e4m3fn"
         )
-    layout = _DEEPSEEK_POWER_OF_TWO if power_of_two_scales else _DEEPSEEK
-    return PagedCache((entries, None, layout, None, None, *_NO_PAGES, 0, keys == "float16"))
+    latents = latent_fields(float16_keys=keys == "float16", power_of_two_scales=power_of_two_scales)
+    return PagedCache(page_fields(storage=entries, layout="deepseek") + page_fields() + latents)
 
 
 def entry_cache(entries: Array, format: EntryFormat) -> PagedCache:
     """[pages, page_size, entry] bytes that hold one head of keys alone, with its scales."""
     if not isinstance(format, EntryFormat):
         raise wrong_kind("the format", format, "a ropewalk.EntryFormat")
-    return PagedCache((entries, None, _ENTRIES, None, format._numbers(), *_NO_PAGES, 0, False))
+    pages = page_fields(storage=entries, layout="entries", format=format._numbers())
+    return paged_cache(Pages(pages))
 
 
 def flat_cache(cache: PagedCache) -> Flat:
@@ -158,11 +160,19 @@ def flat_cache(cache: PagedCache) -> Flat:
     return cache._flat
 
 
-def flat_slots(slots: Slots) -> Flat:
+def flat_slots(slots: Slots, is_padded: bool = False) -> Flat:
     if isinstance(slots, BlockTable):
-        return None, None, slots.table, slots.lengths, slots.cu_seqlens, False
-    if isinstance(slots, PageLists):
-        return slots.indptr, None, slots.indices, slots.last_page_len, slots.cu_seqlens, False
-    if isinstance(slots, Padded):
-        return *flat_slots(slots.indices)[:-1], True
-    return None, slots, None, None, None, False
+        indptr, table, lengths = None, slots.table, slots.lengths
+    elif isinstance(slots, PageLists):
+        indptr, table, lengths = slots.indptr, slots.indices, slots.last_page_len
+    elif isinstance(slots, Padded):
+        return flat_slots(slots.indices, True)
+    else:
+        return slot_fields(slots=slots, is_padded=is_padded)
+    return slot_fields(
+        indptr=indptr,
+        block_table=table,
+        lengths=lengths,
+        cu_seqlens=slots.cu_seqlens,
+        is_padded=is_padded,
+    )

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 
 from . import _native
 from . import _torch_private as private
-from ._arguments import Flat
+from ._groups import Flat
 from ._native import Error
 
 _library = torch.library.Library("ropewalk", "DEF")
@@ -22,10 +22,10 @@ class CustomOp:
     A schema has no unions, so a scale that is a number moves to the end of that list.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, parameters: list[tuple[str, str]]) -> None:
         self._name = name
         self._direct = getattr(_native, name)
-        self._parameters = _native.parameters[name]
+        self._parameters = parameters
         self._scales = [i for i, (kind, _) in enumerate(self._parameters) if kind == "Scale"]
         self._ropes = [i for i, (_, name) in enumerate(self._parameters) if name == "the Rope"]
         # Any strides work, and a copy made to change them would cost more than the call.
@@ -172,7 +172,7 @@ def pin_ropes(numbers: Iterable[object]) -> None:
 def declarations_of(parameters: list[tuple[str, str]]) -> list[str]:
     declarations = []
     for index, (kind, name) in enumerate(parameters):
-        identifier = re.sub(r"\W", "_", f"{name}_{index}")
+        identifier = re.sub(r"\W", "_", f"{'flags' if '|' in name else name}_{index}")
         declared = "Tensor?" if kind == "Scale" else kind.replace("!", f"({identifier}!)")
         declarations.append(f"{declared} {identifier}")
     return declarations

@@ -8,7 +8,7 @@ from . import _native
 Kernel = Callable[..., None]
 """Takes an operation's groups of arguments."""
 
-_DIRECT: dict[str, Kernel] = {name: getattr(_native, name) for name in _native.parameters}
+_DIRECT: dict[str, Kernel] = {name: getattr(_native, name) for name in _native.operations()}
 
 if importlib.util.find_spec("torch") is None:
 
@@ -21,7 +21,7 @@ else:
     from ._custom_ops import CustomOp
     from ._torch_private import is_in_a_mode
 
-    _OPS = {name: CustomOp(name) for name in _DIRECT}
+    _OPS = {name: CustomOp(name, fields) for name, fields in _native.operations().items()}
 
     def kernel(name: str) -> Kernel:
         # After a graph break, Dynamo compiles a function only if it names a module of PyTorch.

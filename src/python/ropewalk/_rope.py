@@ -20,6 +20,7 @@ from ._angles import (
     is_interleaved,
 )
 from ._arguments import DEFAULT_OVERLAP, Array, Order, Overlap, wrong_kind
+from ._groups import rotation_fields
 from ._native import Error
 from ._operations import apply_rope
 
@@ -250,9 +251,15 @@ class Rope:
         """
         if self._axes is not None:
             self._require_axes(positions)
-        where = flat_positions(positions, self._axis_map)
-        how = int(self._interleaved), rotary_offset, inverse
-        return Angles((table, None, None, self._number, *where, adapters, *how), self)
+        rotation = rotation_fields(
+            table=table,
+            rope=self._number,
+            adapters=adapters,
+            interleaved=self._interleaved,
+            rotary_offset=rotary_offset,
+            inverse=inverse,
+        )
+        return Angles(rotation + flat_positions(positions, self._axis_map), self)
 
     def table(self, rows: int) -> NDArray[np.float32]:
         """[rows, rotary_dim], for self.angles(positions, table=...) or table_angles.

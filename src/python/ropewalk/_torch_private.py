@@ -4,6 +4,7 @@ import pkgutil
 from typing import Any, NoReturn
 
 import torch
+from torch.autograd import forward_ad
 
 from ._native import Error
 
@@ -66,12 +67,15 @@ _CANNOT_TELL = not are_found(*_SHORTCUTS)
 
 
 def may_have_tangents() -> bool:
-    return _CANNOT_TELL or torch.autograd.forward_ad._current_level >= 0
+    return _CANNOT_TELL or forward_ad._current_level >= 0
 
 
 def is_in_a_mode() -> bool:
     """Whether there may be a tracer, a mode of PyTorch's or forward-mode AD."""
-    return may_have_tangents() or _is_jit_tracing() or _count_modes() > 0 or _has_function_mode()
+    # Every call asks this, so may_have_tangents is written out.
+    if _CANNOT_TELL or forward_ad._current_level >= 0:
+        return True
+    return _is_jit_tracing() or _count_modes() > 0 or _has_function_mode()
 
 
 def is_being_traced() -> bool:

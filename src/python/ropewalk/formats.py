@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, get_args
+from typing import Literal
 
 from . import _native
 from ._native import Error
@@ -10,8 +10,11 @@ from ._native import Error
 ElementFormat = Literal["e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "int8", "e2m1"]
 ScaleFormat = Literal["float32", "e4m3", "e8m0"]
 
-_ELEMENTS: tuple[ElementFormat, ...] = get_args(ElementFormat)
-_SCALES: tuple[ScaleFormat, ...] = get_args(ScaleFormat)
+_MEMBERS = tuple(_native.format_named("vllm_fp8"))
+_CODES = {
+    "element": {choice.name: choice.value for choice in _native.ElementFormat},
+    "scale": {choice.name: choice.value for choice in _native.ScaleFormat},
+}
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,8 @@ class GroupFormat:
     bfloat16_channels: int = 0
 
     def __post_init__(self) -> None:
-        for name, choices in (("element", _ELEMENTS), ("scale", _SCALES)):
-            if (given := getattr(self, name)) not in choices:
+        for name, codes in _CODES.items():
+            if (given := getattr(self, name)) not in (choices := tuple(codes)):
                 raise Error(f"ropewalk: {name} is {given!r}; it needs to be one of {choices}")
         if not isinstance(self.least_scale, Real):
             raise Error(f"ropewalk: least_scale is {self.least_scale!r}; it needs to be a number")
@@ -61,21 +64,9 @@ class EntryFormat:
         _require_flag("scales_apart", self.scales_apart)
 
     def _numbers(self) -> tuple[float, ...]:
-        groups = self.groups
-        members = (
-            _ELEMENTS.index(groups.element),
-            groups.group_width,
-            _SCALES.index(groups.scale),
-            groups.least_scale,
-            groups.power_of_two,
-            groups.by_reciprocal,
-            groups.ties_away,
-            groups.swizzled,
-            groups.bfloat16_channels,
-            self.width,
-            self.scales_apart,
-        )
-        return tuple([float(member) for member in members])
+        given = {x: getattr(self if hasattr(self, x) else self.groups, x) for x in _MEMBERS}
+        given |= {name: codes[given[name]] for name, codes in _CODES.items()}
+        return tuple([float(member) for member in given.values()])
 
 
 def _require_count(name: str, channels: object) -> None:
@@ -89,20 +80,10 @@ def _require_flag(name: str, flag: object) -> None:
 
 
 def _preset(name: str) -> EntryFormat:
-    element, group_width, scale, least_scale, *flags, halves, width, apart = _native.formats[name]
-    power_of_two, by_reciprocal, ties_away, swizzled = map(bool, flags)
-    groups = GroupFormat(
-        _ELEMENTS[int(element)],
-        int(group_width),
-        _SCALES[int(scale)],
-        least_scale,
-        power_of_two,
-        by_reciprocal,
-        ties_away,
-        swizzled,
-        int(halves),
-    )
-    return EntryFormat(groups, int(width), bool(apart))
+    members = _native.format_named(name)
+    members |= {choice: members[choice].name for choice in _CODES}
+    width, scales_apart = members.pop("width"), members.pop("scales_apart")
+    return EntryFormat(GroupFormat(**members), width, scales_apart)
 
 
 vllm_fp8 = _preset("vllm_fp8").groups

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._angles import NO_ANGLES, ROPE_NUMBER
-from .._arguments import DEFAULT_OVERLAP, Flat, flat_norm, flat_position_scale
+from .._angles import NO_ANGLES, ROPE_NUMBER, rope_in
+from .._arguments import DEFAULT_OVERLAP, flat_flow
 from .._custom_ops import declarations_of, pin_ropes
 from .._dispatch import kernel
+from .._groups import NO_NORM, NO_POSITION_SCALE, norm_gradient_fields, place_of
 from .._native import Error
 from .._torch_private import (
     below_autograd,
@@ -27,10 +28,8 @@ Results = tuple[Tensor, Tensor]
 
 _ANGLES = slice(3, 3 + len(NO_ANGLES))
 _ROPE = _ANGLES.start + ROPE_NUMBER
-_NO_NORM = flat_norm(None)
-_NORMS = (_ANGLES.stop, _ANGLES.stop + len(_NO_NORM))
-_WEIGHT, _BIAS = 1, 3  # Within a norm.
-_LAST_GROUP = (*flat_position_scale(None), DEFAULT_OVERLAP)
+_NORMS = (_ANGLES.stop, _ANGLES.stop + len(NO_NORM))
+WEIGHT, BIAS = place_of("norm", "weight"), place_of("norm", "bias")
 
 
 def call_rotate(*flat: Any) -> Results:
@@ -63,8 +62,8 @@ def _allocate(q: Tensor, k: Tensor | None, *_: object) -> Results:
 
 def _run(q: Tensor, k: Tensor | None, order: str | None, *steps: object) -> Results:
     new_q, new_k = _allocate(q, k)
-    flows = order, q, new_q, None, k, None if k is None else new_k, None
-    _native.apply_rope(flows, steps, _LAST_GROUP)
+    flows = flat_flow(q, new_q) + flat_flow(k, None if k is None else new_k)
+    _native.apply_rope((order,), flows, steps, NO_POSITION_SCALE, (DEFAULT_OVERLAP,))
     return new_q, new_k
 
 
@@ -74,7 +73,8 @@ def _run_on_shapes(*flat: Any) -> Results:
     if len(devices) > 1:
         raise Error(f"ropewalk::rotate: tensors are on {sorted(devices)}; they need one device")
     # A compiled backward pass has only the Rope's number, so it cannot stay symbolic.
-    pin_ropes([int(flat[_ROPE])])
+    if flat[_ROPE] is not None:
+        pin_ropes([int(flat[_ROPE])])
     return _allocate(*flat)
 
 
@@ -91,9 +91,9 @@ class _Rotate(torch.autograd.Function):
         # A result that is frozen or unused gives no gradients, rather than zeros.
         ctx.set_materialize_grads(False)
         needs = ctx.needs_input_grad[1:]
-        trained = [any(needs[i] for i in (p, n + _WEIGHT, n + _BIAS)) for p, n in enumerate(_NORMS)]
+        trained = [any(needs[i] for i in (p, n + WEIGHT, n + BIAS)) for p, n in enumerate(_NORMS)]
         ctx.mark_non_differentiable(*[x for x, t in zip(results, trained, strict=True) if not t])
-        ctx.rope = _native.find_rope(flat[_ROPE]) if isinstance(flat[_ROPE], int) else None
+        ctx.rope = rope_in(flat[_ANGLES])
         ctx.strides = [result.stride() for result in results]
         # Only a norm's derivative needs q or k.
         inputs = [x if flat[norm] else None for x, norm in zip(flat[:2], _NORMS, strict=True)]
@@ -115,7 +115,7 @@ class _Rotate(torch.autograd.Function):
         for part, gradient in parts:
             # In the input's layout, which a projection's backward pass takes without a copy.
             gradients[part] = gradient.new_empty_strided(gradient.shape, ctx.strides[part])
-            for place in _NORMS[part] + _WEIGHT, _NORMS[part] + _BIAS:
+            for place in _NORMS[part] + WEIGHT, _NORMS[part] + BIAS:
                 if ctx.needs_input_grad[1 + place]:
                     gradients[place] = torch.empty_like(flat[place])
         if parts:
@@ -127,25 +127,28 @@ def _run_backward(
     flat: list[Any], parts: list[tuple[int, Tensor]], gradients: list[Tensor | None]
 ) -> None:
     """`parts` has the gradients of one or both results. A lone one takes q's place in the call."""
-    nothing: Flat = None, None, None
-    flows, norms, of_norms = [nothing] * 2, [_NO_NORM] * 2, [nothing] * 2
+    flows, norms = [flat_flow(None, None)] * 2, [NO_NORM] * 2
+    of_norms = [norm_gradient_fields()] * 2
     for i, (part, gradient) in enumerate(parts):
         norm = _NORMS[part]
-        flows[i] = gradient, gradients[part], None
-        norms[i] = tuple(flat[norm : norm + len(_NO_NORM)])
-        of_norms[i] = flat[part], gradients[norm + _WEIGHT], gradients[norm + _BIAS]
+        flows[i] = flat_flow(gradient, gradients[part])
+        norms[i] = tuple(flat[norm : norm + len(NO_NORM)])
+        of_norms[i] = norm_gradient_fields(
+            input=flat[part],
+            weight_gradient=gradients[norm + WEIGHT],
+            bias_gradient=gradients[norm + BIAS],
+        )
     workspace = None
     if any(gradient is not None for gradient in gradients[2:]):
         workspace = parts[0][1].new_empty(_native.workspace_doubles, dtype=torch.float64)
-    steps = *flat[_ANGLES], *norms[0], *norms[1]
     kernel("apply_rope_backward")(
-        (flat[2], *flows[0], *flows[1]), steps, *of_norms, (workspace, DEFAULT_OVERLAP)
+        (flat[2],), *flows, tuple(flat[_ANGLES]), *norms, *of_norms, (workspace, DEFAULT_OVERLAP)
     )
 
 
 def _schema() -> str:
-    first = _native.parameters["apply_rope"].index(("Tensor?", "the table"))
-    steps = _native.parameters["apply_rope"][first : first + len(NO_ANGLES) + 2 * len(_NO_NORM)]
+    groups = _native.groups()
+    steps = groups["rotation"] + groups["positions"] + 2 * groups["norm"]
     declarations = ["Tensor q", "Tensor? k", "str? order", *declarations_of(steps)]
     return f"rotate({', '.join(declarations)}) -> (Tensor, Tensor)"
 

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from .._angles import Angles, flat_angles
-from .._arguments import Flat, Order, RmsNorm, flat_norm, wrong_kind
+from .._arguments import Order, RmsNorm, flat_norm, wrong_kind
+from .._groups import Flat
 from .._native import Error
-from ._operator import call_rotate
+from ._operator import BIAS, WEIGHT, call_rotate
 
 
 @overload
@@ -62,8 +63,9 @@ def _require_tensor(name: str, value: object) -> None:
 
 
 def _flat_norm(norm: RmsNorm | None, q: Tensor) -> Flat:
-    flags, weight, epsilon, bias = flat_norm(norm)
-    return flags, _usable(weight, q), epsilon, _usable(bias, q)
+    flat = list(flat_norm(norm))
+    flat[WEIGHT], flat[BIAS] = _usable(flat[WEIGHT], q), _usable(flat[BIAS], q)
+    return tuple(flat)
 
 
 def _usable(weight: object, q: Tensor) -> Tensor | None:
