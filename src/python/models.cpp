@@ -26,6 +26,11 @@ struct RopeShare {
   std::shared_ptr<KeptRope> rope;
 };
 
+std::optional<Pairing> pairing_of(std::optional<bool> interleaved) {
+  if (!interleaved) return std::nullopt;
+  return *interleaved ? Pairing::interleaved : Pairing::half_split;
+}
+
 ConfigOptions config_options(std::optional<std::string> layer_type,
                              std::optional<std::int64_t> seq_len, std::optional<bool> interleaved,
                              std::optional<std::int64_t> layer, std::optional<std::string> like) {
@@ -91,11 +96,6 @@ RopeConfig with_text_errors(const Source& source, const ConfigOptions& options) 
 }
 
 }  // namespace
-
-std::optional<Pairing> pairing_of(std::optional<bool> interleaved) {
-  if (!interleaved) return std::nullopt;
-  return *interleaved ? Pairing::interleaved : Pairing::half_split;
-}
 
 void bind_models(nb::module_& module) {
   nb::class_<RopeConfig>(module, "RopeConfig")

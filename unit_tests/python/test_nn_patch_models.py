@@ -1,6 +1,7 @@
 """Patched models of each family give the results and the gradients of their unpatched twins."""
 
 import copy
+import warnings
 
 import diffusers
 import pytest
@@ -69,7 +70,11 @@ MODELS = {
 @pytest.mark.parametrize("model_type", MODELS)
 def test_training_and_generation_are_the_same(device, model_type):
     settings, norms = MODELS[model_type]
-    patched, plain = twins(model_type, **settings)
+    plain = build(model_type, **settings)
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", UserWarning)
+        patched = rw.nn.patch(copy.deepcopy(plain))
+    assert [str(warning.message) for warning in warned if warning.category is UserWarning] == []
     expect_same_training(patched, plain)
     assert launches_of(patched) == norms
     batch = padded_batch()

@@ -30,14 +30,14 @@ def guesses_of_inputs(layer: nn.Module, function: Any, width: int) -> Iterator[d
     hidden = noise(*batch, _TOKENS, next((x.in_features for x in projections), width))
     # Nothing, a bias for the logits, or a running count of the tokens.
     bias = torch.zeros(_BATCH, 1, _TOKENS, _TOKENS, dtype=torch.float32)
-    masks = None, bias, torch.arange(_TOKENS + 1).expand(_BATCH, -1)
+    masks = None, bias, torch.arange(_TOKENS + 1).repeat(_BATCH, 1)
     has_two_streams = getattr(layer, "added_kv_proj_dim", None) is not None
     streams = (2, 1) if has_two_streams and "encoder_hidden_states" in names else (1,)
 
     for count, mask in itertools.product(streams, masks):
         for angles in _guesses_of_angles(count, width):
             inputs = {p.name: _value(p, hidden, mask) for p in named if p.default is p.empty}
-            inputs |= {name: angles for name in names if _ANGLES.fullmatch(name)}
+            inputs |= {p.name: _as_stated(p, angles) for p in named if _ANGLES.fullmatch(p.name)}
             if count == 2:
                 inputs["encoder_hidden_states"] = noise(*hidden.shape)
             if "position_ids" in names:
@@ -45,9 +45,19 @@ def guesses_of_inputs(layer: nn.Module, function: Any, width: int) -> Iterator[d
             yield inputs
 
 
+def _as_stated(parameter: inspect.Parameter, value: object) -> object:
+    """A layer that wants a dict would index a tensor by a word, at which PyTorch warns."""
+    wants_a_dict = "dict" in str(parameter.annotation).lower() and not isinstance(value, dict)
+    return _for_any_layer_type(value) if wants_a_dict else value
+
+
+def _for_any_layer_type(value: object) -> dict[str, object]:
+    return defaultdict(itertools.repeat(value).__next__)
+
+
 def _value(parameter: inspect.Parameter, hidden: Tensor, mask: Tensor | None) -> object:
     if "mask" in parameter.name:
-        return mask
+        return _as_stated(parameter, mask)
     if parameter.name == "cu_seqlens":
         return torch.tensor([0, 4, _TOKENS], dtype=torch.int32)
     annotation = str(parameter.annotation).lower()
@@ -66,7 +76,7 @@ def _guesses_of_angles(streams: int, width: int) -> Iterator[object]:
         neighbours = cos.repeat_interleave(2, -1), sin.repeat_interleave(2, -1)
         for pair in halves, neighbours, (cos, sin):
             yield pair
-            yield defaultdict(itertools.repeat(pair).__next__)  # The same for any type of layer.
+            yield _for_any_layer_type(pair)
     # These come last, since a layer that wants a pair may take them apart, and warn.
     yield from (torch.complex(cos, sin) for cos, sin in angles)
     yield tuple(torch.view_as_complex(noise(2, _TOKENS, width // 2, 2)))  # One for each stream.
