@@ -15,7 +15,7 @@ from ._deferred import Deferred, Joined, Normalised, Rotated, values_of
 from ._form import Form, prove_forms
 from ._norm import is_plain
 from ._proof import current_trace, isolated
-from ._repeats import checked_angles, has_repeats, host_can_read
+from ._repeats import checked_angles, have_repeats, host_can_read
 
 # An option that counts steps would make each call a new kind.
 _MOST_KINDS = 32
@@ -42,7 +42,8 @@ class Adapter:
         self._forms_of, self._identity = forms_of, uuid.uuid4().hex
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        given = {**dict(zip(self._names, arguments, strict=False)), **keywords}
+        given = dict(zip(self._names, arguments, strict=False))
+        given.update(keywords)
         heads = [given.pop(name, None) for name in self._heads]
         heads = heads[:1] if heads and heads[-1] is None else heads
         angles = [given.pop(name, None) for name in self._angles]
@@ -67,24 +68,26 @@ class Adapter:
         packing, cos, sin = _unpacked(angles)
         if not packing or len(heads) not in (1, 2):
             return "its rotation does not take one or two tensors with cosines and sines"
-        if not all(isinstance(x, (bool, int, float, str, type(None))) for x in options.values()):
-            return "its rotation takes further tensors"
+        for x in options.values():
+            if x is not None and not isinstance(x, (bool, int, float, str)):
+                return "its rotation takes further tensors"
         for x in heads:
-            if not (is_plain(x) or isinstance(x, (Normalised, Joined))) or x.ndim != heads[0].ndim:
+            if not (isinstance(x, (Normalised, Joined)) or is_plain(x)) or x.ndim != heads[0].ndim:
                 return "it does not rotate plain tensors of 16 or 32 bits"
         if torch.is_grad_enabled() and (cos.requires_grad or sin.requires_grad):
             return "its angles are trained"
-        widths = tuple([_constant(x.shape[-1]) for x in heads])
-        sizes = heads[0].ndim, widths, cos.ndim, _constant(cos.shape[-1])
+        shapes, of_angles = [x.shape for x in heads], cos.shape
+        widths = tuple([_constant(shape[-1]) for shape in shapes])
+        sizes = len(shapes[0]), widths, len(of_angles), _constant(of_angles[-1])
         proven = self._forms_of(self._identity, packing, tuple(options.items()), *sizes)
-        forms = [form for form in proven if all(form.fits(x.shape, cos.shape) for x in heads)]
+        forms = [form for form in proven if form.fits(shapes, of_angles)]
         # A function that tells its axes by their sizes may choose either.
         if not forms or forms[0].head_axes != forms[-1].head_axes:
             return "its rotation is not one of half-split or interleaved pairs"
         form = forms[0]
         is_unchecked = form.needs_repeats and not host_can_read(cos)
         is_checked = form.needs_repeats and not is_unchecked
-        if is_checked and not (has_repeats(form, cos) and has_repeats(form, sin)):
+        if is_checked and not have_repeats(form, cos, sin):
             return "the two channels of a pair have different angles"
         return _Rotation(form, form.by_token(cos), form.by_token(sin), is_unchecked)
 
@@ -131,14 +134,14 @@ class _Rotation:
         self.form, self._cos, self._sin, self._is_unchecked = form, cos, sin, is_unchecked
 
     def of(self, heads: list[Any], waits_for_norm: bool) -> list[Any]:
-        if any(isinstance(x, Joined) for x in heads):
+        if isinstance(heads[0], Joined) or isinstance(heads[-1], Joined):
             return [self._of_streams(x) for x in heads]
         operands = [self._operands(x) for x in heads]
-        tensors, norms = [x for x, _ in operands], [norm for _, norm in operands]
         if waits_for_norm and not self.form.deinterleaves:
             return [self._deferred(x, norm) for x, norm in operands]
-        if _can_share_a_launch(tensors[0], tensors[-1], self.form.axis("h")):
-            return self._launch(tensors, norms)
+        (q, q_norm), (k, k_norm) = operands[0], operands[-1]
+        if len(heads) == 2 and _can_share_a_launch(q, k, self.form.axis("h")):
+            return self._launch([q, k], [q_norm, k_norm])
         return [self._launch([x], [norm])[0] for x, norm in operands]
 
     def _operands(self, x: Any) -> tuple[Tensor, RmsNorm | None]:
@@ -179,5 +182,5 @@ class _Rotation:
 
 
 def _can_share_a_launch(q: Tensor, k: Tensor, head_axis: int) -> bool:
-    same_tokens = q.shape[:head_axis] == k.shape[:head_axis]
-    return same_tokens and q.dtype == k.dtype and q.shape[-1] == k.shape[-1]
+    a, b = tuple(q.shape), tuple(k.shape)  # A Size is slow to slice.
+    return a[:head_axis] == b[:head_axis] and a[-1] == b[-1] and q.dtype == k.dtype

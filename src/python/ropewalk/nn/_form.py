@@ -18,6 +18,9 @@ _AXES_OF_ANGLES = ("s", "1s", "bs", "s1", "1s1", "bs1", "11s", "b1s")
 _ORDERS: dict[str, Order] = {"bhs": "bhsd", "bsh": "bshd", "sh": None}
 _PAIRINGS: tuple[Pairing, ...] = ("half_split", "interleaved")
 _COLUMNS = ("all", "first_half", "even", "even_then_odd")
+# Each call of a patched layer asks for these.
+_PLACES = {axes: {x: i - len(axes) - 1 for i, x in enumerate(axes)} for axes in _AXES_OF_HEADS}
+_UNIT_AXES = {axes: [i for i, x in enumerate(axes) if x == "1"] for axes in _AXES_OF_ANGLES}
 
 
 class Form(NamedTuple):
@@ -37,25 +40,26 @@ class Form(NamedTuple):
 
     def axis(self, name: str) -> int:
         """Of the heads, counted from the end."""
-        return self.head_axes.index(name) - len(self.head_axes) - 1
+        return _PLACES[self.head_axes][name]
 
-    def fits(self, heads: Sequence[int], angles: Sequence[int]) -> bool:
-        for name, size in zip(self.angle_axes, angles, strict=False):
-            if size != (1 if name == "1" else heads[self.axis(name)]):
-                return False
+    def fits(self, shapes_of_heads: Sequence[Sequence[int]], angles: Sequence[int]) -> bool:
+        places = _PLACES[self.head_axes]
+        for axis, name in enumerate(self.angle_axes):
+            for heads in shapes_of_heads:
+                if angles[axis] != (1 if name == "1" else heads[places[name]]):
+                    return False
         return True
 
     def by_token(self, x: Tensor) -> Tensor:
         """Cosines or sines as [batch, seq, columns] or [seq, columns]."""
-        if "1" not in self.angle_axes:
-            return x
-        return x[tuple([0 if name == "1" else slice(None) for name in self.angle_axes])]
+        return x.squeeze(_UNIT_AXES[self.angle_axes]) if "1" in self.angle_axes else x
 
     def by_pair(self, cos: Tensor, sin: Tensor) -> tuple[Tensor, Tensor]:
         if self.columns == "all":
             return cos, sin
         if self.columns == "first_half":
-            return cos[..., : cos.shape[-1] // 2], sin[..., : sin.shape[-1] // 2]
+            pairs = cos.shape[-1] // 2
+            return cos.narrow(-1, 0, pairs), sin.narrow(-1, 0, pairs)
         return cos[..., ::2], sin[..., ::2] if self.columns == "even" else sin[..., 1::2]
 
     def repeats(self, x: Tensor) -> tuple[Tensor, Tensor]:

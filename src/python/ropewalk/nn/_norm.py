@@ -31,11 +31,15 @@ class Norm:
 
     def obstacle(self, module: nn.Module) -> str | None:
         """Why the module has to run itself, as it is now."""
-        is_same = type(module) is self.module_class
-        if is_same and _has_hooks(module):
+        changed = "it has been replaced or changed"
+        if type(module) is not self.module_class:
+            return changed
+        if _has_hooks(module):
             return "it has hooks, as for offloading or tensor parallelism"
-        is_same = is_same and all(getattr(module, name) == value for name, value in self.settings)
-        return None if is_same else "it has been replaced or changed"
+        for name, value in self.settings:
+            if getattr(module, name) != value:
+                return changed
+        return None
 
     def of(self, module: Any) -> RmsNorm:
         weight, bias = getattr(module, "weight", None), getattr(module, "bias", None)
@@ -53,7 +57,8 @@ class FusedNorm:
         module = self._module
         if not others and not keywords and self._norm.obstacle(module) is None:
             norm = self._norm.of(module)
-            if all(array is None or is_plain(array) for array in (norm.weight, norm.bias)):
+            weight, bias = norm.weight, norm.bias
+            if (weight is None or is_plain(weight)) and (bias is None or is_plain(bias)):
                 if self._norm.after_rotation and isinstance(x, Rotated):
                     return x.normalised(module, norm)
                 if not self._norm.after_rotation and is_plain(x):

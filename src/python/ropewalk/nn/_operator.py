@@ -29,6 +29,9 @@ Results = tuple[Tensor, Tensor]
 _ANGLES = slice(3, 3 + len(NO_ANGLES))
 _ROPE = _ANGLES.start + ROPE_NUMBER
 _NORMS = (_ANGLES.stop, _ANGLES.stop + len(NO_NORM))
+_STEPS = [x for name in ("rotation", "positions", "norm", "norm") for x in _native.groups()[name]]
+_TENSORS = [0, 1, *(_ANGLES.start + i for i, (kind, _) in enumerate(_STEPS) if "Tensor" in kind)]
+ARRAYS_OF_ANGLES = [i - _ANGLES.start for i in _TENSORS if _ANGLES.start <= i < _ANGLES.stop]
 WEIGHT, BIAS = place_of("norm", "weight"), place_of("norm", "bias")
 
 
@@ -90,17 +93,18 @@ class _Rotate(torch.autograd.Function):
         results = run(*flat)
         # A result that is frozen or unused gives no gradients, rather than zeros.
         ctx.set_materialize_grads(False)
-        needs = ctx.needs_input_grad[1:]
-        trained = [any(needs[i] for i in (p, n + WEIGHT, n + BIAS)) for p, n in enumerate(_NORMS)]
-        ctx.mark_non_differentiable(*[x for x, t in zip(results, trained, strict=True) if not t])
-        ctx.rope = rope_in(flat[_ANGLES])
-        ctx.strides = [result.stride() for result in results]
-        # Only a norm's derivative needs q or k.
-        inputs = [x if flat[norm] else None for x, norm in zip(flat[:2], _NORMS, strict=True)]
-        kept = [*inputs, *flat[2:]]
-        ctx.places = [i for i, value in enumerate(kept) if isinstance(value, Tensor)]
-        ctx.save_for_backward(*[kept[i] for i in ctx.places])
-        ctx.others = [None if isinstance(value, Tensor) else value for value in kept]
+        needs, others, frozen = ctx.needs_input_grad[1:], list(flat), []
+        for part, norm in enumerate(_NORMS):
+            if not (needs[part] or needs[norm + WEIGHT] or needs[norm + BIAS]):
+                frozen.append(results[part])
+            if not flat[norm]:  # Only a norm's derivative needs q or k.
+                others[part] = None
+        ctx.mark_non_differentiable(*frozen)
+        ctx.save_for_backward(*[others[place] for place in _TENSORS])
+        for place in _TENSORS:
+            others[place] = None
+        ctx.others, ctx.rope = others, rope_in(flat[_ANGLES])
+        ctx.strides = results[0].stride(), results[1].stride()
         return results
 
     @staticmethod
@@ -108,7 +112,7 @@ class _Rotate(torch.autograd.Function):
         if torch.is_grad_enabled():
             raise Error("ropewalk::rotate: it has no second derivative, so no create_graph=True")
         flat = list(ctx.others)
-        for place, tensor in zip(ctx.places, ctx.saved_tensors, strict=True):
+        for place, tensor in zip(_TENSORS, ctx.saved_tensors, strict=True):
             flat[place] = tensor
         gradients: list[Tensor | None] = [None] * len(flat)
         parts = [(part, x) for part, x in enumerate(given) if x is not None]
@@ -147,9 +151,7 @@ def _run_backward(
 
 
 def _schema() -> str:
-    groups = _native.groups()
-    steps = groups["rotation"] + groups["positions"] + 2 * groups["norm"]
-    declarations = ["Tensor q", "Tensor? k", "str? order", *declarations_of(steps)]
+    declarations = ["Tensor q", "Tensor? k", "str? order", *declarations_of(_STEPS)]
     return f"rotate({', '.join(declarations)}) -> (Tensor, Tensor)"
 
 

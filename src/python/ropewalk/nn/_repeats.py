@@ -11,7 +11,7 @@ from .._torch_private import is_being_traced, is_in_a_mode
 from ._form import Form
 
 # The layers of one pass share their angles, so the host waits for the GPU only in the first.
-_verdicts: dict[tuple[int, int, str], tuple[weakref.ref[Tensor], bool]] = {}
+_verdicts: dict[object, tuple[weakref.ref[Tensor], weakref.ref[Tensor], bool]] = {}
 _layers_in_this_pass: set[int] = set()
 
 
@@ -26,20 +26,29 @@ def enter_layer(layer: object) -> None:
 def host_can_read(x: Tensor) -> bool:
     if torch.compiler.is_compiling():
         return False
-    if type(x) is not Tensor or x.is_meta or is_being_traced():
+    if type(x) is not Tensor or x.is_meta or (is_in_a_mode() and is_being_traced()):
         return False
     return not (x.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
-def has_repeats(form: Form, x: Tensor) -> bool:
+def have_repeats(form: Form, cos: Tensor, sin: Tensor) -> bool:
     # Selective checkpointing needs the same operators each time that a layer runs.
     if is_in_a_mode():
-        return torch.equal(*form.repeats(x))
-    key = id(x), 0 if x.is_inference() else x._version, form.columns
+        return _compare_repeats(form, cos, sin)
+    key = id(cos), id(sin), _version_of(cos), _version_of(sin), form.columns
     known = _verdicts.get(key)
-    if known is None or known[0]() is not x:
-        known = _verdicts[key] = weakref.ref(x), torch.equal(*form.repeats(x))
-    return known[1]
+    if known is None or known[0]() is not cos or known[1]() is not sin:
+        known = weakref.ref(cos), weakref.ref(sin), _compare_repeats(form, cos, sin)
+        _verdicts[key] = known
+    return known[2]
+
+
+def _version_of(x: Tensor) -> int:
+    return 0 if x.is_inference() else x._version
+
+
+def _compare_repeats(form: Form, cos: Tensor, sin: Tensor) -> bool:
+    return torch.equal(*form.repeats(cos)) and torch.equal(*form.repeats(sin))
 
 
 def checked_angles(form: Form, cos: Tensor, sin: Tensor, options: dict[str, Any]) -> Angles:

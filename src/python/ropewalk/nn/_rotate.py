@@ -7,9 +7,9 @@ from torch import Tensor
 
 from .._angles import Angles, flat_angles
 from .._arguments import Order, RmsNorm, flat_norm, wrong_kind
-from .._groups import Flat
+from .._groups import NO_NORM, Flat
 from .._native import Error
-from ._operator import BIAS, WEIGHT, call_rotate
+from ._operator import ARRAYS_OF_ANGLES, BIAS, WEIGHT, call_rotate
 
 
 @overload
@@ -48,11 +48,11 @@ def rotate(
     if k is not None:
         _require_tensor("k", k)
     flat = flat_angles(angles)
-    for value in flat:
-        if not isinstance(value, int) and hasattr(value, "dtype"):
-            _require_tensor("an array of the angles", value)
-        if isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled():
-            raise Error("ropewalk::rotate: the angles require a gradient, but they get none")
+    for place in ARRAYS_OF_ANGLES:
+        if (array := flat[place]) is not None:
+            _require_tensor("an array of the angles", array)
+            if array.requires_grad and torch.is_grad_enabled():
+                raise Error("ropewalk::rotate: the angles require a gradient, but they get none")
     new_q, new_k = call_rotate(q, k, order, *flat, *_flat_norm(q_norm, q), *_flat_norm(k_norm, q))
     return new_q, None if k is None else new_k
 
@@ -63,6 +63,8 @@ def _require_tensor(name: str, value: object) -> None:
 
 
 def _flat_norm(norm: RmsNorm | None, q: Tensor) -> Flat:
+    if norm is None:
+        return NO_NORM
     flat = list(flat_norm(norm))
     flat[WEIGHT], flat[BIAS] = _usable(flat[WEIGHT], q), _usable(flat[BIAS], q)
     return tuple(flat)
