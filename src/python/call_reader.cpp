@@ -5,49 +5,34 @@
 
 #include "plan/types.hpp"
 #include "python/known_tables.hpp"
-#include "python/models.hpp"
 #include "python/pytorch.hpp"
 #include "python/refuse_type.hpp"
 
 namespace ropewalk::python {
 namespace {
 
-enum class Layout { none, nhd, hnd, x_packed, transposed, mla, deepseek, entries };
-
-constexpr Choice<Layout> kLayouts[] = {{"nhd", Layout::nhd},
-                                       {"hnd", Layout::hnd},
-                                       {"", Layout::none},
-                                       {"x_packed", Layout::x_packed},
-                                       {"transposed", Layout::transposed},
-                                       {"mla", Layout::mla},
-                                       {"deepseek", Layout::deepseek},
-                                       {"entries", Layout::entries}};
-constexpr Choice<Order> kOrders[] = {
-    {"", Order::tokens}, {"bshd", Order::bshd}, {"bhsd", Order::bhsd}};
-
 struct GivenPages {
   GivenPages(Fields& fields, const detail::Array& array, Use use)
       : storage{array, fields.scale("the cache's scale")},
-        layout(fields.choice("the layout", kLayouts, "one that ropewalk has")),
+        layout(
+            fields.word("the layout",
+                        {"nhd", "hnd", "", "x_packed", "transposed", "mla", "deepseek", "entries"},
+                        "one that ropewalk has")),
         scales(fields.optional_array("the scales", use)),
         format(fields.format()) {}
 
-  [[nodiscard]] detail::PageOrder order() const {
-    switch (layout) {
-      case Layout::hnd: return detail::PageOrder::hnd;
-      case Layout::x_packed: return detail::PageOrder::x_packed;
-      case Layout::transposed: return detail::PageOrder::transposed;
-      default: return detail::PageOrder::nhd;
-    }
-  }
-
   [[nodiscard]] detail::PageLayout laid_out() const {
-    if (!format) return detail::page_layout(order(), storage);
-    return detail::page_layout(order(), {storage.array, {scales, storage.scale}, format->groups});
+    using enum detail::PageOrder;
+    const auto order = layout == "nhd"        ? nhd
+                       : layout == "hnd"      ? hnd
+                       : layout == "x_packed" ? x_packed
+                                              : transposed;
+    if (!format) return detail::page_layout(order, storage);
+    return detail::page_layout(order, {storage.array, {scales, storage.scale}, format->groups});
   }
 
   detail::Output storage;
-  Layout layout;
+  std::string_view layout;
   detail::Array scales;
   std::optional<EntryFormat> format;
 };
@@ -76,7 +61,9 @@ struct GivenRotation {
     const bool are_offsets = fields.is_a_call() && !rope;
     angles.adapters = {fields.optional_array(are_offsets ? "row_offsets" : "adapters"),
                        are_offsets};
-    options.pairing = pairing_of(fields.optional_flag("interleaved"));
+    const auto pairing = fields.word("pairing", {"half_split", "", "interleaved"}, "a pairing");
+    if (!pairing.empty())
+      options.pairing = pairing == "half_split" ? Pairing::half_split : Pairing::interleaved;
     options.rotary_offset = fields.integer("rotary_offset");
     options.inverse = fields.flag("inverse");
   }
@@ -95,6 +82,11 @@ void read_positions(Fields& fields, detail::PositionSource& positions) {
 }
 
 }  // namespace
+
+std::string_view name_of(Overlap overlap) {
+  if (overlap == Overlap::off) return "off";
+  return overlap == Overlap::on ? "on" : "early_loads";
+}
 
 std::map<std::string, Parameters> CallReader::groups() {
   Parameters parameters;
@@ -116,20 +108,16 @@ std::map<std::string, Parameters> CallReader::groups() {
   return groups;
 }
 
-void CallReader::read_order() {
-  order_ = fields_.choice("order", kOrders, "'bshd' or 'bhsd' for a batch, or else None");
-}
-
 detail::Array CallReader::ordered(const char* name, const detail::Array& array) const {
-  if (!array.is_given() || (order_ == Order::tokens && array.rank != 4)) return array;
-  if (order_ == Order::tokens) {
+  if (!array.is_given() || (order_.empty() && array.rank != 4)) return array;
+  if (order_.empty()) {
     detail::refuse("ropewalk", name, " has rank 4; it needs rank 3: [tokens, heads, width], or ",
                    "the order of a batch: order='bshd' or order='bhsd'");
   }
   if (array.rank != 4) {
     detail::refuse("ropewalk", name, " has rank ", array.rank, "; with an order it needs rank 4");
   }
-  return order_ == Order::bhsd ? detail::with_seq_before_heads(array) : array;
+  return order_ == "bhsd" ? detail::with_seq_before_heads(array) : array;
 }
 
 detail::Output CallReader::scaled_output(const char* name) {
@@ -265,10 +253,10 @@ detail::CacheLayout CallReader::cache(detail::Type own_keys, Use use) {
   const GivenPages values(fields_, fields_.optional_array("the value cache", use), use);
   const auto [latent_width, key_type, power_of_two_scales] = GivenLatents(fields_);
   if (!fields_.is_a_call()) return {};
-  if (keys.layout == Layout::mla) return detail::mla_cache_layout(keys.storage, latent_width);
-  if (keys.layout == Layout::entries)
+  if (keys.layout == "mla") return detail::mla_cache_layout(keys.storage, latent_width);
+  if (keys.layout == "entries")
     return detail::entry_cache_layout(keys.storage.array, keys.format.value());
-  if (keys.layout == Layout::deepseek) {
+  if (keys.layout == "deepseek") {
     if (detail::is_half(own_keys) && own_keys != key_type) {
       detail::refuse("ropewalk", "the call's keys are ", name_of(own_keys),
                      ", but the cache's are ", name_of(key_type),
@@ -277,7 +265,7 @@ detail::CacheLayout CallReader::cache(detail::Type own_keys, Use use) {
     }
     return detail::deepseek_fp8_cache_layout(keys.storage.array, key_type, power_of_two_scales);
   }
-  if (values.layout == Layout::none) return {.keys = keys.laid_out(), .has_values = false};
+  if (values.layout.empty()) return {.keys = keys.laid_out(), .has_values = false};
   return {keys.laid_out(), values.laid_out()};
 }
 
@@ -310,7 +298,10 @@ void CallReader::run_blocking(const char* operation, const Launch& launch) {
 }
 
 void CallReader::run_erased(const Launch& launch) {
-  options.overlap = fields_.choice("overlap", kOverlaps, "'off', 'on' or 'early_loads'");
+  const auto overlap =
+      fields_.word("overlap", {"on", "off", "early_loads"}, "'off', 'on' or 'early_loads'");
+  for (const Overlap choice : {Overlap::off, Overlap::on, Overlap::early_loads})
+    if (overlap == name_of(choice)) options.overlap = choice;
   if (!fields_.is_a_call()) return;
   fields_.require_end();
   place_.gpu = fields_.gpu();

@@ -13,11 +13,8 @@
 
 namespace ropewalk::python {
 
-/// Of the axes of a call's activations.
-enum class Order { tokens, bshd, bhsd };
-
-inline constexpr Choice<Overlap> kOverlaps[] = {
-    {"on", Overlap::on}, {"off", Overlap::off}, {"early_loads", Overlap::early_loads}};
+/// As Python spells it.
+std::string_view name_of(Overlap overlap);
 
 /// Reads the arguments of one call, group by group, in the order of _operations.py.
 class CallReader {
@@ -37,7 +34,10 @@ class CallReader {
   bool flag(const char* name) { return fields_.flag(name); }
 
   /// Comes before any activations, which are then described in the order of the compiled code.
-  void read_order();
+  void read_order() {
+    order_ =
+        fields_.word("order", {"", "bshd", "bhsd"}, "'bshd' or 'bhsd' for a batch, or else None");
+  }
   detail::Array activations(const char* name, Use use = Use::read) {
     return ordered(name, fields_.array(name, use));
   }
@@ -87,7 +87,7 @@ class CallReader {
   void run_erased(const Launch& launch);
 
   Fields& fields_;
-  Order order_ = Order::tokens;
+  std::string_view order_;  ///< Empty unless the activations are a batch.
   Place place_;
   std::shared_ptr<KeptRope> rope_;
   SharedWords* steps_ = nullptr;  ///< This and the next are the Rope's.

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <type_traits>
@@ -32,13 +33,6 @@ nb::handle take_first(std::span<PyObject* const>& items) {
   const nb::handle first = items.front();
   items = items.subspan(1);
   return first;
-}
-
-bool is_true(nb::handle object) {
-  if (PyBool_Check(object.ptr())) return object.is(Py_True);
-  const int truth = PyObject_IsTrue(object.ptr());
-  if (truth < 0) throw nb::python_error();
-  return truth != 0;
 }
 
 /// NumPy's scalars count.
@@ -123,12 +117,11 @@ double Fields::number(const char* name) {
   return is_a_call() ? cast_or_refuse<double>(object, name, "a number") : 0;
 }
 
-bool Fields::flag(const char* name) { return is_true(next("bool", name)); }
-
-std::optional<bool> Fields::optional_flag(const char* name) {
-  const nb::handle object = next("bool?", name);
-  if (object.is_none()) return std::nullopt;
-  return is_true(object);
+bool Fields::flag(const char* name) {
+  const nb::handle object = next("bool", name);
+  const int truth = object.is(Py_False) ? 0 : PyObject_IsTrue(object.ptr());
+  if (truth < 0) throw nb::python_error();
+  return truth != 0;
 }
 
 std::optional<AxisMap> Fields::axis_map() {
@@ -151,14 +144,13 @@ std::optional<EntryFormat> Fields::format() {
   return format;
 }
 
-std::pair<nb::handle, std::optional<std::string_view>> Fields::next_word(const char* name) {
+std::string_view Fields::word(const char* name, std::initializer_list<std::string_view> words,
+                              const char* needed) {
   const nb::handle object = next("str?", name);
-  std::string_view word;
-  if (object.is_none() || (nb::try_cast(object, word) && !word.empty())) return {object, word};
-  return {object, std::nullopt};
-}
-
-void Fields::refuse_choice(const char* name, nb::handle object, const char* needed) {
+  std::string_view given;
+  const bool is_word = object.is_none() || (nb::try_cast(object, given) && !given.empty());
+  if (!is_a_call() || (is_word && std::find(words.begin(), words.end(), given) != words.end()))
+    return given;
   detail::refuse("ropewalk", name, " is ", nb::repr(object).c_str(), "; it needs to be ", needed);
 }
 

@@ -3,8 +3,8 @@
 #include <nanobind/nanobind.h>
 
 #include <bitset>
-#include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -21,9 +21,6 @@ namespace ropewalk::python {
 /// The one type of our own is "Scale": a tensor, a number or None.
 using Parameter = std::pair<const char*, const char*>;
 using Parameters = std::vector<Parameter>;
-
-template <class T>
-using Choice = std::pair<std::string_view, T>;
 
 /// The values of one call, in order. Python passes them in tuples, which are read as one list.
 ///
@@ -42,22 +39,15 @@ class Fields {
   std::optional<std::int64_t> optional_integer(const char* name);
   double number(const char* name);
   bool flag(const char* name);
-  std::optional<bool> optional_flag(const char* name);
   std::optional<AxisMap> axis_map();
   std::optional<EntryFormat> format();
 
   /// Flags that share an integer, since a custom op takes at most 64 arguments: "first|second".
   std::bitset<8> flags(const char* names) { return integer(names); }
 
-  /// One of several words. None is the choice whose word is empty.
-  template <class T, std::size_t Count>
-  T choice(const char* name, const Choice<T> (&choices)[Count], const char* needed) {
-    const auto [object, given] = next_word(name);
-    for (const auto& [word, value] : choices)
-      if (word == given) return value;
-    if (is_a_call()) refuse_choice(name, object, needed);
-    return {};
-  }
+  /// One of `words`, among which the empty one stands for None.
+  std::string_view word(const char* name, std::initializer_list<std::string_view> words,
+                        const char* needed);
 
   [[nodiscard]] bool is_a_call() const { return parameters_ == nullptr; }
   [[nodiscard]] int gpu() const { return arrays_.gpu(); }
@@ -66,9 +56,6 @@ class Fields {
 
  private:
   nanobind::handle next(const char* type, const char* name);
-  std::pair<nanobind::handle, std::optional<std::string_view>> next_word(const char* name);
-  [[noreturn]] static void refuse_choice(const char* name, nanobind::handle object,
-                                         const char* needed);
 
   std::span<PyObject* const> groups_;  ///< Those after this one.
   std::span<PyObject* const> group_;   ///< What is left of this one.

@@ -190,8 +190,7 @@ void bind_operations(nb::module_& module) {
   module.def("operations", [parameters] { return parameters; });
   module.def("groups", CallReader::groups);
   module.attr("workspace_doubles") = detail::kWorkspaceDoubles;
-  for (const auto& [word, overlap] : kOverlaps)
-    if (overlap == kDefaultOverlap) module.attr("default_overlap") = word;
+  module.attr("default_overlap") = name_of(kDefaultOverlap);
 }
 
 nb::dict format_named(const std::string& name) {

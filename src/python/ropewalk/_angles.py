@@ -60,12 +60,12 @@ class GridPositions:
 Positions = Array | RaggedPositions | Padded[RaggedPositions] | GridPositions
 
 
-def is_interleaved(pairing: Pairing) -> bool:
-    if pairing not in ("half_split", "interleaved"):
+def checked_pairing(pairing: Pairing | None) -> Pairing | None:
+    if pairing not in ("half_split", "interleaved", None):
         raise Error(
             f"ropewalk: pairing is {pairing!r}; it needs to be 'half_split' or 'interleaved'"
         )
-    return pairing == "interleaved"
+    return pairing
 
 
 def flat_positions(positions: Positions, axis_map: Sequence[int] | None) -> Flat:
@@ -113,12 +113,9 @@ def table_angles(
     """
     if table is None:
         raise wrong_kind("the table", table, "an array")
+    how = checked_pairing(pairing)
     rotation = rotation_fields(
-        table=table,
-        adapters=row_offsets,
-        interleaved=None if pairing is None else is_interleaved(pairing),
-        rotary_offset=rotary_offset,
-        inverse=inverse,
+        table=table, adapters=row_offsets, pairing=how, rotary_offset=rotary_offset, inverse=inverse
     )
     return Angles(rotation + flat_positions(positions, axis_map))
 
@@ -144,8 +141,11 @@ def token_angles(
     """
     if cos is None or sin is None:
         raise wrong_kind("cos or sin", None, "an array")
-    interleaved = None if pairing is None else is_interleaved(pairing)
     rotation = rotation_fields(
-        cos=cos, sin=sin, interleaved=interleaved, rotary_offset=rotary_offset, inverse=inverse
+        cos=cos,
+        sin=sin,
+        pairing=checked_pairing(pairing),
+        rotary_offset=rotary_offset,
+        inverse=inverse,
     )
     return Angles(rotation + position_fields())

@@ -11,14 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, runtime_checkable
 
 from . import _native
-from ._angles import (
-    Angles,
-    GridPositions,
-    Pairing,
-    Positions,
-    flat_positions,
-    is_interleaved,
-)
+from ._angles import Angles, GridPositions, Pairing, Positions, checked_pairing, flat_positions
 from ._arguments import DEFAULT_OVERLAP, Array, Order, Overlap, wrong_kind
 from ._groups import rotation_fields
 from ._native import Error
@@ -88,7 +81,7 @@ class Rope:
         if not self._frequencies:
             raise Error("ropewalk::Rope: there are 0 frequencies; it needs at least 1")
         self._magnitude = magnitude
-        self._interleaved = pairing is not None and is_interleaved(pairing)
+        self._interleaved = checked_pairing(pairing) == "interleaved"
         self._states_pairing = pairing is not None
         self._axis_map = None if axis_map is None else tuple(axis_map)
         # In double, as the table has them, so that both count the same rows.
@@ -124,7 +117,7 @@ class Rope:
         options = _native.ConfigOptions(
             layer_type,
             _optional_integer("seq_len", seq_len),
-            None if pairing is None else is_interleaved(pairing),
+            None if pairing is None else checked_pairing(pairing) == "interleaved",
             _optional_integer("layer", layer),
             like,
         )
@@ -255,7 +248,7 @@ class Rope:
             table=table,
             rope=self._number,
             adapters=adapters,
-            interleaved=self._interleaved,
+            pairing="interleaved" if self._interleaved else "half_split",
             rotary_offset=rotary_offset,
             inverse=inverse,
         )
