@@ -73,9 +73,8 @@ def may_have_tangents() -> bool:
 def is_in_a_mode() -> bool:
     """Whether there may be a tracer, a mode of PyTorch's or forward-mode AD."""
     # Every call asks this, so may_have_tangents is written out.
-    if _CANNOT_TELL or forward_ad._current_level >= 0:
-        return True
-    return _is_jit_tracing() or _count_modes() > 0 or _has_function_mode()
+    has_tangents = _CANNOT_TELL or forward_ad._current_level >= 0
+    return has_tangents or _is_jit_tracing() or _count_modes() > 0 or _has_function_mode()
 
 
 def is_being_traced() -> bool:

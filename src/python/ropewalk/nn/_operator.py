@@ -32,7 +32,7 @@ _NORMS = (_ANGLES.stop, _ANGLES.stop + len(NO_NORM))
 _STEPS = [x for name in ("rotation", "positions", "norm", "norm") for x in _native.groups()[name]]
 _TENSORS = [0, 1, *(_ANGLES.start + i for i, (kind, _) in enumerate(_STEPS) if "Tensor" in kind)]
 ARRAYS_OF_ANGLES = [i - _ANGLES.start for i in _TENSORS if _ANGLES.start <= i < _ANGLES.stop]
-WEIGHT, BIAS = place_of("norm", "weight"), place_of("norm", "bias")
+_FLAGS, WEIGHT, BIAS = (place_of("norm", name) for name in ("is_given", "weight", "bias"))
 
 
 def call_rotate(*flat: Any) -> Results:
@@ -97,7 +97,7 @@ class _Rotate(torch.autograd.Function):
         for part, norm in enumerate(_NORMS):
             if not (needs[part] or needs[norm + WEIGHT] or needs[norm + BIAS]):
                 frozen.append(results[part])
-            if not flat[norm]:  # Only a norm's derivative needs q or k.
+            if not flat[norm + _FLAGS]:  # Only a norm's derivative needs q or k.
                 others[part] = None
         ctx.mark_non_differentiable(*frozen)
         ctx.save_for_backward(*[others[place] for place in _TENSORS])
