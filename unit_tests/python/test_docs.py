@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+# Each step of training would otherwise return its gradients' pages and fault them in again.
+KEEPS_MEMORY = f"glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={2**34}:glibc.malloc.hugetlb=1"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -20,4 +23,5 @@ def test_snippets_are_from_the_examples_and_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("example", ["tour.py", "tutorial.py", "training.py", "fine_tune.py"])
 def test_a_python_example_runs(example):
-    assert subprocess.run([sys.executable, example], cwd=ROOT / "examples").returncode == 0
+    environment = {"GLIBC_TUNABLES": KEEPS_MEMORY} | dict(os.environ)
+    subprocess.run([sys.executable, example], cwd=ROOT / "examples", env=environment, check=True)

@@ -89,7 +89,10 @@ def test_training_and_generation_are_the_same(device, model_type):
 @pytest.mark.parametrize("model_type", ["gemma4_text", "hunyuan_v1_dense", "deepseek_v2", "olmo2"])
 def test_each_kind_of_step_compiles_to_one_graph(device, model_type):
     dense = {"first_k_dense_replace": 2} if "deepseek" in model_type else {}
-    patched, plain = twins(model_type, **MODELS[model_type][0] | dense)
+    settings = MODELS[model_type][0] | dense
+    # A second layer of the same kind would be traced in the same way.
+    layers = len(settings.get("layer_types", [None]))
+    patched, plain = twins(model_type, **settings, num_hidden_layers=layers)
     expect_same_training(compiled(patched), plain)
 
 

@@ -1,5 +1,8 @@
 """One of two processes that train a saved model in each parallel way, patched and unpatched."""
 
+import thrift  # noqa: F401
+
+# isort: split
 import datetime
 import os
 import sys
