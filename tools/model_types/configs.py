@@ -30,10 +30,10 @@ def saved(loaded: Any) -> Config:
 def rotates_as(rope: ropewalk.Rope, rotation: Rotation | None, positions: torch.Tensor) -> bool:
     if rotation is None or not rope.rotates or rope.head_size != rotation.head_size:
         return rotation is None and not rope.rotates
-    head = torch.randn(rotation.head_size, generator=torch.Generator().manual_seed(0))
+    head, expected = rotation.sample
     q = head.repeat(TOKENS, 1, 1)
     rope.apply(positions, q)
-    return torch.allclose(q[:, 0], rotation(head), atol=1e-4, rtol=0)
+    return torch.allclose(q[:, 0], expected, atol=1e-4, rtol=0)
 
 
 def verdict(config: Config, seen: Observation, **options: Any) -> str:

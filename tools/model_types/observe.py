@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from unittest import mock
 
@@ -44,6 +45,12 @@ class Rotation:
         names = ("qk_rope_head_dim", "head_dim", "head_size", "attention_head_size")
         sizes = (getattr(self.attention, name, None) for name in names)
         return int(next(filter(None, sizes), self.query.shape[-1]))
+
+    @cached_property
+    def sample(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """A random head, and what the model makes of it."""
+        head = torch.randn(self.head_size, generator=torch.Generator().manual_seed(0))
+        return head, self(head)
 
     def __call__(self, head: torch.Tensor) -> torch.Tensor:
         """[tokens, head_size]: the head at each position, with its channels in place."""
