@@ -10,6 +10,20 @@
 // Between stored bits and the type of the arithmetic. Every form rounds to nearest even.
 namespace ropewalk::detail {
 
+// A compiler does not vectorise the conversion of single elements reliably.
+
+template <class Format, int N>
+ROPEWALK_FUNCTION Pack<std::uint32_t, N> codes_of(opaque::SmallFloat<Format> /*type*/,
+                                                  const Pack<float, N>& x) {
+  return {Format::template code_of<decltype(Pack<std::uint32_t, N>::at)>(x.at)};
+}
+
+template <class Format, int N>
+ROPEWALK_FUNCTION Pack<float, N> values_of(opaque::SmallFloat<Format> /*type*/,
+                                           const Pack<std::uint32_t, N>& codes) {
+  return {Format::template value_of<decltype(Pack<float, N>::at)>(codes.at)};
+}
+
 template <class T, class Word, int Words>
 ROPEWALK_FUNCTION auto widen_from(T /*type*/, const Pack<Word, Words>& bits) {
   constexpr int n = sizeof(bits) / sizeof(T);
@@ -19,10 +33,19 @@ ROPEWALK_FUNCTION auto widen_from(T /*type*/, const Pack<Word, Words>& bits) {
     return generate<float, n>([&](int i) {
       return bit_cast<float>(i % 2 == 0 ? bits.at[i / 2] << 16 : bits.at[i / 2] & 0xffff0000U);
     });
+  } else if constexpr (kIsVector<n>) {
+    const auto codes = bit_cast<Elements<Bits<T, 1>, n>>(bits);
+    return values_of(T{}, generate<std::uint32_t, n>([&](int i) { return codes.at[i].at[0]; }));
   } else {
     const auto elements = bit_cast<Elements<T, n>>(bits);
     return generate<float, n>([&](int i) { return arch::widen_one(elements.at[i]); });
   }
+}
+
+template <int N>
+ROPEWALK_FUNCTION Bits<std::uint8_t, N> low_bytes(const Pack<std::uint32_t, N>& words) {
+  return bit_cast<Bits<std::uint8_t, N>>(
+      generate<std::uint8_t, N>([&](int i) { return std::uint8_t(words.at[i]); }));
 }
 
 template <class T, class E, int N>
@@ -32,11 +55,13 @@ ROPEWALK_FUNCTION Bits<T, N> narrow_to(T /*type*/, const Pack<E, N>& x) {
   } else if constexpr (N == 1) {
     return bit_cast<Bits<T, 1>>(bit_cast<Elements<T, 2>>(arch::narrow_two<T>(x.at[0], 0)).at[0]);
   } else if constexpr (kIsVector<N>) {
-    // Whole words first: a compiler vectorises loops of one element size best.
-    const auto codes =
-        generate<std::uint32_t, N>([&](int i) { return bit_cast<Bits<T, 1>>(T(x.at[i])).at[0]; });
-    using Code = std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>;
-    return bit_cast<Bits<T, N>>(generate<Code, N>([&](int i) { return Code(codes.at[i]); }));
+    const auto codes = codes_of(T{}, x);
+    if constexpr (sizeof(T) == 1) {
+      return low_bytes(codes);
+    } else {
+      return bit_cast<Bits<T, N>>(
+          generate<std::uint16_t, N>([&](int i) { return std::uint16_t(codes.at[i]); }));
+    }
   } else {
     Elements<Bits<T, 2>, N / 2> pairs;
     ROPEWALK_UNROLL

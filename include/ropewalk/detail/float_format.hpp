@@ -11,7 +11,7 @@ namespace ropewalk::detail {
 // lookup in an application finds nothing internal.
 namespace opaque {
 
-/// A binary format narrower than float. The conversions are free of branches, so loops vectorise.
+/// A binary format narrower than float. The conversions are free of branches.
 /// A magnitude that is too large becomes `OverflowCode`; codes above `LargestCode` are not finite.
 /// An fnuz format has a bias one higher, and its only NaN has the code of -0.
 template <int ExponentBits, int MantissaBits, std::uint32_t LargestCode, std::uint32_t OverflowCode,
@@ -22,32 +22,47 @@ class FloatFormat {
 
   /// Rounds to nearest, ties to even.
   ROPEWALK_FUNCTION static Bits encode(float value) {
-    const auto bits = bit_cast<std::uint32_t>(value);
-    const std::uint32_t magnitude = bits & 0x7fffffffU;
-    const std::uint32_t round_up = (1U << (kDropped - 1)) - 1 + ((magnitude >> kDropped) & 1);
-    std::uint32_t code = (magnitude - kRebias + round_up) >> kDropped;
-    if constexpr (kRebias != 0) {
-      const float aligned = bit_cast<float>(magnitude) + bit_cast<float>(+kSubnormalAnchor);
-      const std::uint32_t subnormal = bit_cast<std::uint32_t>(aligned) - kSubnormalAnchor;
-      code = magnitude < kRebias + (1U << 23) ? subnormal : code;
-    }
-    code = code < OverflowCode ? code : OverflowCode;
-    code |= IsFnuz && code == 0 ? 0 : (bits >> 31) * kSign;
-    return static_cast<Bits>(magnitude > kFloatInfinity ? kNan : code);
+    return static_cast<Bits>(code_of<std::uint32_t>(value));
   }
 
-  ROPEWALK_FUNCTION static float decode(Bits code) {
-    if constexpr (kRebias == 0) {
-      return bit_cast<float>(std::uint32_t{code} << kDropped);
+  ROPEWALK_FUNCTION static float decode(Bits code) { return value_of<float>(std::uint32_t{code}); }
+
+  // The same for one float and its word, or for a CPU's vectors of them.
+
+  template <class Word, class Float>
+  ROPEWALK_FUNCTION static Word code_of(Float value) {
+    const auto bits = bit_cast<Word>(value);
+    const Word magnitude = bits & 0x7fffffffU;
+    const Word round_up = (1U << (kDropped - 1)) - 1 + ((magnitude >> kDropped) & 1);
+    Word code = (magnitude - kRebias + round_up) >> kDropped;
+    if constexpr (kRebias != 0) {
+      const Float aligned = bit_cast<Float>(magnitude) + bit_cast<float>(+kSubnormalAnchor);
+      const Word subnormal = bit_cast<Word>(aligned) - kSubnormalAnchor;
+      code = magnitude < kRebias + (1U << 23) ? subnormal : code;
+    }
+    code = code < OverflowCode ? code : Word{} + OverflowCode;
+    const Word with_sign = code | (bits >> 31) * kSign;
+    if constexpr (IsFnuz) {
+      code = code == 0 ? code : with_sign;
     } else {
-      const std::uint32_t magnitude = code & (kSign - 1);
-      const float subnormal =
-          bit_cast<float>(kSubnormalAnchor + magnitude) - bit_cast<float>(+kSubnormalAnchor);
-      std::uint32_t bits = (magnitude << kDropped) + kRebias;
-      bits = magnitude < (1U << MantissaBits) ? bit_cast<std::uint32_t>(subnormal) : bits;
+      code = with_sign;
+    }
+    return magnitude > kFloatInfinity ? Word{} + kNan : code;
+  }
+
+  template <class Float, class Word>
+  ROPEWALK_FUNCTION static Float value_of(Word code) {
+    if constexpr (kRebias == 0) {
+      return bit_cast<Float>(code << kDropped);
+    } else {
+      const Word magnitude = code & (kSign - 1);
+      const Float subnormal =
+          bit_cast<Float>(kSubnormalAnchor + magnitude) - bit_cast<float>(+kSubnormalAnchor);
+      Word bits = (magnitude << kDropped) + kRebias;
+      bits = magnitude < (1U << MantissaBits) ? bit_cast<Word>(subnormal) : bits;
       bits = magnitude > LargestCode ? kFloatInfinity | (magnitude << kDropped) : bits;
-      if constexpr (IsFnuz) bits = code == kNan ? kFloatInfinity | (1U << 22) : bits;
-      return bit_cast<float>(bits | (code & kSign) << (31 - ExponentBits - MantissaBits));
+      if constexpr (IsFnuz) bits = code == kNan ? Word{} + (kFloatInfinity | (1U << 22)) : bits;
+      return bit_cast<Float>(bits | (code & kSign) << (31 - ExponentBits - MantissaBits));
     }
   }
 

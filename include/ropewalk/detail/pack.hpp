@@ -103,6 +103,35 @@ ROPEWALK_FUNCTION Pack<E, N> operator-(const Pack<E, N>& a) {
   }
 }
 
+template <class E, int N>
+ROPEWALK_FUNCTION Pack<E, N> operator&(const Pack<E, N>& a, const Pack<E, N>& b) {
+  if constexpr (kIsVector<N>) {
+    return {a.at & b.at};
+  } else {
+    return generate<E, N>([&](int i) { return a.at[i] & b.at[i]; });
+  }
+}
+
+// With a NaN, these give b.
+
+template <class E, int N>
+ROPEWALK_FUNCTION Pack<E, N> smaller(const Pack<E, N>& a, const Pack<E, N>& b) {
+  if constexpr (kIsVector<N>) {
+    return {a.at < b.at ? a.at : b.at};
+  } else {
+    return generate<E, N>([&](int i) { return a.at[i] < b.at[i] ? a.at[i] : b.at[i]; });
+  }
+}
+
+template <class E, int N>
+ROPEWALK_FUNCTION Pack<E, N> larger(const Pack<E, N>& a, const Pack<E, N>& b) {
+  if constexpr (kIsVector<N>) {
+    return {a.at > b.at ? a.at : b.at};
+  } else {
+    return generate<E, N>([&](int i) { return a.at[i] > b.at[i] ? a.at[i] : b.at[i]; });
+  }
+}
+
 /// a * b + c with one rounding. No other product is ever added to anything, so no compiler can
 /// change a result by fusing.
 template <class E, int N>

@@ -35,6 +35,10 @@ __attribute__((noinline, flatten)) void run_steps(const Plan& plan, const CpuTen
   const auto turn_of = [&](std::uint32_t /*token*/, const auto& unit) {
     return turn_at<Real<T>, N>(plan.rotation, found.position, unit);
   };
+  if (!V::kReadsCache && token + 1 < plan.tokens && steps.has_contiguous_source()) {
+    for (std::uint32_t head = 0; head < work.tensor.heads; ++head)
+      cpu::prefetch(work.tensor.source[token + 1][head].data, staging.heads_pitch);
+  }
   const TeamOfOne team;
   StagedHeads<V, N, TeamOfOne, decltype(turn_of)>{team,  steps, staging, scratch,
                                                   token, 1,     turn_of, plan.rotation.interleaved}

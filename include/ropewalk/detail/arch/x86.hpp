@@ -37,6 +37,13 @@ ROPEWALK_FUNCTION Pack<float, 8> widen_from(bfloat16 /*type*/, const Bits<bfloat
       _mm256_broadcastsi128_si256(bit_cast<__m128i>(bits)), bit_cast<__m256i>(to_upper_halves)));
 }
 
+ROPEWALK_FUNCTION Bits<std::uint8_t, 8> low_bytes(const Pack<std::uint32_t, 8>& words) {
+  const __m256i in_halves =
+      _mm256_shuffle_epi8(bit_cast<__m256i>(words), _mm256_set1_epi32(0x0c080400));
+  return bit_cast<Bits<std::uint8_t, 8>>(_mm_unpacklo_epi32(
+      _mm256_castsi256_si128(in_halves), _mm256_extracti128_si256(in_halves, 1))[0]);
+}
+
 #ifdef __AVX512BW__
 ROPEWALK_FUNCTION Pack<std::uint32_t, 16> round_upper_halves(const Pack<std::uint32_t, 16>& bits) {
   const auto words = bit_cast<__m512i>(bits);

@@ -5,6 +5,7 @@
 
 #include "ropewalk/detail/divisor.hpp"
 #include "ropewalk/detail/steps/encode.hpp"
+#include "ropewalk/detail/steps/norm.hpp"
 #include "ropewalk/formats.hpp"
 
 // The arithmetic of a GroupFormat: from a group's values to its scale, and on to their codes.
@@ -61,7 +62,7 @@ class Magnitudes {
     if constexpr (kIsVector<N>) {
       const auto bits = bit_cast<Words>(x).at & kMagnitudeBits;
       const auto counted = rule.is_fp8() ? (bits > kInfinityBits ? 0 : bits) : bits;
-      so_far_.at = counted > so_far_.at ? counted : so_far_.at;
+      so_far_ = larger(Words{counted}, so_far_);
     } else if (rule.is_fp8()) {
       auto most = bit_cast<float>(so_far_.at[0]);
       repeat<N>([&](int i) { most = larger_magnitude(most, x.at[i]); });
@@ -91,7 +92,7 @@ class Magnitudes {
       return larger(x.at[0], x.at[1]);
     } else {
       const auto [low, high] = Permute<std::uint32_t, Count / 2>::split(x);
-      return largest_of<Count / 2>({low.at > high.at ? low.at : high.at});
+      return largest_of(larger(low, high));
     }
   }
 
@@ -133,31 +134,40 @@ template <int N>
 ROPEWALK_FUNCTION Pack<float, N> quotients(const GroupRule& rule, const Pack<float, N>& x,
                                            float factor) {
   if (rule.by_reciprocal || factor == 0) return x * broadcast<N>(factor);
-  const arch::Divider divide(factor);
-  return generate<float, N>([&](int i) { return divide(x.at[i]); });
+  return divided(x, arch::Divider(factor));
 }
 
-ROPEWALK_FUNCTION std::uint8_t int8_code(float x, bool ties_away) {
-  const float clamped = x < 127 ? (x > -128 ? x : -128) : 127;
-  return static_cast<std::int8_t>(ties_away ? clamped + copysignf(0.5F, clamped) : rintf(clamped));
+template <int N>
+ROPEWALK_FUNCTION Bits<Fp8, N> int8_codes(const Pack<float, N>& x, bool ties_away) {
+  const auto clamped = larger(smaller(x, broadcast<N>(127.0F)), broadcast<N>(-128.0F));
+  // Adding 1.5 * 2^23 rounds to even, and leaves the integer in the sum's last bits.
+  if (!ties_away)
+    return low_bytes(bit_cast<Pack<std::uint32_t, N>>(clamped + broadcast<N>(0x1.8p23F)));
+  return low_bytes(generate<std::uint32_t, N>([&](int i) {
+    return static_cast<std::int32_t>(clamped.at[i] + copysignf(0.5F, clamped.at[i]));
+  }));
 }
 
 /// The code of a magnitude follows three lines, and then stays at 7. Adding 2^23 rounds each line's
 /// value once, and leaves it in the sum's last bits.
-ROPEWALK_FUNCTION std::uint32_t e2m1_code(float x) {
+template <int N>
+ROPEWALK_FUNCTION Pack<std::uint32_t, N> e2m1_codes(const Pack<std::uint32_t, N>& bits) {
+  using Words = Pack<std::uint32_t, N>;
+  const auto magnitudes =
+      bit_cast<Pack<float, N>>(bits & broadcast<N>(std::uint32_t{kMagnitudeBits}));
   const auto on_line = [&](float slope, float start) {
-    return bit_cast<std::uint32_t>(std::fma(std::fabs(x), slope, 0x1p23F + start));
+    return bit_cast<Words>(
+        multiply_add(magnitudes, broadcast<N>(slope), broadcast<N>(0x1p23F + start)));
   };
-  const auto zero = bit_cast<std::uint32_t>(0x1p23F);
-  return smaller(smaller(on_line(2, 0), on_line(1, 2)), smaller(on_line(0.5F, 4), zero + 7)) - zero;
+  const auto seven = broadcast<N>(bit_cast<std::uint32_t>(0x1p23F + 7));
+  return smaller(smaller(on_line(2, 0), on_line(1, 2)), smaller(on_line(0.5F, 4), seven));
 }
 
 /// For elements of one byte.
 template <int N>
 ROPEWALK_FUNCTION Bits<Fp8, N> byte_codes(const GroupRule& rule, const Pack<float, N>& x) {
   if (rule.is_fp8()) return visit_fp8(rule.fp8_type(), [&]<class E>(E) { return narrow<E>(x); });
-  return bit_cast<Bits<Fp8, N>>(
-      generate<std::uint8_t, N>([&](int i) { return int8_code(x.at[i], rule.ties_away); }));
+  return int8_codes(x, rule.ties_away);
 }
 
 template <int N>
@@ -170,24 +180,36 @@ ROPEWALK_FUNCTION Pack<float, N> from_byte_codes(const GroupRule& rule, const Bi
 /// For up to eight elements of e2m1.
 template <int N>
 ROPEWALK_FUNCTION Bits<Fp8, N / 2> nibble_codes(const GroupRule& rule, const Pack<float, N>& x) {
-  auto bits = bit_cast<Elements<std::uint32_t, N>>(x);
+  auto bits = bit_cast<Pack<std::uint32_t, N>>(x);
   // Setting the last bit moves a tie outwards, and takes no other value past one.
-  if (ROPEWALK_RARELY(rule.ties_away)) repeat<N>([&](int i) { bits.at[i] |= 1; });
-  std::uint32_t codes = 0;
-  std::uint32_t signs = 0;
-  repeat<N>([&](int from_last) {
-    const std::uint32_t element = bits.at[N - 1 - from_last];
-    codes = 16 * codes + e2m1_code(bit_cast<float>(element));
-    signs = signs << 4 | element >> 28;
-  });
+  if (ROPEWALK_RARELY(rule.ties_away))
+    bits = generate<std::uint32_t, N>([&](int i) { return bits.at[i] | 1; });
+  const auto magnitudes = e2m1_codes(bits);
   Bits<Fp8, N / 2> packed;
-  packed.at[0] = codes | (signs & 0x88888888);
+  if constexpr (kIsVector<N>) {
+    const auto places = generate<std::uint32_t, N>([](int i) { return 4 * i; });
+    packed.at[0] = sum_by_halves(
+        Pack<std::uint32_t, N>{((magnitudes.at & 7) | (bits.at >> 28 & 8)) << places.at});
+  } else {
+    std::uint32_t codes = 0;
+    std::uint32_t signs = 0;
+    repeat<N>([&](int from_last) {
+      codes = 16 * codes + (magnitudes.at[N - 1 - from_last] - bit_cast<std::uint32_t>(0x1p23F));
+      signs = signs << 4 | bits.at[N - 1 - from_last] >> 28;
+    });
+    packed.at[0] = codes | (signs & 0x88888888);
+  }
   return packed;
 }
 
 template <int N>
 ROPEWALK_FUNCTION Pack<float, N> from_nibble_codes(std::uint32_t codes) {
-  return generate<float, N>([&](int i) { return E2m1::decode(codes >> 4 * i & 0xf); });
+  const auto nibbles = generate<std::uint32_t, N>([&](int i) { return codes >> 4 * i & 0xf; });
+  if constexpr (kIsVector<N>) {
+    return values_of(opaque::SmallFloat<E2m1>{}, nibbles);
+  } else {
+    return generate<float, N>([&](int i) { return E2m1::value_of<float>(nibbles.at[i]); });
+  }
 }
 
 }  // namespace ropewalk::detail
