@@ -29,9 +29,9 @@ endfunction()
 
 ropewalk_add_host_part(ropewalk_planning
   angles/axis_map.cpp angles/frequencies.cpp angles/model_facts.cpp
-  checks/checker.cpp checks/indices.cpp checks/overlap.cpp checks/rotation.cpp checks/tokens.cpp
+  checks/checker.cpp checks/indices.cpp checks/aliasing.cpp checks/rotation.cpp checks/tokens.cpp
   kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/page_copy.cpp
-  kernels/cpu/shares.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
+  kernels/cpu/parts.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
   kernels/gpu/backward_order.cpp kernels/gpu/choice.cpp kernels/gpu/team_order.cpp
   kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
   operations/backward.cpp plan/backward.cpp

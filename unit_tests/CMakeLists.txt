@@ -10,23 +10,28 @@ set_source_files_properties(${support_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 # Most tests describe a call and leave the Kokkos headers to support/backend.cpp.
 add_library(ropewalk_scenario_tests OBJECT ${support_sources}
-  extensions_test.cpp frequencies_test.cpp kv_cache_test.cpp mapping_test.cpp mla_test.cpp
-  model_config_test.cpp property_test.cpp rope_test.cpp)
+  angles/frequencies_test.cpp config/model_config_test.cpp kernels/mapping_test.cpp
+  operations/extensions_test.cpp operations/kv_cache_test.cpp operations/mla_test.cpp
+  operations/property_test.cpp operations/rope_test.cpp)
 target_include_directories(ropewalk_scenario_tests PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(ropewalk_scenario_tests PUBLIC cxx_std_20)
 target_link_libraries(ropewalk_scenario_tests PUBLIC GTest::gmock)
 ropewalk_skip_device_compiler(ropewalk_scenario_tests)
 
 # The emulated GPU runs these and the scenario tests too.
-add_library(ropewalk_test_backends OBJECT backward_test.cpp batch_test.cpp coverage_test.cpp
-            grid_test.cpp model_facts_test.cpp page_copy_test.cpp saturation_test.cpp
-            support/backend.cpp support/main.cpp)
+add_library(ropewalk_test_backends OBJECT support/backend.cpp support/main.cpp
+  angles/grid_test.cpp angles/model_facts_test.cpp checks/coverage_test.cpp
+  kernels/saturation_test.cpp operations/backward_test.cpp operations/batch_test.cpp
+  operations/page_copy_test.cpp)
 target_link_libraries(ropewalk_test_backends PUBLIC ropewalk::ropewalk ropewalk_scenario_tests)
 
 add_library(ropewalk_view_tests OBJECT
-  accuracy_test.cpp conversion_test.cpp cpu_test.cpp cuda_test.cpp device_functions_test.cpp
-  indices_test.cpp known_values_test.cpp large_test.cpp launch_test.cpp many_tokens_test.cpp
-  overlap_test.cpp real_models_test.cpp refusal_test.cpp warp_test.cpp)
+  angles/accuracy_test.cpp checks/indices_test.cpp checks/refusal_test.cpp
+  config/real_models_test.cpp device/device_functions_test.cpp kernels/conversion_test.cpp
+  kernels/cpu_test.cpp kernels/large_test.cpp kernels/many_tokens_test.cpp
+  operations/known_values_test.cpp runtime/cuda_test.cpp runtime/launch_test.cpp
+  runtime/overlap_test.cpp runtime/warp_test.cpp)
+target_include_directories(ropewalk_view_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
                                           PRIVATE nlohmann_json::nlohmann_json)
 
@@ -60,7 +65,7 @@ if(TARGET ropewalk_avx2)
                        FAIL_REGULAR_EXPRESSION " W _Z")
 endif()
 
-add_executable(ropewalk_fast_math_tests fast_math_test.cpp)
+add_executable(ropewalk_fast_math_tests kernels/fast_math_test.cpp)
 target_include_directories(ropewalk_fast_math_tests PRIVATE .)
 target_compile_options(ropewalk_fast_math_tests PRIVATE -O2 -ffast-math)
 target_link_options(ropewalk_fast_math_tests PRIVATE -ffast-math)
@@ -101,13 +106,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   get_target_property(config_sources ropewalk_config SOURCES)
   list(APPEND config_sources angles/axis_map.cpp angles/frequencies.cpp)
   list(TRANSFORM config_sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
-  add_executable(ropewalk_config_fuzzer EXCLUDE_FROM_ALL config_fuzzer.cpp ${config_sources})
+  add_executable(ropewalk_config_fuzzer EXCLUDE_FROM_ALL config/fuzzer.cpp ${config_sources})
   target_include_directories(ropewalk_config_fuzzer PRIVATE ../include ../src)
   target_compile_features(ropewalk_config_fuzzer PRIVATE cxx_std_20)
   target_compile_options(ropewalk_config_fuzzer PRIVATE -O1 -fsanitize=fuzzer)
   target_link_libraries(ropewalk_config_fuzzer PRIVATE ropewalk_rapidjson -fsanitize=fuzzer)
   if(CMAKE_CXX_FLAGS MATCHES sanitize)
-    set(seeds ${CMAKE_CURRENT_SOURCE_DIR}/fuzz_seeds)
+    set(seeds ${CMAKE_CURRENT_SOURCE_DIR}/config/fuzz_seeds)
     file(COPY ${seeds} DESTINATION .)
     add_test(NAME fuzz_config COMMAND ropewalk_config_fuzzer -runs=20000 -seed=1 fuzz_seeds)
   endif()

@@ -23,8 +23,8 @@ Kokkos::View<double*, typename Exec::memory_space> make_workspace(const Exec& /*
 template <class Exec, class Q, class K, class Space>
 void apply_rope_backward(const Exec& exec, const Q& dq, const K& dk, const Angles<Space>& angles,
                          const RopeOptions& options = {}, const Gradients& gradients = {}) {
-  const detail::Flow& k_flow = detail::flow_for<Exec>(dk);
-  detail::apply_rope_backward(detail::instance_of(exec), detail::flow_for<Exec>(dq), &k_flow,
+  const detail::InOut& k_in_out = detail::in_out_for<Exec>(dk);
+  detail::apply_rope_backward(detail::instance_of(exec), detail::in_out_for<Exec>(dq), &k_in_out,
                               detail::description_for<Exec>(angles), options, gradients);
 }
 
@@ -32,7 +32,7 @@ void apply_rope_backward(const Exec& exec, const Q& dq, const K& dk, const Angle
 template <class Exec, class Q, class Space>
 void apply_rope_backward(const Exec& exec, const Q& dq, const Angles<Space>& angles,
                          const RopeOptions& options = {}, const Gradients& gradients = {}) {
-  detail::apply_rope_backward(detail::instance_of(exec), detail::flow_for<Exec>(dq), nullptr,
+  detail::apply_rope_backward(detail::instance_of(exec), detail::in_out_for<Exec>(dq), nullptr,
                               detail::description_for<Exec>(angles), options, gradients);
 }
 

@@ -59,7 +59,7 @@ void rope_and_cache(const Exec& exec, const Q& q, const K& k, const V& v,
                     const Angles<AngleSpace>& angles, const PagedCache<CacheSpace>& cache,
                     const Slots<SlotSpace>& slots, const RopeOptions& options = {}) {
   detail::rope_and_cache(
-      detail::instance_of(exec), detail::flow_for<Exec>(q), detail::flow_for<Exec>(k),
+      detail::instance_of(exec), detail::in_out_for<Exec>(q), detail::in_out_for<Exec>(k),
       detail::input_for<Exec>(v), detail::description_for<Exec>(angles),
       detail::description_for<Exec>(cache), detail::description_for<Exec>(slots), options);
 }
@@ -69,8 +69,8 @@ template <class Exec, class Q, class K, class AngleSpace, class CacheSpace, clas
 void rope_and_cache(const Exec& exec, const Q& q, const K& k, const Angles<AngleSpace>& angles,
                     const PagedCache<CacheSpace>& cache, const Slots<SlotSpace>& slots,
                     const RopeOptions& options = {}) {
-  detail::rope_and_cache(detail::instance_of(exec), detail::flow_for<Exec>(q),
-                         detail::flow_for<Exec>(k), {}, detail::description_for<Exec>(angles),
+  detail::rope_and_cache(detail::instance_of(exec), detail::in_out_for<Exec>(q),
+                         detail::in_out_for<Exec>(k), {}, detail::description_for<Exec>(angles),
                          detail::description_for<Exec>(cache), detail::description_for<Exec>(slots),
                          options);
 }
@@ -92,8 +92,8 @@ void shift_keys(const Exec& exec, const Angles<AngleSpace>& angles,
 template <class Exec, class CacheSpace, class Sources, class Targets>
 void copy_pages(const Exec& exec, const PagedCache<CacheSpace>& cache, const Sources& sources,
                 const Targets& targets, const CacheOptions& options = {}) {
-  detail::require_reach<Exec, Sources>();
-  detail::require_reach<Exec, Targets>();
+  detail::require_accessible<Exec, Sources>();
+  detail::require_accessible<Exec, Targets>();
   detail::copy_pages(detail::instance_of(exec), detail::description_for<Exec>(cache),
                      detail::describe_indices<1>(sources), detail::describe_indices<1>(targets),
                      options);

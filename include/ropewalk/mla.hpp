@@ -62,7 +62,7 @@ void rope_and_cache_mla(const Exec& exec, const Q& q, const Nope& q_nope, const 
                         const PagedCache<CacheSpace>& cache, const Slots<SlotSpace>& slots,
                         const RopeOptions& options = {}) {
   detail::rope_and_cache_mla(detail::instance_of(exec), detail::concat_for<Exec>(q, q_nope, q_rope),
-                             detail::flow_for<Exec>(k_rope), detail::input_for<Exec>(latent),
+                             detail::in_out_for<Exec>(k_rope), detail::input_for<Exec>(latent),
                              detail::description_for<Exec>(angles),
                              detail::description_for<Exec>(cache),
                              detail::description_for<Exec>(slots), options);

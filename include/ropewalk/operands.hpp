@@ -14,7 +14,7 @@ class Scaled : public opaque::Reference<Output, CommonSpace<View, ScaleView>, 2>
 template <class Target, class Source>
 struct Into {
   using memory_space = CommonSpace<Target, Source>;
-  Flow flow;
+  InOut in_out;
 };
 
 /// Lets a View and a scaled View stand in the same places.
@@ -57,7 +57,7 @@ constexpr void require_activations() {
 template <class Exec, class View>
 Array input_for(const View& view) {
   require_heads<ViewAdapter<View>>();
-  require_reach<Exec, View>();
+  require_accessible<Exec, View>();
   return describe(view);
 }
 
@@ -65,20 +65,20 @@ template <class Exec, class Target>
 Output output_for(const Target& target) {
   require_heads<OutputAdapter<Target>>();
   require_writable<OutputAdapter<Target>>();
-  require_reach<Exec, Target>();
+  require_accessible<Exec, Target>();
   return OutputAdapter<Target>::output(target);
 }
 
 template <class Exec, class View>
-Flow flow_for(const View& view) {
+InOut in_out_for(const View& view) {
   require_activations<View>();
   return {describe(view), output_for<Exec>(view)};
 }
 
 template <class Exec, class Target, class Source>
-const Flow& flow_for(const Into<Target, Source>& into) {
-  require_reach<Exec, Into<Target, Source>>();
-  return into.flow;
+const InOut& in_out_for(const Into<Target, Source>& into) {
+  require_accessible<Exec, Into<Target, Source>>();
+  return into.in_out;
 }
 
 }  // namespace detail

@@ -11,8 +11,8 @@ namespace ropewalk {
 template <class Exec, class Q, class K>
 void apply_rms_norm(const Exec& exec, const Q& q, const K& k, const RmsNorm& q_norm,
                     const RmsNorm& k_norm, const LaunchOptions& options = {}) {
-  const detail::Flow& k_flow = detail::flow_for<Exec>(k);
-  detail::apply_rms_norm(detail::instance_of(exec), detail::flow_for<Exec>(q), q_norm, &k_flow,
+  const detail::InOut& k_in_out = detail::in_out_for<Exec>(k);
+  detail::apply_rms_norm(detail::instance_of(exec), detail::in_out_for<Exec>(q), q_norm, &k_in_out,
                          &k_norm, options);
 }
 
@@ -20,7 +20,7 @@ void apply_rms_norm(const Exec& exec, const Q& q, const K& k, const RmsNorm& q_n
 template <class Exec, class Q>
 void apply_rms_norm(const Exec& exec, const Q& q, const RmsNorm& q_norm,
                     const LaunchOptions& options = {}) {
-  detail::apply_rms_norm(detail::instance_of(exec), detail::flow_for<Exec>(q), q_norm, nullptr,
+  detail::apply_rms_norm(detail::instance_of(exec), detail::in_out_for<Exec>(q), q_norm, nullptr,
                          nullptr, options);
 }
 

@@ -12,8 +12,8 @@ namespace ropewalk {
 template <class Exec, class Q, class K, class Space>
 void apply_rope(const Exec& exec, const Q& q, const K& k, const Angles<Space>& angles,
                 const RopeOptions& options = {}) {
-  const detail::Flow& k_flow = detail::flow_for<Exec>(k);
-  detail::apply_rope(detail::instance_of(exec), detail::flow_for<Exec>(q), &k_flow,
+  const detail::InOut& k_in_out = detail::in_out_for<Exec>(k);
+  detail::apply_rope(detail::instance_of(exec), detail::in_out_for<Exec>(q), &k_in_out,
                      detail::description_for<Exec>(angles), options);
 }
 
@@ -21,7 +21,7 @@ void apply_rope(const Exec& exec, const Q& q, const K& k, const Angles<Space>& a
 template <class Exec, class Q, class Space>
 void apply_rope(const Exec& exec, const Q& q, const Angles<Space>& angles,
                 const RopeOptions& options = {}) {
-  detail::apply_rope(detail::instance_of(exec), detail::flow_for<Exec>(q), nullptr,
+  detail::apply_rope(detail::instance_of(exec), detail::in_out_for<Exec>(q), nullptr,
                      detail::description_for<Exec>(angles), options);
 }
 

@@ -26,7 +26,7 @@ void Checker::add_use(Argument argument, bool is_written, const Array* same_as) 
   const auto& [name, array] = argument;
   if (is_empty(array)) return;
   if (array.data == nullptr) refuse(name, " has elements but no memory; it needs to be allocated");
-  if (!(on_.backend == Backend::device ? array.reach.device : array.reach.host)) {
+  if (!(on_.backend == Backend::device ? array.accessible.device : array.accessible.host)) {
     refuse(name, " is in memory that the execution space cannot reach");
   }
   if (is_on_another_device(on_, array.data)) {
@@ -36,7 +36,7 @@ void Checker::add_use(Argument argument, bool is_written, const Array* same_as) 
     refuse(name, " is at ", array.data, "; it needs a multiple of ", size_of(array.type), " bytes");
   }
   const Footprint footprint = footprint_of(array);
-  if (is_written && !footprint.is_row_major && overlaps_itself(array)) {
+  if (is_written && !footprint.is_row_major && aliases_itself(array)) {
     refuse(name, " is written, but its strides put two of its elements at one address");
   }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "checks/overlap.hpp"
+#include "checks/aliasing.hpp"
 #include "plan/refuse.hpp"
 #include "ropewalk/detail/arguments.hpp"
 #include "ropewalk/overlap.hpp"

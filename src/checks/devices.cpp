@@ -3,7 +3,7 @@
 #include "ropewalk/detail/kokkos_compat.hpp"
 
 #ifdef ROPEWALK_HAS_DEVICE
-#include "ropewalk/detail/arch/launch.hpp"
+#include "arch/launch.hpp"
 #endif
 
 namespace ropewalk::detail {

@@ -2,14 +2,14 @@
 
 #include <cstdint>
 
+#include "kernels/norm_slopes.hpp"
 #include "kernels/partial_sums.hpp"
 #include "kernels/tensor_steps.hpp"
 #include "plan/backward.hpp"
-#include "ropewalk/detail/steps/backward.hpp"
 
 namespace ropewalk::detail {
 
-/// The backward pass of q or k. `Lanes` share a span, and have lane(), count() and sum(values),
+/// The backward pass of q or k. `Lanes` share a vector, and have lane(), count() and sum(values),
 /// which all must call.
 template <class V>
 struct BackwardSteps {
@@ -21,7 +21,7 @@ struct BackwardSteps {
 
   static constexpr int kSums = V::kExtends ? 3 : 2;
 
-  /// Sums over a span of x^2, u x and u, still in packs.
+  /// Sums over a vector of x^2, u x and u, still in packs.
   struct Moments {
     Elements<Pack<E, N>, kSums> packs{};
 
@@ -37,7 +37,8 @@ struct BackwardSteps {
     }
   };
 
-  /// The same in blocks, whose sums are added in double. So the error does not grow with the span.
+  /// The same in blocks, whose sums are added in double. So the error does not grow with the
+  /// vector.
   class LongMoments {
    public:
     ROPEWALK_FUNCTION void add(const Unit& unit, const Values& x, const Values& u) {
@@ -69,8 +70,8 @@ struct BackwardSteps {
   PartialSums<E, N> weight_sums;
   PartialSums<E, N> bias_sums;
   Divisor units;
-  std::uint32_t heads_in_a_span;
-  std::uint32_t spans;
+  std::uint32_t heads_in_a_vector;
+  std::uint32_t vectors;
 
   BackwardSteps() = default;
 
@@ -80,8 +81,8 @@ struct BackwardSteps {
         weight_sums(backward.weight_and_bias[part].first, backward.gradient(part)),
         bias_sums(backward.weight_and_bias[part].second, backward.gradient(part)),
         units(backward.units[part]),
-        heads_in_a_span(backward.heads_in_a_span(part)),
-        spans(backward.spans(part)) {}
+        heads_in_a_vector(backward.heads_in_a_vector(part)),
+        vectors(backward.vectors(part)) {}
 
   ROPEWALK_FUNCTION static Values product(const Values& a, const Values& b) {
     return {a.first * b.first, a.second * b.second};
@@ -91,13 +92,13 @@ struct BackwardSteps {
     return {a.first + b.first, a.second + b.second};
   }
 
-  /// For lanes that hold a whole span, a unit each.
+  /// For lanes that hold a whole vector, a unit each.
   template <class Lanes>
-  [[nodiscard]] ROPEWALK_FUNCTION Values centred_in_span(const Lanes& lanes, const Unit& unit,
-                                                         const Values& x, bool has_share) const {
+  [[nodiscard]] ROPEWALK_FUNCTION Values centred_in_vector(const Lanes& lanes, const Unit& unit,
+                                                           const Values& x, bool has_terms) const {
     if (!gradient.norm().subtracts_mean()) return x;
     const auto own = unit.second != unit.first ? x.first + x.second : x.first;
-    Elements<E, 1> total{has_share ? sum_by_halves(own) : 0};
+    Elements<E, 1> total{has_terms ? sum_by_halves(own) : 0};
     lanes.sum(total);
     const E mean = total.at[0] * gradient.norm().inverse_width();
     return {centred(x.first, mean), centred(x.second, mean)};
@@ -106,9 +107,9 @@ struct BackwardSteps {
   template <class Lanes>
   [[nodiscard]] ROPEWALK_FUNCTION NormSlopes<E> slopes_of(const Lanes& lanes,
                                                           const Moments& moments,
-                                                          bool has_share = true) const {
+                                                          bool has_terms = true) const {
     Elements<E, kSums> sums;
-    repeat<kSums>([&](int i) { sums.at[i] = has_share ? sum_by_halves(moments.packs.at[i]) : 0; });
+    repeat<kSums>([&](int i) { sums.at[i] = has_terms ? sum_by_halves(moments.packs.at[i]) : 0; });
     lanes.sum(sums);
     const E inverse_width = gradient.norm().inverse_width();
     const E factor = gradient.norm().factor(sums.at[0]);
@@ -123,21 +124,21 @@ struct BackwardSteps {
     gradient.store(row, kToTarget, unit, narrow<T>(values), 1);
   }
 
-  /// Zeroes a span's partial sums in one row. Each lane takes the channels that it will add to.
+  /// Zeroes a vector's partial sums in one row. Each lane takes the channels that it will add to.
   template <class Lanes>
   ROPEWALK_FUNCTION void clear(const Lanes& lanes, bool interleaved, std::int64_t sums_row,
-                               std::uint32_t span) const {
-    for_each_unit(lanes, interleaved, span, [&](std::uint32_t head, const Unit& unit) {
+                               std::uint32_t vector) const {
+    for_each_unit(lanes, interleaved, vector, [&](std::uint32_t head, const Unit& unit) {
       weight_sums.set(sums_row, head, unit, Values{});
       bias_sums.set(sums_row, head, unit, Values{});
     });
   }
 
-  /// Any norm on any span, which is read once for each pass. Lanes that are not live only help with
-  /// the sums.
+  /// Any norm on any vector, which is read once for each pass. Lanes that are not live only help
+  /// with the sums.
   template <class Lanes, class Angles, class Position>
   ROPEWALK_FUNCTION void run(const Lanes& lanes, const Angles& angles, const Position& position,
-                             Int token, std::int64_t sums_row, std::uint32_t span,
+                             Int token, std::int64_t sums_row, std::uint32_t vector,
                              bool is_live) const {
     const auto& norm = gradient.norm();
     const bool is_normalised = gradient.is_normalised();
@@ -145,7 +146,7 @@ struct BackwardSteps {
     // Calls body(row, unit, x, dy, finish), where finish(dx) takes dx through any rotation.
     const auto pass = [&](const auto& body) {
       if (!is_live) return;
-      for_each_unit(lanes, angles.interleaved, span, [&](std::uint32_t head, const Unit& unit) {
+      for_each_unit(lanes, angles.interleaved, vector, [&](std::uint32_t head, const Unit& unit) {
         const Row<Int> row{token, head, {}};
         Turn<T, N> back{};
         if (unit.rotates) back = angles.turn(angles.fetch(position, unit));
@@ -186,12 +187,13 @@ struct BackwardSteps {
 
  private:
   template <class Lanes, class Body>
-  ROPEWALK_FUNCTION void for_each_unit(const Lanes& lanes, bool interleaved, std::uint32_t span,
+  ROPEWALK_FUNCTION void for_each_unit(const Lanes& lanes, bool interleaved, std::uint32_t vector,
                                        const Body& body) const {
     ROPEWALK_NO_UNROLL
-    for (std::uint32_t i = lanes.lane(); i < heads_in_a_span * units.value(); i += lanes.count()) {
+    for (std::uint32_t i = lanes.lane(); i < heads_in_a_vector * units.value();
+         i += lanes.count()) {
       const auto [head, index] = units.divide(i);
-      body(span + head, gradient.units().at(index, interleaved));
+      body(vector + head, gradient.units().at(index, interleaved));
     }
   }
 };

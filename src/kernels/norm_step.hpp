@@ -37,7 +37,7 @@ class NormStep {
   [[nodiscard]] ROPEWALK_FUNCTION bool heads_share_weights() const {
     return weight_.byte_strides[0] == 0;
   }
-  [[nodiscard]] ROPEWALK_FUNCTION bool spans_heads() const { return extension_.across_heads; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_across_heads() const { return extension_.across_heads; }
   [[nodiscard]] ROPEWALK_FUNCTION bool follows_rotation() const {
     return extension_.after_rotation;
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/staged_norm.hpp"
+#include "kernels/take_steps.hpp"
 
 namespace ropewalk::detail {
 
@@ -235,7 +236,8 @@ struct StagedHeads {
             x = norm_step.apply(x, scratch.moments(number).mean, norm().factor_of(number), row.head,
                                 unit);
           };
-          steps.take({pass.normalises, rotates, interleaved, !is_plain && pass.scales,
+          take_steps(steps,
+                     {pass.normalises, rotates, interleaved, !is_plain && pass.scales,
                       token.position_factor},
                      packs, normalise, [&] { return turn; });
           if (is_plain) {

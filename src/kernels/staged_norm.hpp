@@ -77,7 +77,7 @@ struct StagedNorm {
     const auto& norm = steps.norm();
     const bool is_rms = V::kHasContiguousRows && width() <= kNormBlock && !norm.subtracts_mean() &&
                         !norm.has_bias();
-    if (is_rms && norm.spans_heads()) {
+    if (is_rms && norm.is_across_heads()) {
       apply_to_block<Kind::across_heads>(heads, 0);
     } else if (is_rms && norm.heads_share_weights()) {
       apply_to_block<Kind::plain>(heads, 0);

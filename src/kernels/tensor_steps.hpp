@@ -7,7 +7,6 @@
 #include "kernels/unit.hpp"
 #include "kernels/variant.hpp"
 #include "ropewalk/detail/steps/encode.hpp"
-#include "ropewalk/detail/steps/rotate.hpp"
 
 namespace ropewalk::detail {
 
@@ -19,16 +18,7 @@ struct Row {
   BasicSlot<Int> slot;
 };
 
-template <class T>
-struct StepsToTake {
-  bool normalises;
-  bool rotates;
-  bool interleaved;
-  bool scales = false;
-  Real<T> position_factor = 1;
-};
-
-/// A tensor's Views, with their types, and the steps that a unit takes from the one to the others.
+/// A tensor's Views, with their types; what its steps need; and how a unit is loaded and stored.
 template <class V>
 class TensorSteps {
  public:
@@ -75,7 +65,7 @@ class TensorSteps {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool normalises_across_heads() const {
-    if constexpr (V::kExtends) return norm_.spans_heads();
+    if constexpr (V::kExtends) return norm_.is_across_heads();
     return false;
   }
 
@@ -121,20 +111,21 @@ class TensorSteps {
     return {head.from(unit.first), head.from(unit.second)};
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Source& source, bool as_strips = false) const {
-    return load_packs<N>(source.first, source.second, evict_first().source, as_strips);
+  [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Source& source,
+                                             bool along_tokens = false) const {
+    return load_packs<N>(source.first, source.second, evict_first().source, along_tokens);
   }
 
-  /// From the source; or else from the cache, still encoded. With `as_strips`, each pack is
+  /// From the source; or else from the cache, still encoded. With `along_tokens`, each pack is
   /// one channel of N tokens.
   [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Row<Int>& row, const Unit& unit,
-                                             bool as_strips = false) const {
+                                             bool along_tokens = false) const {
     if constexpr (!V::kReadsCache) {
-      return load(source_of(row, unit), as_strips);
+      return load(source_of(row, unit), along_tokens);
     } else if constexpr (!V::kEncodes) {
-      return load_cached<T>(row, unit, as_strips);
+      return load_cached<T>(row, unit, along_tokens);
     } else {
-      if (!is_encoded()) return load_cached<T>(row, unit, as_strips);
+      if (!is_encoded()) return load_cached<T>(row, unit, along_tokens);
       Packs packs{};
       visit_stored<T>(encoding_.format, [&]<class Stored>(Stored /*stored*/) {
         const auto bits = load_cached<Stored>(row, unit, false);
@@ -193,26 +184,6 @@ class TensorSteps {
     }
   }
 
-  /// The order of the steps between a load and a store, for one unit or for that of several heads.
-  /// Each rounds to T, so a fused call has the bits of the separate ones. A norm needs the mapping
-  /// to add up a head, so that gives normalise(norm, packs). A rotation that precedes its norm has
-  /// been taken already, in scratch memory.
-  template <class Values, class Normalise, class TurnOf>
-  ROPEWALK_FUNCTION void take([[maybe_unused]] const StepsToTake<T>& wanted,
-                              [[maybe_unused]] Values& packs,
-                              [[maybe_unused]] const Normalise& normalise,
-                              [[maybe_unused]] const TurnOf& turn_of) const {
-    if constexpr (V::kNormalises) {
-      if (wanted.normalises) normalise(norm_, packs);
-    }
-    if constexpr (V::kRotates) {
-      if (wanted.rotates) packs = rotate<T, N>(packs, turn_of(), wanted.interleaved);
-    }
-    if constexpr (V::kExtends) {
-      if (wanted.scales) packs = multiplied<T, N>(packs, wanted.position_factor);
-    }
-  }
-
   [[nodiscard]] ROPEWALK_FUNCTION unsigned all_destinations() const {
     return kWritesCache ? to_ & kToBoth : kToTarget;
   }
@@ -255,52 +226,28 @@ class TensorSteps {
   template <class Where>
   ROPEWALK_FUNCTION void store(const Where& where, unsigned to, const Unit& unit,
                                const Packs& packs, [[maybe_unused]] float scale,
-                               bool as_strips = false) const {
+                               bool along_tokens = false) const {
     if constexpr (V::kEncodes && !V::kGathers) {
-      store_as<T>(where, to & ~encoding_.destination, unit, packs, as_strips);
+      store_as<T>(where, to & ~encoding_.destination, unit, packs, along_tokens);
       if ((to & encoding_.destination) == 0) return;
       visit_stored<T>(encoding_.format, [&]<class Stored>(Stored stored) {
         store_as<Stored>(where, encoding_.destination, unit,
                          encode<T, N>(stored, packs, encoding_.format, scale), false);
       });
     } else {
-      store_as<T>(where, to, unit, packs, as_strips);
+      store_as<T>(where, to, unit, packs, along_tokens);
     }
   }
 
-  /// Some of a token's heads in the target, by one thread.
-  ROPEWALK_FUNCTION void fill_with_nan(Int token, std::uint32_t first, std::uint32_t end) const {
-    ROPEWALK_NO_UNROLL
-    for (std::uint32_t head = first; head < end; ++head) {
-      ROPEWALK_NO_UNROLL
-      for (std::uint32_t channel = 0; channel < head_.width; ++channel)
-        store_nans<1>(token, head, channel);
-    }
+  [[nodiscard]] ROPEWALK_FUNCTION auto in_target(const Row<Int>& row) const {
+    return for_token(target_, target_gap_, row.token)[row.token][row.head];
   }
 
-  /// In the target, in as many of `Count` channels as the head has.
-  template <int Count>
-  ROPEWALK_FUNCTION void store_nans(Int token, std::uint32_t head, std::uint32_t first) const {
-    const auto fill = [&](auto row, auto nan) ROPEWALK_INLINED {
-      row = row.from(first);
-      ROPEWALK_UNROLL
-      for (int i = 0; i < Count; ++i) {
-        if (first + i >= head_.width) return;
-        arch::store(row.data, nan, false);
-        row = row.from(1);
-      }
-    };
-    const auto row = in_target(Row<Int>{token, head, {}});
-    // Bytes of ones are a NaN's in every type but fnuz's.
-    if constexpr (V::kEncodes) {
-      if (encoding_.destination == kToTarget) {
-        const std::uint8_t nan = is_fnuz(encoding_.format) ? 0x80 : 0xff;
-        return fill(row.template as<std::uint8_t>(), bit_cast<Bits<std::uint8_t, 1>>(nan));
-      }
-    }
-    Elements<std::uint8_t, sizeof(T)> ones;
-    repeat<sizeof(T)>([&](int i) { ones.at[i] = 0xff; });
-    fill(row, bit_cast<Bits<T, 1>>(ones));
+  /// Type::none if its elements are T.
+  [[nodiscard]] ROPEWALK_FUNCTION Type target_format() const {
+    if constexpr (V::kEncodes)
+      return encoding_.destination == kToTarget ? encoding_.format : Type::none;
+    return Type::none;
   }
 
  private:
@@ -341,20 +288,17 @@ class TensorSteps {
 
   template <class E>
   ROPEWALK_FUNCTION Two<Bits<E, N>> load_cached(const Row<Int>& row, const Unit& unit,
-                                                bool as_strips) const {
+                                                bool along_tokens) const {
     const auto pages = pages_of<const E>();
     return load_packs<N>(pages.from(row.slot, row.head, unit.first),
                          pages.from(row.slot, row.head, unit.second), evict_first().cache,
-                         as_strips);
+                         along_tokens);
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION auto in_source(const Row<Int>& row) const {
     return for_token(source_, source_gap_, row.token)[row.token][row.head];
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION auto in_target(const Row<Int>& row) const {
-    return for_token(target_, target_gap_, row.token)[row.token][row.head];
-  }
   ROPEWALK_FUNCTION static auto in_target(const Outputs& outputs) { return outputs.target; }
 
   [[nodiscard]] ROPEWALK_FUNCTION auto in_cache([[maybe_unused]] const Row<Int>& row) const {
@@ -368,11 +312,11 @@ class TensorSteps {
 
   template <class E, class Where>
   ROPEWALK_FUNCTION void store_as(const Where& where, unsigned to, const Unit& unit,
-                                  const Two<Bits<E, N>>& packs, bool as_strips) const {
+                                  const Two<Bits<E, N>>& packs, bool along_tokens) const {
     if ((to & kToTarget) != 0) {
       const auto head = in_target(where).template as<E>();
       store_packs<N>(head.from(unit.first), head.from(unit.second), packs, evict_first().target,
-                     as_strips);
+                     along_tokens);
     }
     if constexpr (kWritesCache) {
       if ((to & kToCache) == 0) return;
@@ -384,7 +328,7 @@ class TensorSteps {
         }
       }
       store_packs<N>(pages_of<E>().from(head, unit.first), pages_of<E>().from(head, unit.second),
-                     packs, evict_first().cache, as_strips);
+                     packs, evict_first().cache, along_tokens);
     }
   }
 

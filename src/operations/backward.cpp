@@ -67,15 +67,15 @@ WeightGradient use_gradient(Checker& check, Argument gradient, const Array& weig
 }
 
 /// Adds the part's tensors to the call: both of them if `with_input`.
-Two<WeightGradient> use_part(Call& call, const PartNames& names, const Flow& flow,
+Two<WeightGradient> use_part(Call& call, const PartNames& names, const InOut& in_out,
                              const std::optional<RmsNorm>& norm, const NormGradients& gradients,
                              std::int64_t rotary_offset, bool with_input) {
   Checker& check = call.check();
-  check.require_type({names.output, flow.target.array}, flow.source.type, names.gradient);
-  call.read({names.gradient, flow.source})
+  check.require_type({names.output, in_out.target.array}, in_out.source.type, names.gradient);
+  call.read({names.gradient, in_out.source})
       .normalise(names.norm, if_given(norm))
       .rotate(rotary_offset)
-      .write(names.output, flow.target);
+      .write(names.output, in_out.target);
   const Tensor& tensor = tensors_of(call.plan()).back();
   if (!norm) {
     if (has_any(gradients))
@@ -110,7 +110,7 @@ void use_workspace(Checker& check, const Array& workspace, Backward& backward) {
 
 }  // namespace
 
-void apply_rope_backward(const Instance& on, const Flow& dq, const Flow* dk,
+void apply_rope_backward(const Instance& on, const InOut& dq, const InOut* dk,
                          const AngleSource& angles, const RopeOptions& options,
                          const Gradients& gradients) {
   static const std::string label = "ropewalk::apply_rope_backward";

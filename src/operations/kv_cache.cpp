@@ -36,7 +36,7 @@ void gather_kv_cache(const Instance& on, const Array& k, const Array& v, const C
   call.launch(options.status, options.overlap);
 }
 
-void rope_and_cache(const Instance& on, const Flow& q, const Flow& k, const Array& v,
+void rope_and_cache(const Instance& on, const InOut& q, const InOut& k, const Array& v,
                     const AngleSource& angles, const CacheLayout& cache, const SlotSource& slots,
                     const RopeOptions& options) {
   static const std::string label = "ropewalk::rope_and_cache";

@@ -79,7 +79,7 @@ void concat_mla_q(const Instance& on, const Concat& q, const AngleSource* angles
   concat(label, on, kQuery, q, angles, options);
 }
 
-void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
+void rope_and_cache_mla(const Instance& on, const Concat& q, const InOut& k_rope,
                         const Array& latent, const AngleSource& angles, const CacheLayout& cache,
                         const SlotSource& slots, const RopeOptions& options) {
   static const std::string label = "ropewalk::rope_and_cache_mla";

@@ -5,7 +5,7 @@
 
 namespace ropewalk::detail {
 
-void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSource& angles,
+void apply_rope(const Instance& on, const InOut& q, const InOut* k, const AngleSource& angles,
                 const RopeOptions& options) {
   static const std::string label = "ropewalk::apply_rope";
   Call call(label, on, {"q", q.source});
@@ -27,7 +27,7 @@ void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSou
   call.launch(options.status, options.overlap);
 }
 
-void apply_rms_norm(const Instance& on, const Flow& q, const RmsNorm& q_norm, const Flow* k,
+void apply_rms_norm(const Instance& on, const InOut& q, const RmsNorm& q_norm, const InOut* k,
                     const RmsNorm* k_norm, const LaunchOptions& options) {
   static const std::string label = "ropewalk::apply_rms_norm";
   Call call(label, on, {"q", q.source});

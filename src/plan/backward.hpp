@@ -42,13 +42,13 @@ struct Backward {
     return plan.tensors[2 * part + 1];
   }
 
-  /// A span is the heads of a token that are normalised together: one, or all.
-  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t heads_in_a_span(int part) const {
+  /// A vector is the heads of a token that are normalised together: one, or all.
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t heads_in_a_vector(int part) const {
     return gradient(part).norm.across_heads ? gradient(part).heads : 1;
   }
-  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t spans(int part) const {
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t vectors(int part) const {
     const Tensor& tensor = gradient(part);
-    return tensor.heads == 0 || tensor.head.width == 0 ? 0 : tensor.heads / heads_in_a_span(part);
+    return tensor.heads == 0 || tensor.head.width == 0 ? 0 : tensor.heads / heads_in_a_vector(part);
   }
 };
 

@@ -124,27 +124,27 @@ detail::Output CallReader::scaled_output(const char* name) {
   return {activations(name, Use::written), fields_.scale("the scale")};
 }
 
-detail::Flow CallReader::flow(const char* name, const char* out_name) {
-  detail::Flow flow = flow_or_nothing(name, out_name);
-  if (fields_.is_a_call() && !flow.source.is_given())
+detail::InOut CallReader::in_out(const char* name, const char* out_name) {
+  detail::InOut in_out = flow_or_nothing(name, out_name);
+  if (fields_.is_a_call() && !in_out.source.is_given())
     refuse_type(name, " is None; it needs an array");
-  return flow;
+  return in_out;
 }
 
-std::optional<detail::Flow> CallReader::optional_flow(const char* name, const char* out_name) {
-  const detail::Flow flow = flow_or_nothing(name, out_name);
-  if (!flow.source.is_given()) return std::nullopt;
-  return flow;
+std::optional<detail::InOut> CallReader::optional_in_out(const char* name, const char* out_name) {
+  const detail::InOut in_out = flow_or_nothing(name, out_name);
+  if (!in_out.source.is_given()) return std::nullopt;
+  return in_out;
 }
 
-detail::Flow CallReader::flow_or_nothing(const char* name, const char* out_name) {
+detail::InOut CallReader::flow_or_nothing(const char* name, const char* out_name) {
   const detail::Array source = optional_activations(name);
-  detail::Flow flow{source,
-                    {optional_activations(source.is_given() ? out_name : name, Use::written),
-                     fields_.scale("the scale")}};
-  if (!flow.source.is_given()) flow.source = flow.target.array;
-  if (!flow.target.array.is_given()) flow.target.array = flow.source;
-  return flow;
+  detail::InOut in_out{source,
+                       {optional_activations(source.is_given() ? out_name : name, Use::written),
+                        fields_.scale("the scale")}};
+  if (!in_out.source.is_given()) in_out.source = in_out.target.array;
+  if (!in_out.target.array.is_given()) in_out.target.array = in_out.source;
+  return in_out;
 }
 
 bool CallReader::read_angles() {

@@ -47,10 +47,10 @@ class CallReader {
   detail::Output scaled_output(const char* name);
 
   /// A source, a target and a scale. A target alone changes in place, and a source alone stays.
-  detail::Flow flow(const char* name, const char* out_name);
+  detail::InOut in_out(const char* name, const char* out_name);
 
   /// Absent if the source and the target are None.
-  std::optional<detail::Flow> optional_flow(const char* name, const char* out_name);
+  std::optional<detail::InOut> optional_in_out(const char* name, const char* out_name);
 
   /// Fills in `angles` and its part of `options`. Returns whether there are any.
   bool read_angles();
@@ -80,7 +80,7 @@ class CallReader {
 
  private:
   [[nodiscard]] detail::Array ordered(const char* name, const detail::Array& array) const;
-  detail::Flow flow_or_nothing(const char* name, const char* out_name);
+  detail::InOut flow_or_nothing(const char* name, const char* out_name);
   void use_rope(std::int64_t number);
   void use_origin_of_table();
   void use_words_of_rope();

@@ -7,10 +7,10 @@
 #include "plan/refuse.hpp"
 
 #ifdef KOKKOS_ENABLE_CUDA
+#include "arch/cuda_launch.hpp"
 #include "python/cuda_scopes.hpp"
 #include "python/gpu_copy.hpp"
 #include "python/status_watcher.hpp"
-#include "ropewalk/detail/arch/cuda_launch.hpp"
 
 namespace {
 thread_local bool is_setting_up = false;

@@ -80,7 +80,7 @@ void forget_tables_of(const KeptRope& rope) {
 TableOrigin origin_of_memory(const detail::Array& table) {
   const auto address = reinterpret_cast<std::uintptr_t>(table.data);
   const auto after = known().by_address.upper_bound(address);
-  if (!table.reach.host || after == known().by_address.begin()) return {};
+  if (!table.accessible.host || after == known().by_address.begin()) return {};
   const auto& [first, made] = *std::prev(after);
   const auto& [shape, number] = made;
   if (address - first >= shape.first * shape.second * sizeof(float)) return {};

@@ -27,8 +27,8 @@ const T* pointer_to(const std::optional<T>& value) {
 
 void apply_rope(CallReader& call) {
   call.read_order();
-  const auto q = call.flow("q", "q_out");
-  const auto k = call.optional_flow("k", "k_out");
+  const auto q = call.in_out("q", "q_out");
+  const auto k = call.optional_in_out("k", "k_out");
   call.read_angles();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
@@ -40,8 +40,8 @@ void apply_rope(CallReader& call) {
 
 void apply_rope_backward(CallReader& call) {
   call.read_order();
-  const auto dq = call.flow("dq", "dq_out");
-  const auto dk = call.optional_flow("dk", "dk_out");
+  const auto dq = call.in_out("dq", "dq_out");
+  const auto dk = call.optional_in_out("dk", "dk_out");
   call.read_angles();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
@@ -55,8 +55,8 @@ void apply_rope_backward(CallReader& call) {
 
 void apply_rms_norm(CallReader& call) {
   call.read_order();
-  const auto q = call.flow("q", "q_out");
-  const auto k = call.optional_flow("k", "k_out");
+  const auto q = call.in_out("q", "q_out");
+  const auto k = call.optional_in_out("k", "k_out");
   const auto q_norm = call.norm("q_norm");
   const auto k_norm = call.norm("k_norm");
   call.run([&](const Instance& on) {
@@ -84,8 +84,8 @@ void move_rows(CallReader& call) {
 
 void rope_and_cache(CallReader& call) {
   call.read_order();
-  const auto q = call.flow("q", "q_out");
-  const auto k = call.flow("k", "k_out");
+  const auto q = call.in_out("q", "q_out");
+  const auto k = call.in_out("k", "k_out");
   const auto v = call.optional_activations("v");
   call.read_angles();
   const auto cache = call.cache(k.source.type);
@@ -116,7 +116,7 @@ void rope_and_cache_mla(CallReader& call) {
   call.read_order();
   const detail::Concat q{call.scaled_output("q"), call.activations("q_nope"),
                          call.activations("q_rope")};
-  const auto k_rope = call.flow("k_rope", "k_rope_out");
+  const auto k_rope = call.in_out("k_rope", "k_rope_out");
   const auto latent = call.activations("latent");
   call.read_angles();
   const auto cache = call.cache(latent.type);

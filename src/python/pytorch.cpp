@@ -109,7 +109,7 @@ DLTensor describe(const char* name, nb::handle tensor) {
 void require_memory(const char* name, nb::handle tensor, const detail::Array& array) {
   const auto address = reinterpret_cast<std::uintptr_t>(array.data);
   // A GPU's calls are bound by the host, so there only a suspect address is worth three questions.
-  if (array.reach.device && address > kLargestOffset) return;
+  if (array.accessible.device && address > kLargestOffset) return;
   const std::int64_t span = bytes_spanned(array);
   if (span == 0) return;
   const std::int64_t offset =

@@ -64,7 +64,7 @@ std::vector<char> download(const Instance& on, Array& array) {
   array.data = copy.data();
   array.stride[1 - inner] = columns;
   array.stride[inner] = 1;
-  array.reach.host = true;
+  array.accessible.host = true;
   return copy;
 }
 

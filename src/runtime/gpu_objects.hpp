@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <string>
 
+#include "arch/launch.hpp"
 #include "kernels/gpu/kernel_list.hpp"
 #include "plan/backward.hpp"
 #include "plan/page_copy.hpp"
-#include "ropewalk/detail/arch/launch.hpp"
 
 // Each of these structs is defined in an object file of its own, so that they build in parallel.
 namespace ropewalk::detail {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "arch/launch.hpp"
 #include "ropewalk/detail/arch/abort.hpp"
-#include "ropewalk/detail/arch/launch.hpp"
 #include "runtime/gpu_objects.hpp"
 #include "runtime/report.hpp"
 

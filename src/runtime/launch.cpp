@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/job.hpp"
 #include "kernels/cpu/page_copy.hpp"
-#include "kernels/cpu/shares.hpp"
+#include "kernels/cpu/parts.hpp"
 #include "kernels/gradient_sums.hpp"
 #include "plan/refuse.hpp"
 #include "plan/types.hpp"
@@ -48,8 +48,8 @@ void launch_on_host(const Instance& on, const std::string& label, Plan& plan) {
   report_bad_indices(label, plan);
   const CpuJob job = prepare_cpu_job(plan);
   const int threads = as<Exec>(on).concurrency();
-  for_each_on_host<Exec>(on, label, threads, [&](std::int64_t share) {
-    run_share(job, static_cast<int>(share), threads);
+  for_each_on_host<Exec>(on, label, threads, [&](std::int64_t part) {
+    run_part(job, static_cast<int>(part), threads);
   });
 }
 

@@ -38,7 +38,7 @@ struct Output {
 };
 
 /// An operand that is read and then written, in place or elsewhere.
-struct Flow {
+struct InOut {
   Array source;
   Output target;
 };

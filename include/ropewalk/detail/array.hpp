@@ -36,7 +36,7 @@ constexpr bool is_index(Type type) {
 }
 
 /// Who can dereference a pointer.
-struct Reach {
+struct Accessible {
   bool host = false;
   bool device = false;
 };
@@ -48,7 +48,7 @@ inline constexpr int kMaxRank = 5;
 struct Array {
   void* data = nullptr;
   Type type = Type::none;
-  Reach reach;
+  Accessible accessible;
   int rank = 0;
   std::array<std::int64_t, kMaxRank> extent{};
   std::array<std::int64_t, kMaxRank> stride{};  ///< In elements.

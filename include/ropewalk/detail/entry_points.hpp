@@ -11,14 +11,14 @@
 // argument that was left out.
 namespace ropewalk::detail {
 
-void apply_rope(const Instance& on, const Flow& q, const Flow* k, const AngleSource& angles,
+void apply_rope(const Instance& on, const InOut& q, const InOut* k, const AngleSource& angles,
                 const RopeOptions& options);
 
-void apply_rope_backward(const Instance& on, const Flow& dq, const Flow* dk,
+void apply_rope_backward(const Instance& on, const InOut& dq, const InOut* dk,
                          const AngleSource& angles, const RopeOptions& options,
                          const Gradients& gradients);
 
-void apply_rms_norm(const Instance& on, const Flow& q, const RmsNorm& q_norm, const Flow* k,
+void apply_rms_norm(const Instance& on, const InOut& q, const RmsNorm& q_norm, const InOut* k,
                     const RmsNorm* k_norm, const LaunchOptions& options);
 
 void write_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
@@ -27,7 +27,7 @@ void write_kv_cache(const Instance& on, const Array& k, const Array& v, const Ca
 void gather_kv_cache(const Instance& on, const Array& k, const Array& v, const CacheLayout& cache,
                      const SlotSource& slots, const CacheOptions& options);
 
-void rope_and_cache(const Instance& on, const Flow& q, const Flow& k, const Array& v,
+void rope_and_cache(const Instance& on, const InOut& q, const InOut& k, const Array& v,
                     const AngleSource& angles, const CacheLayout& cache, const SlotSource& slots,
                     const RopeOptions& options);
 
@@ -44,7 +44,7 @@ void concat_mla_k(const Instance& on, const Concat& k, const AngleSource* angles
 void concat_mla_q(const Instance& on, const Concat& q, const AngleSource* angles,
                   const RopeOptions& options);
 
-void rope_and_cache_mla(const Instance& on, const Concat& q, const Flow& k_rope,
+void rope_and_cache_mla(const Instance& on, const Concat& q, const InOut& k_rope,
                         const Array& latent, const AngleSource& angles, const CacheLayout& cache,
                         const SlotSource& slots, const RopeOptions& options);
 

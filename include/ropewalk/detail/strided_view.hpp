@@ -84,11 +84,11 @@ ROPEWALK_FUNCTION void store_elements(Row row, const BitsOf<N, Row>& bits) {
 }
 
 /// The first N elements of two rows of one View: in one access each, if they are side by side.
-/// With `as_strips`, whichever N elements follow each other in memory from a row's start.
+/// With `along_tokens`, whichever N elements follow each other in memory from a row's start.
 template <int N, class Row>
 ROPEWALK_FUNCTION Two<BitsOf<N, Row>> load_packs(const Row& first, const Row& second,
-                                                 bool evict_first, bool as_strips) {
-  if (ROPEWALK_RARELY(N > 1 && !as_strips && !first.has_contiguous_rows())) {
+                                                 bool evict_first, bool along_tokens) {
+  if (ROPEWALK_RARELY(N > 1 && !along_tokens && !first.has_contiguous_rows())) {
     return {load_elements<N>(first), load_elements<N>(second)};
   }
   return {arch::load<BitsOf<N, Row>>(first.data, evict_first),
@@ -98,8 +98,8 @@ ROPEWALK_FUNCTION Two<BitsOf<N, Row>> load_packs(const Row& first, const Row& se
 template <int N, class Row>
 ROPEWALK_FUNCTION void store_packs(const Row& first, const Row& second,
                                    const Two<BitsOf<N, Row>>& packs, bool evict_first,
-                                   bool as_strips) {
-  if (ROPEWALK_RARELY(N > 1 && !as_strips && !first.has_contiguous_rows())) {
+                                   bool along_tokens) {
+  if (ROPEWALK_RARELY(N > 1 && !along_tokens && !first.has_contiguous_rows())) {
     store_elements<N>(first, packs.first);
     store_elements<N>(second, packs.second);
   } else {

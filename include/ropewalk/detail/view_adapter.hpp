@@ -14,8 +14,8 @@ template <class Exec, class Space>
 inline constexpr bool kCanReach = Kokkos::SpaceAccessibility<Exec, Space>::accessible;
 
 template <class Space>
-inline constexpr Reach kReach{kCanReach<Kokkos::DefaultHostExecutionSpace, Space>,
-                              kCanReach<Kokkos::DefaultExecutionSpace, Space>};
+inline constexpr Accessible kReach{kCanReach<Kokkos::DefaultHostExecutionSpace, Space>,
+                                   kCanReach<Kokkos::DefaultExecutionSpace, Space>};
 
 template <class View>
 struct ViewAdapter {
@@ -82,7 +82,7 @@ template <class... Arguments>
 using CommonSpace = typename Narrowest<typename Arguments::memory_space...>::Space;
 
 template <class Exec, class Argument>
-constexpr void require_reach() {
+constexpr void require_accessible() {
   static_assert(kCanReach<Exec, typename Argument::memory_space>,
                 "ropewalk: the execution space cannot reach an argument's memory space");
 }
@@ -90,7 +90,7 @@ constexpr void require_reach() {
 /// The description inside an Angles, a Slots or a PagedCache that `Exec` is to use.
 template <class Exec, class Public>
 const auto& description_for(const Public& object) {
-  require_reach<Exec, Public>();
+  require_accessible<Exec, Public>();
   return Access::description(object);
 }
 

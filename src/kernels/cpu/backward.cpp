@@ -38,14 +38,14 @@ __attribute__((flatten)) void run_slice(const Backward& backward,
   const std::int64_t end = backward.plan.tokens * (slice + 1) / backward.slices;
   for (int part = 0; part < backward.parts(); ++part) {
     const BackwardSteps<V> steps(backward, part);
-    for (std::uint32_t span = 0; span < steps.spans; ++span) {
-      steps.clear(OnlyLane{}, angles.interleaved, slice, span);
+    for (std::uint32_t vector = 0; vector < steps.vectors; ++vector) {
+      steps.clear(OnlyLane{}, angles.interleaved, slice, vector);
     }
     for (std::int64_t token = first; token < end; ++token) {
       Lookups<std::int64_t>::Found found;
       if (lookups.find(token, found)) continue;
-      for (std::uint32_t span = 0; span < steps.spans; ++span) {
-        steps.run(OnlyLane{}, angles, found.position, token, slice, span, true);
+      for (std::uint32_t vector = 0; vector < steps.vectors; ++vector) {
+        steps.run(OnlyLane{}, angles, found.position, token, slice, vector, true);
       }
     }
   }

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
+#include "arch/cpu.hpp"
 #include "kernels/lookups.hpp"
 #include "plan/backward.hpp"
-#include "ropewalk/detail/arch/cpu.hpp"
 
 namespace ropewalk::detail {
 

@@ -122,7 +122,7 @@ BackwardSlice prepare_cpu_backward(Backward& backward) {
   const int widest = widest_pack(backward.plan, Alignment::free);
   [[maybe_unused]] const InstructionSet set = chosen_instruction_set();
 #if defined(ROPEWALK_X86_KERNELS)
-  if (set >= InstructionSet::avx2)
+  if (set == InstructionSet::avx2 || set == InstructionSet::avx512)
     return choose_backward_slice<InstructionSet::avx2>(backward, widest);
 #elif defined(ROPEWALK_ARM_KERNELS)
   if (set == InstructionSet::neon)

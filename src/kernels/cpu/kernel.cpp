@@ -9,7 +9,7 @@
 #include "kernels/cpu/own_variant.hpp"
 #include "kernels/cpu/plain_unit.hpp"
 #include "kernels/cpu/staged.hpp"
-#include "kernels/tensor_steps.hpp"
+#include "kernels/take_steps.hpp"
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
 
@@ -153,8 +153,8 @@ __attribute__((noinline, flatten)) void run_any_tensor(const Plan& plan, const T
       const Unit unit = steps.units().at(index, interleaved);
       auto packs = steps.load(row, unit);
       if constexpr (V::kGathers) packs = steps.decode(packs, scale);
-      steps.take(
-          {steps.is_normalised(), unit.rotates, interleaved}, packs,
+      take_steps(
+          steps, {steps.is_normalised(), unit.rotates, interleaved}, packs,
           [&](const auto& norm, auto& x) { x = normalised<T, N>(x, factor, norm.gains(unit)); },
           [&] { return token.any_turn(index); });
       steps.store(row, steps.destinations(row.slot, unit), unit, packs, scale);

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
+#include "arch/cpu.hpp"
 #include "kernels/lookups.hpp"
 #include "kernels/staging.hpp"
-#include "ropewalk/detail/arch/cpu.hpp"
 
 // The CPU's kernel, which takes some heads of one token through their steps.
 namespace ropewalk::detail {

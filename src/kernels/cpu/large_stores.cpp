@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
+#include "arch/cpu.hpp"
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
-#include "ropewalk/detail/arch/cpu.hpp"
 
 namespace ropewalk::detail {
 namespace {

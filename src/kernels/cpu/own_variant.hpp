@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
+#include "arch/cpu.hpp"
+#include "arch/neon.hpp"
+#include "arch/x86.hpp"
 #include "kernels/variant.hpp"
-#include "ropewalk/detail/arch/cpu.hpp"
-#include "ropewalk/detail/arch/neon.hpp"
-#include "ropewalk/detail/arch/x86.hpp"
 
 // For the files that are compiled once for each ROPEWALK_INSTRUCTION_SET.
 namespace ropewalk::detail {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "ropewalk/detail/arch/cpu.hpp"
+#include "arch/cpu.hpp"
 
 namespace ropewalk::detail {
 namespace {

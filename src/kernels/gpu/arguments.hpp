@@ -1,8 +1,9 @@
 #pragma once
 
 #include "kernels/angles.hpp"
+#include "kernels/gpu/nan_fill.hpp"
 #include "kernels/lookups.hpp"
-#include "kernels/tensor_steps.hpp"
+#include "kernels/take_steps.hpp"
 
 namespace ropewalk::detail {
 
@@ -47,7 +48,8 @@ struct Arguments {
                               const Report& report) const {
     report(status, token, fault);
     ROPEWALK_NO_UNROLL
-    for (int i = 0; i < kTensors; ++i) parts[i].steps.fill_with_nan(token, 0, heads_to_fill[i]);
+    for (int i = 0; i < kTensors; ++i)
+      fill_heads_with_nan(parts[i].steps, token, 0, heads_to_fill[i]);
   }
 
   Overlap overlap;

@@ -5,11 +5,12 @@
 #include "kernels/angles.hpp"
 #include "kernels/backward_steps.hpp"
 #include "kernels/gpu/backward_teams.hpp"
+#include "kernels/gpu/nan_fill.hpp"
 #include "kernels/lookups.hpp"
 
 namespace ropewalk::detail {
 
-/// A variant for contiguous rows holds its spans in registers. Any other loops over them.
+/// A variant for contiguous rows holds its vectors in registers. Any other loops over them.
 template <class V>
 class BackwardKernel {
  public:
@@ -23,7 +24,7 @@ class BackwardKernel {
         team_size_(order.team_size),
         status_(backward.plan.status) {
     for (int i = 0; i < backward.parts(); ++i) {
-      parts_[i] = {Steps(backward, i), order.shares[i]};
+      parts_[i] = {Steps(backward, i), order.divisions[i]};
       heads_to_fill_[i] = heads_to_fill_with_nan(backward.plan, backward.gradient(i));
     }
   }
@@ -49,7 +50,7 @@ class BackwardKernel {
 
   struct Part {
     Steps steps;
-    BackwardShare share;
+    BackwardDivision division;
   };
 
   /// A group's token. One that does not exist loads the last token, but uses nothing of it.
@@ -67,21 +68,21 @@ class BackwardKernel {
 
   template <class Team, class Report>
   ROPEWALK_FUNCTION void run_in(const Team& team, const Report& report) const {
-    const bool is_k = team.agreed(team.number >= parts_[0].share.teams);
+    const bool is_k = team.agreed(team.number >= parts_[0].division.teams);
     const Part& part = parts_[is_k ? 1 : 0];
-    const auto [slice, span] =
-        part.share.spans.divide(is_k ? team.number - parts_[0].share.teams : team.number);
-    const auto [number, lane] = part.share.lanes.divide(team.rank());
-    const BackwardGroup<Team> group{team, part.share, number, lane, slice, span};
+    const auto [slice, vector] =
+        part.division.vectors.divide(is_k ? team.number - parts_[0].division.teams : team.number);
+    const auto [number, lane] = part.division.lanes.divide(team.rank());
+    const BackwardGroup<Team> group{team, part.division, number, lane, slice, vector};
     if (overlap_ != Overlap::off) arch::wait_for_kernel_before(true);
     bool has_bad_tokens = false;
     if constexpr (V::kHasContiguousRows) {
-      has_bad_tokens = hold_spans(part.steps, group);
+      has_bad_tokens = hold_vectors(part.steps, group);
     } else {
-      has_bad_tokens = loop_over_spans(part.steps, group);
+      has_bad_tokens = loop_over_vectors(part.steps, group);
     }
     // Looking again spares the loops above the registers of a call.
-    const bool reports = (!is_k || parts_[0].share.teams == 0) && (span | lane) == 0;
+    const bool reports = (!is_k || parts_[0].division.teams == 0) && (vector | lane) == 0;
     if (ROPEWALK_RARELY(has_bad_tokens) && reports) {
       for_each_token(group, [&](const Token& token, const Token& /*next*/) {
         const Fault fault = lookups_.fault_of(token.index);
@@ -89,7 +90,7 @@ class BackwardKernel {
         report(status_, token.index, fault);
         ROPEWALK_NO_UNROLL
         for (int i = 0; i < Backward::kMaxParts; ++i)
-          parts_[i].steps.gradient.fill_with_nan(token.index, 0, heads_to_fill_[i]);
+          fill_heads_with_nan(parts_[i].steps.gradient, token.index, 0, heads_to_fill_[i]);
       });
     }
   }
@@ -103,34 +104,34 @@ class BackwardKernel {
   /// Calls body(token, the next token) equally often in every thread of the team.
   template <class Group, class Body>
   ROPEWALK_FUNCTION void for_each_token(const Group& group, const Body& body) const {
-    const Int step = group.share.slices * group.share.groups;
+    const Int step = group.division.slices * group.division.groups;
     ROPEWALK_NO_UNROLL
-    for (Int first = group.slice * group.share.groups; first < tokens_; first += step)
+    for (Int first = group.slice * group.division.groups; first < tokens_; first += step)
       body(token_of(group, first), token_of(group, first + step));
   }
 
-  /// Returns whether a token had a bad index, as does hold_spans.
+  /// Returns whether a token had a bad index, as does hold_vectors.
   template <class Group>
-  ROPEWALK_FUNCTION bool loop_over_spans(const Steps& steps, const Group& group) const {
-    if (!group.is_idle()) steps.clear(group, angles_.interleaved, group.row(), group.span);
+  ROPEWALK_FUNCTION bool loop_over_vectors(const Steps& steps, const Group& group) const {
+    if (!group.is_idle()) steps.clear(group, angles_.interleaved, group.row(), group.vector);
     bool has_bad_tokens = false;
     for_each_token(group, [&](const Token& token, const Token& /*next*/) {
       typename LookupsFor<V>::Found found;
       const bool is_good = !lookups_.find(token.index, found);
       has_bad_tokens |= !is_good;
-      steps.run(group, angles_, found.position, token.index, group.row(), group.span,
+      steps.run(group, angles_, found.position, token.index, group.row(), group.vector,
                 token.exists && is_good);
     });
     return has_bad_tokens;
   }
 
   template <class Group>
-  ROPEWALK_FUNCTION bool hold_spans(const Steps& steps, const Group& group) const {
+  ROPEWALK_FUNCTION bool hold_vectors(const Steps& steps, const Group& group) const {
     const auto& norm = steps.gradient.norm();
     const bool is_normalised = steps.gradient.is_normalised();
-    const bool has_unit = group.lane() < steps.heads_in_a_span * steps.units.value();
-    const auto [in_span, index] = steps.units.divide(has_unit ? group.lane() : 0);
-    const std::uint32_t head = group.span + in_span;
+    const bool has_unit = group.lane() < steps.heads_in_a_vector * steps.units.value();
+    const auto [in_vector, index] = steps.units.divide(has_unit ? group.lane() : 0);
+    const std::uint32_t head = group.vector + in_vector;
     const Unit unit = steps.gradient.units().at(index, angles_.interleaved);
     bool follows = false;
     if constexpr (V::kExtends) follows = norm.follows_rotation();
@@ -141,7 +142,7 @@ class BackwardKernel {
       loaded.gradient = steps.gradient.load({token.index, head, {}}, unit);
       loaded.input = steps.input.load({token.index, head, {}}, unit);
     };
-    load(token_of(group, group.slice * group.share.groups));
+    load(token_of(group, group.slice * group.division.groups));
 
     const Values gains = norm.gains(head, unit);
     Values of_weights{};
@@ -163,7 +164,7 @@ class BackwardKernel {
       // Not earlier: a GPU counts its loads together, so a wait for the angles would include these.
       load(next);
       if (is_normalised) {
-        if constexpr (V::kExtends) x = steps.centred_in_span(group, unit, x, has_unit);
+        if constexpr (V::kExtends) x = steps.centred_in_vector(group, unit, x, has_unit);
         const Values u = Steps::product(dy, gains);
         typename Steps::Moments moments;
         moments.add(unit, x, u);

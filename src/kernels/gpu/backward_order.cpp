@@ -23,16 +23,16 @@ int backward_pack(const Plan& plan) {
   return plan.type != Type::float64 && widest_pack(plan, Alignment::required) >= pack ? pack : 1;
 }
 
-std::uint32_t units_in_a_span(const Backward& backward, int part) {
-  return std::max(backward.units[part].value() * backward.heads_in_a_span(part), 1U);
+std::uint32_t units_in_a_vector(const Backward& backward, int part) {
+  return std::max(backward.units[part].value() * backward.heads_in_a_vector(part), 1U);
 }
 
-/// An order that still lacks its shares.
+/// An order that still lacks its divisions.
 BackwardOrder choose_variant(const Backward& backward, int pack, const GpuSize& gpu) {
   const Plan& plan = backward.plan;
   std::uint32_t widest = 0;
   for (int part = 0; part < backward.parts(); ++part)
-    widest = std::max(widest, units_in_a_span(backward, part));
+    widest = std::max(widest, units_in_a_vector(backward, part));
   const bool extends = std::ranges::any_of(tensors_of(plan), is_extended);
   if (pack == 1 || !has_contiguous_rows(plan) || !fits_32_bits(plan) ||
       widest > (extends ? gpu.warp : gpu.widest_team)) {
@@ -44,10 +44,10 @@ BackwardOrder choose_variant(const Backward& backward, int pack, const GpuSize& 
           divide_up(widest, gpu.warp) * gpu.warp};
 }
 
-/// A share that still lacks its slices. The workspace has room for `rows` of partial sums.
-BackwardShare divide_a_team(const Backward& backward, int part, const BackwardOrder& order,
-                            std::int64_t rows) {
-  const std::uint32_t units = units_in_a_span(backward, part);
+/// A division that still lacks its slices. The workspace has room for `rows` of partial sums.
+BackwardDivision divide_a_team(const Backward& backward, int part, const BackwardOrder& order,
+                               std::int64_t rows) {
+  const std::uint32_t units = units_in_a_vector(backward, part);
   const std::uint32_t lanes = order.mapping == BackwardMapping::wide_teams
                                   ? divide_up(units, kAddingLanes) * kAddingLanes
                                   : std::min(std::bit_ceil(units), order.team_size);
@@ -55,14 +55,14 @@ BackwardShare divide_a_team(const Backward& backward, int part, const BackwardOr
   return {
       .lanes = Divisor(lanes),
       .groups = order.has_a_row_for_each_group() ? std::min<std::uint32_t>(groups, rows) : groups,
-      .spans = Divisor(std::max(backward.spans(part), 1U))};
+      .vectors = Divisor(std::max(backward.vectors(part), 1U))};
 }
 
 /// How many tokens the teams that fit on the GPU take together.
 std::int64_t tokens_at_once(const BackwardOrder& order, int parts, const GpuSize& gpu) {
   double teams_for_a_token = 0;
-  for (const BackwardShare& share : std::span(order.shares, parts))
-    teams_for_a_token += static_cast<double>(share.spans.value()) / share.groups;
+  for (const BackwardDivision& division : std::span(order.divisions, parts))
+    teams_for_a_token += static_cast<double>(division.vectors.value()) / division.groups;
   const auto [block, blocks] = backward_bounds(order.mapping, order.steps);
   const std::int64_t teams = std::max<std::int64_t>(gpu.threads / kThreadsOfAMultiprocessor, 1) *
                              (block * blocks / order.team_size);
@@ -77,18 +77,18 @@ BackwardOrder order_backward(Backward& backward, const GpuSize& gpu) {
   BackwardOrder order = choose_variant(backward, pack, gpu);
   const auto most_rows = std::min<std::int64_t>(rows_that_fit(backward), INT32_MAX);
   for (int part = 0; part < backward.parts(); ++part)
-    order.shares[part] = divide_a_team(backward, part, order, most_rows);
+    order.divisions[part] = divide_a_team(backward, part, order, most_rows);
 
   const std::int64_t at_once = tokens_at_once(order, backward.parts(), gpu);
   std::array<std::int64_t, Backward::kMaxParts> rows{};
   for (int part = 0; part < backward.parts(); ++part) {
-    BackwardShare& share = order.shares[part];
-    const std::int64_t rows_of_a_slice = order.has_a_row_for_each_group() ? share.groups : 1;
-    const std::int64_t useful = (backward.plan.tokens + share.groups - 1) / share.groups;
-    const std::int64_t resident = std::max<std::int64_t>(at_once / share.groups, 1);
-    share.slices = std::min({useful, resident, most_rows / rows_of_a_slice});
-    share.teams = share.slices * backward.spans(part);
-    rows[part] = share.slices * rows_of_a_slice;
+    BackwardDivision& division = order.divisions[part];
+    const std::int64_t rows_of_a_slice = order.has_a_row_for_each_group() ? division.groups : 1;
+    const std::int64_t useful = (backward.plan.tokens + division.groups - 1) / division.groups;
+    const std::int64_t resident = std::max<std::int64_t>(at_once / division.groups, 1);
+    division.slices = std::min({useful, resident, most_rows / rows_of_a_slice});
+    division.teams = division.slices * backward.vectors(part);
+    rows[part] = division.slices * rows_of_a_slice;
   }
   place_partial_sums(backward, rows);
   return order;

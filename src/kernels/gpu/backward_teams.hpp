@@ -71,23 +71,23 @@ struct WideTeam {
   }
 };
 
-/// One thread's place among the lanes that share a span of one token at a time.
+/// One thread's place among the lanes that share a vector of one token at a time.
 template <class Team>
 struct BackwardGroup {
   const Team& team;
-  const BackwardShare& share;
+  const BackwardDivision& division;
   std::uint32_t number;
   std::uint32_t own_lane;
   std::uint32_t slice;
-  std::uint32_t span;
+  std::uint32_t vector;
 
   [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t lane() const { return own_lane; }
-  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t count() const { return share.lanes.value(); }
-  [[nodiscard]] ROPEWALK_FUNCTION bool is_idle() const { return number >= share.groups; }
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t count() const { return division.lanes.value(); }
+  [[nodiscard]] ROPEWALK_FUNCTION bool is_idle() const { return number >= division.groups; }
 
   /// In the partial sums, if each group has one.
   [[nodiscard]] ROPEWALK_FUNCTION std::int64_t row() const {
-    return std::int64_t{slice} * share.groups + number;
+    return std::int64_t{slice} * division.groups + number;
   }
 
   template <class Values>

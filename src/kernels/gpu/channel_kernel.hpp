@@ -16,12 +16,13 @@ class ChannelKernel {
  public:
   ChannelKernel(const Plan& plan, const ThreadOrder& order, std::int64_t first_token,
                 std::uint32_t tokens)
-      : threads_(order, plan.tensor_count, first_token, tokens), arguments_(plan, order.shares) {}
+      : threads_(order, plan.tensor_count, first_token, tokens),
+        arguments_(plan, order.divisions) {}
 
   template <class Warp, class Report>
   ROPEWALK_FUNCTION void run(std::uint32_t thread, const Warp& warp, const Report& report) const {
     const Work<Int> work = threads_.find(
-        thread, warp, [&](int i) -> const Share& { return arguments_.parts[i].division; });
+        thread, warp, [&](int i) -> const TensorThreads& { return arguments_.parts[i].division; });
     const bool is_good = write(work, warp);
     if (ROPEWALK_RARELY(!is_good) && !work.is_idle) {
       fill_with_nan(work);
@@ -46,7 +47,7 @@ class ChannelKernel {
 
   /// The heads of one thread. Only the first `live` are stored. The others repeat a head that
   /// exists, so that loads and arithmetic need no condition.
-  struct Batch {
+  struct OwnHeads {
     Int token;
     typename V::Slot slot;
     std::uint32_t head[Heads];
@@ -58,19 +59,19 @@ class ChannelKernel {
     [[nodiscard]] ROPEWALK_FUNCTION Row<Int> row(int i) const { return {token, head[i], slot}; }
   };
 
-  ROPEWALK_FUNCTION static Batch batch_of(const Work<Int>& work, const Share& share) {
-    Batch batch;
-    batch.token = work.token;
-    batch.live = 0;
+  ROPEWALK_FUNCTION static OwnHeads heads_of(const Work<Int>& work, const TensorThreads& division) {
+    OwnHeads own;
+    own.token = work.token;
+    own.live = 0;
     // No lambda: Clang 21 for AMD GPUs miscompiles one that captures the returned object.
     ROPEWALK_UNROLL
     for (int i = 0; i < Heads; ++i) {
-      const std::uint32_t head = work.group + i * share.groups;
-      const bool exists = !(kHasIdleThreads && work.is_idle) && (i == 0 || head < share.heads);
-      batch.head[i] = exists ? head : (i == 0 ? 0 : batch.head[0]);
-      batch.live += exists ? 1 : 0;
+      const std::uint32_t head = work.group + i * division.groups;
+      const bool exists = !(kHasIdleThreads && work.is_idle) && (i == 0 || head < division.heads);
+      own.head[i] = exists ? head : (i == 0 ? 0 : own.head[0]);
+      own.live += exists ? 1 : 0;
     }
-    return batch;
+    return own;
   }
 
   /// Each thread fills as many channels as a unit has. A loop, even here, makes nvcc save registers
@@ -87,24 +88,24 @@ class ChannelKernel {
     for (int i = 0; i < Heads; ++i) {
       const std::uint32_t head = group + i * part.division.groups;
       if (head >= arguments_.heads_to_fill[tensor]) return;
-      part.steps.template store_nans<2 * N>(token, head, first);
+      store_nans<2 * N>(part.steps, token, head, first);
     }
   }
 
-  ROPEWALK_FUNCTION static void locate_sources(const Steps& steps, const Unit& unit, Batch& batch) {
-    repeat<Heads>([&](int i) { batch.sources.at[i] = steps.source_of(batch.row(i), unit); });
+  ROPEWALK_FUNCTION static void locate_sources(const Steps& steps, const Unit& unit,
+                                               OwnHeads& own) {
+    repeat<Heads>([&](int i) { own.sources.at[i] = steps.source_of(own.row(i), unit); });
   }
 
-  ROPEWALK_FUNCTION static void load(const Steps& steps, Batch& batch) {
-    repeat<Heads>([&](int i) { batch.packs.at[i] = steps.load(batch.sources.at[i]); });
-    repeat<Heads>([&](int i) { batch.scales.at[i] = steps.load_scale(batch.row(i)); });
+  ROPEWALK_FUNCTION static void load(const Steps& steps, OwnHeads& own) {
+    repeat<Heads>([&](int i) { own.packs.at[i] = steps.load(own.sources.at[i]); });
+    repeat<Heads>([&](int i) { own.scales.at[i] = steps.load_scale(own.row(i)); });
   }
 
-  ROPEWALK_FUNCTION static void store(const Steps& steps, const Unit& unit, const Batch& batch) {
-    const unsigned to = steps.destinations(batch.slot, unit);
+  ROPEWALK_FUNCTION static void store(const Steps& steps, const Unit& unit, const OwnHeads& own) {
+    const unsigned to = steps.destinations(own.slot, unit);
     repeat<Heads>([&](int i) {
-      if (i < batch.live)
-        steps.store(batch.row(i), to, unit, batch.packs.at[i], batch.scales.at[i]);
+      if (i < own.live) steps.store(own.row(i), to, unit, own.packs.at[i], own.scales.at[i]);
     });
   }
 
@@ -113,11 +114,11 @@ class ChannelKernel {
     const auto& [positions, slots] = arguments_.lookups;
     const Angles& angles = arguments_.angles;
     const Steps& steps = arguments_.parts[work.tensor].steps;
-    const Share& share = arguments_.parts[work.tensor].division;
+    const TensorThreads& division = arguments_.parts[work.tensor].division;
     const bool has_unit = !kReduces || work.lane < steps.units().count();
     const Unit unit = steps.units().at(has_unit ? work.lane : 0, angles.interleaved);
-    Batch batch = batch_of(work, share);
-    locate_sources(steps, unit, batch);
+    OwnHeads own = heads_of(work, division);
+    locate_sources(steps, unit, own);
 
     // Reading before the wait helps only a call's first threads, so large calls simply wait.
     const bool waits_late = Heads == 1 && arguments_.overlap == Overlap::early_loads;
@@ -128,7 +129,7 @@ class ChannelKernel {
       arguments_.wait_if_overlapped();
       // The longest chains of dependent loads start first.
       indices = arguments_.lookups.fetch(work.token);
-      load(steps, batch);
+      load(steps, own);
     }
     [[maybe_unused]] RawReals<T, N> weights;
     if constexpr (kReduces && kLoadsAtOnce) {
@@ -145,30 +146,30 @@ class ChannelKernel {
       if (unit.rotates) fetched_angles = angles.fetch(position, unit);
     }
     // Only a short call takes its sequence from the position, which costs registers.
-    is_good &= !slots.resolve(work.token, indices.slot, maybe<Heads == 1>(position), batch.slot);
-    if (!is_good || !has_unit) batch.live = 0;
+    is_good &= !slots.resolve(work.token, indices.slot, maybe<Heads == 1>(position), own.slot);
+    if (!is_good || !has_unit) own.live = 0;
     // One head's addresses are best worked out now, while the loads are under way.
     [[maybe_unused]] typename Steps::Outputs outputs;
-    if constexpr (Heads == 1) outputs = steps.outputs_of(batch.row(0));
-    [[maybe_unused]] const unsigned to = batch.live > 0 ? steps.destinations(batch.slot, unit) : 0;
+    if constexpr (Heads == 1) outputs = steps.outputs_of(own.row(0));
+    [[maybe_unused]] const unsigned to = own.live > 0 ? steps.destinations(own.slot, unit) : 0;
     if (waits_late) {
       arguments_.wait_for_kernel_before();
-      load(steps, batch);
+      load(steps, own);
     }
 
-    steps.take(
-        {steps.is_normalised(), unit.rotates, angles.interleaved}, batch.packs,
+    take_steps(
+        steps, {steps.is_normalised(), unit.rotates, angles.interleaved}, own.packs,
         [&](const auto& norm, auto& packs) ROPEWALK_INLINED {
           if constexpr (!kLoadsAtOnce) weights = norm.load_weights(unit);
-          normalise(steps, warp, share.lanes.value(), weights, packs);
+          normalise(steps, warp, division.lanes.value(), weights, packs);
         },
         [&]() ROPEWALK_INLINED {
           return angles.turn(kLoadsAtOnce ? fetched_angles : angles.fetch(position, unit));
         });
     if constexpr (Heads == 1) {
-      steps.store(outputs, to, unit, batch.packs.at[0], batch.scales.at[0]);
+      steps.store(outputs, to, unit, own.packs.at[0], own.scales.at[0]);
     } else {
-      store(steps, unit, batch);
+      store(steps, unit, own);
     }
     return is_good;
   }
@@ -186,8 +187,8 @@ class ChannelKernel {
         [&](int i) { packs.at[i] = normalised<T, N>(packs.at[i], factors.at[i], gains); });
   }
 
-  ThreadFinder<Int, Arguments<V, Share>::kTensors, (Heads > 1)> threads_;
-  Arguments<V, Share> arguments_;
+  ThreadFinder<Int, Arguments<V, TensorThreads>::kTensors, (Heads > 1)> threads_;
+  Arguments<V, TensorThreads> arguments_;
 };
 
 }  // namespace ropewalk::detail

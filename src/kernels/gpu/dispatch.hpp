@@ -37,7 +37,7 @@ void launch_channels(const Gpu& gpu, const Plan& plan) {
 template <class V, LaunchBounds Bounds, class Gpu>
 void launch_tiles(const Gpu& gpu, const Plan& plan) {
   static_assert(Bounds.block_threads == kTileThreads);
-  // No call has more teams than channels. Each launch starts with a whole strip.
+  // No call has more teams than channels. Each launch starts with a whole token pack.
   const auto most = static_cast<std::int64_t>(INT32_MAX / channels_of_a_token(plan)) / 64 * 64;
   in_launches(plan.tokens, most, [&](std::int64_t first, std::uint32_t tokens) {
     Tiling tilings[kMaxTensors];

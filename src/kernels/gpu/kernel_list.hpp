@@ -4,9 +4,9 @@
 #include <array>
 #include <cstddef>
 
+#include "arch/launch_bounds.hpp"
 #include "kernels/gpu/gpu_size.hpp"
 #include "kernels/variant.hpp"
-#include "ropewalk/detail/arch/launch_bounds.hpp"
 
 // Every forward kernel of a GPU. A call takes the first entry that serves it, which never changes
 // its result.

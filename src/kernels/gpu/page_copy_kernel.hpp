@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "arch/launch_bounds.hpp"
 #include "kernels/gpu/gpu_size.hpp"
 #include "kernels/page_pair.hpp"
-#include "ropewalk/detail/arch/launch_bounds.hpp"
 
 namespace ropewalk::detail {
 

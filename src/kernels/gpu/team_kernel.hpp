@@ -58,7 +58,7 @@ class TeamKernel {
       if ((work.tensor | work.heads.first) == 0)
         report(arguments_.status, token, Fault{own.bad_index, own.bad_value});
       if (arguments_.heads_to_fill[work.tensor] != 0)
-        steps.fill_with_nan(token, work.heads.first, work.heads.first + work.heads.count);
+        fill_heads_with_nan(steps, token, work.heads.first, work.heads.first + work.heads.count);
     }
   }
 

@@ -15,8 +15,8 @@ std::uint32_t lay_out(ThreadOrder& order, int tensors, std::uint32_t step) {
   std::uint32_t working = 0;
   order.run_threads = 0;
   for (int i = 0; i < tensors; ++i) {
-    const Share& share = order.shares[i];
-    const std::uint32_t threads = order.run_tokens * share.groups * share.lanes.value();
+    const TensorThreads& division = order.divisions[i];
+    const std::uint32_t threads = order.run_tokens * division.groups * division.lanes.value();
     order.begins[i] = order.run_threads;
     order.run_threads += divide_up(threads, step) * step;
     working += threads;
@@ -34,8 +34,8 @@ ThreadOrder order_threads(const Plan& plan, std::uint32_t pack, std::uint32_t he
   for (int i = 0; i < plan.tensor_count; ++i) {
     const Tensor& tensor = plan.tensors[i];
     const std::uint32_t units = units_in(tensor.head, pack);
-    order.shares[i] = {Divisor(tensor.norm.enabled ? std::bit_ceil(units) : units),
-                       divide_up(tensor.heads, heads), tensor.heads};
+    order.divisions[i] = {Divisor(tensor.norm.enabled ? std::bit_ceil(units) : units),
+                          divide_up(tensor.heads, heads), tensor.heads};
     needs_whole_warps = needs_whole_warps || tensor.norm.enabled;
   }
   // A run grows until few of its threads are idle.

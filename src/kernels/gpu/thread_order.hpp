@@ -11,7 +11,7 @@ namespace ropewalk::detail {
 
 /// The threads that serve one tensor of one token: `groups` groups of `lanes`. Group g takes heads
 /// g, g + groups, and so on.
-struct Share {
+struct TensorThreads {
   Divisor lanes;
   std::uint32_t groups = 0;
   std::uint32_t heads = 0;
@@ -21,7 +21,7 @@ struct ThreadOrder {
   std::uint32_t run_tokens = 1;
   std::uint32_t run_threads = 0;
   std::uint32_t begins[kMaxTensors] = {};  ///< Each tensor's first thread in a run.
-  Share shares[kMaxTensors];
+  TensorThreads divisions[kMaxTensors];
 };
 
 /// A thread takes one unit of `heads` heads.
@@ -48,18 +48,18 @@ class ThreadFinder {
     for (int i = 0; i < Tensors; ++i) {
       if (i > 0) later_begins_[i - 1] = i < tensors ? order.begins[i] : UINT32_MAX;
       if constexpr (HasRuns) {
-        const auto& share = order.shares[i];
-        if (i < tensors) runs_.token_threads[i] = Divisor(share.groups * share.lanes.value());
+        const auto& division = order.divisions[i];
+        if (i < tensors) runs_.token_threads[i] = Divisor(division.groups * division.lanes.value());
         runs_.tokens = order.run_tokens;
         runs_.last_token = tokens - 1;
       }
     }
   }
 
-  /// share_of(i) is tensor i's Share.
-  template <class Warp, class ShareOf>
+  /// division_of(i) is tensor i's TensorThreads.
+  template <class Warp, class DivisionOf>
   ROPEWALK_FUNCTION Work<Int> find(std::uint32_t thread, [[maybe_unused]] const Warp& warp,
-                                   const ShareOf& share_of) const {
+                                   const DivisionOf& division_of) const {
     auto [token, offset] = run_threads_.divide(thread);
     int tensor = 0;
     std::uint32_t begin = 0;
@@ -80,10 +80,10 @@ class ThreadFinder {
       is_idle = in_run >= runs_.tokens || token > runs_.last_token;
       if (is_idle) token = runs_.last_token;
     }
-    const auto& share = share_of(tensor);
-    const auto [group, lane] = share.lanes.divide(offset);
+    const auto& division = division_of(tensor);
+    const auto [group, lane] = division.lanes.divide(offset);
     return {static_cast<Int>(first_token_ + token), tensor, group, lane,
-            is_idle || (!HasRuns && group >= share.groups)};
+            is_idle || (!HasRuns && group >= division.groups)};
   }
 
  private:

@@ -26,7 +26,7 @@ class TileKernel {
     Real<T> squares[V::kNormalises ? 3 * kTileThreads : 1];
     Slot slots[kTileThreads];
     bool is_live[kTileThreads];
-    bool has_whole_strips;
+    bool has_whole_token_packs;
   };
 
   TileKernel(const Plan& plan, const Tiling* tilings, std::int64_t first_token,
@@ -40,9 +40,10 @@ class TileKernel {
     const Tiling& tiling = arguments_.parts[tile.tensor].division;
     const bool transposes = tiling.input_is_transposed || tiling.transposed_outputs != 0;
     const Place own = place_of(tile, along_channels(tile));
-    const auto reader_with = [&](bool strips) {
+    const auto reader_with = [&](bool token_packs) {
       return tiling.input_is_transposed
-                 ? place_of(tile, along_tokens(tile, strips && tiling.input_allows_strips))
+                 ? place_of(tile,
+                            along_tokens(tile, token_packs && tiling.input_allows_token_packs))
                  : own;
     };
 
@@ -62,15 +63,17 @@ class TileKernel {
     }
     const bool needs_runs =
         V::kGathers ? tiling.input_is_transposed : (tiling.transposed_outputs & kToCache) != 0;
-    const bool has_whole_strips =
+    const bool has_whole_token_packs =
         share_tokens(member, own.cell, found.slot, is_live, needs_runs, scratch);
     if constexpr (V::kGathers) {
-      reader = reader_with(has_whole_strips);
+      reader = reader_with(has_whole_token_packs);
       next = read(steps, reader, tile.first_head, scratch);
     }
     const Writer direct = writer_at(steps, own, tiling.direct_outputs, scratch);
     const Writer transposed = writer_at(
-        steps, place_of(tile, along_tokens(tile, has_whole_strips && tiling.outputs_allow_strips)),
+        steps,
+        place_of(tile,
+                 along_tokens(tile, has_whole_token_packs && tiling.outputs_allow_token_packs)),
         tiling.transposed_outputs, scratch);
 
     ROPEWALK_NO_UNROLL
@@ -81,7 +84,8 @@ class TileKernel {
       if (transposes) member.team_barrier();
       if (tiling.input_is_transposed) packs = scratch.input.take(own.cell, tile.column_bits);
 
-      steps.take(
+      take_steps(
+          steps,
           {steps.is_normalised(), is_live && own.unit.rotates, arguments_.angles.interleaved},
           packs,
           [&](const auto& /*norm*/, auto& values)
@@ -158,10 +162,10 @@ class TileKernel {
     return {tile.thread >> tile.column_bits, tile.thread & ((1U << tile.column_bits) - 1)};
   }
 
-  ROPEWALK_FUNCTION static Cell along_tokens(const Tile& tile, bool has_strips) {
-    const std::uint32_t first = has_strips ? tile.thread * N : tile.thread;
-    return {first & ((1U << tile.row_bits) - 1), tile.thread >> tile.row_bits, has_strips,
-            has_strips ? (first >> tile.row_bits) % N : 0};
+  ROPEWALK_FUNCTION static Cell along_tokens(const Tile& tile, bool halong_tokens) {
+    const std::uint32_t first = halong_tokens ? tile.thread * N : tile.thread;
+    return {first & ((1U << tile.row_bits) - 1), tile.thread >> tile.row_bits, halong_tokens,
+            halong_tokens ? (first >> tile.row_bits) % N : 0};
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Place place_of(const Tile& tile, const Cell& cell) const {
@@ -176,8 +180,8 @@ class TileKernel {
             arch::kept(first_token_ + tile.first_token + (has_token ? cell.row : 0)), unit};
   }
 
-  /// Tells the team each token's slot. Returns whether every strip is live, and with `needs_runs`
-  /// also has aligned, neighbouring slots.
+  /// Tells the team each token's slot. Returns whether every token pack is live, and with
+  /// `needs_runs` also has aligned, neighbouring slots.
   template <class Member>
   ROPEWALK_FUNCTION static bool share_tokens(const Member& member, const Cell& own,
                                              const Slot& slot, bool is_live, bool needs_runs,
@@ -186,14 +190,14 @@ class TileKernel {
       scratch.slots[own.row] = slot;
       scratch.is_live[own.row] = is_live;
     }
-    if (member.team_rank() == 0) scratch.has_whole_strips = true;
+    if (member.team_rank() == 0) scratch.has_whole_token_packs = true;
     member.team_barrier();
     const Slot& first = scratch.slots[own.row / N * N];
     const bool is_in_run = slot.page == first.page && first.offset % N == 0 &&
                            slot.offset == first.offset + own.row % N;
-    if (!is_live || (needs_runs && !is_in_run)) scratch.has_whole_strips = false;
+    if (!is_live || (needs_runs && !is_in_run)) scratch.has_whole_token_packs = false;
     member.team_barrier();
-    return scratch.has_whole_strips;
+    return scratch.has_whole_token_packs;
   }
 
   ROPEWALK_FUNCTION static Packs read(const Steps& steps, const Place& place, std::uint32_t head,
@@ -201,10 +205,10 @@ class TileKernel {
     if constexpr (V::kGathers) {
       if (!scratch.is_live[place.cell.row]) return Packs{};
       const Row<Int> row{place.token, head, scratch.slots[place.cell.row]};
-      return steps.decode(steps.load(row, place.unit, place.cell.has_strips),
+      return steps.decode(steps.load(row, place.unit, place.cell.halong_tokens),
                           steps.load_scale(row));
     } else {
-      return steps.load({place.token, head, {}}, place.unit, place.cell.has_strips);
+      return steps.load({place.token, head, {}}, place.unit, place.cell.halong_tokens);
     }
   }
 
@@ -219,7 +223,7 @@ class TileKernel {
                                       const Packs& packs) {
     const Row<Int> row{writer.place.token, head, writer.slot};
     steps.store(row, writer.to, writer.place.unit, packs, V::kGathers ? 1 : steps.load_scale(row),
-                writer.place.cell.has_strips);
+                writer.place.cell.halong_tokens);
   }
 
   template <class Member>

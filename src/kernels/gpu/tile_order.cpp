@@ -11,7 +11,7 @@ namespace ropewalk::detail {
 namespace {
 
 template <int Rank>
-bool allows_strips(const StridedView<void, Rank>& view, std::int64_t size, int pack) {
+bool allows_token_packs(const StridedView<void, Rank>& view, std::int64_t size, int pack) {
   auto offsets = reinterpret_cast<std::intptr_t>(view.data);
   for (int axis = 0; axis < Rank; ++axis) offsets |= axis == Rank - 3 ? 0 : view.byte_strides[axis];
   return view.byte_strides[Rank - 3] == size && offsets % (size * pack) == 0;
@@ -20,22 +20,22 @@ bool allows_strips(const StridedView<void, Rank>& view, std::int64_t size, int p
 void find_transposed_sides(const Plan& plan, const Tensor& tensor, int pack, Tiling& tiling) {
   const std::int64_t size = size_of(plan.type);
   const auto& pages = tensor.cache.first_chunk;
-  const bool pages_allow_strips =
-      allows_strips(pages, size, pack) && tensor.cache.chunks.x.value() >= tensor.head.width;
+  const bool pages_allow_token_packs =
+      allows_token_packs(pages, size, pack) && tensor.cache.chunks.x.value() >= tensor.head.width;
   const bool is_encoded = tensor.is_encoded();
   tiling.input_is_transposed = plan.gathers ? is_transposed(pages) : is_transposed(tensor.source);
-  tiling.input_allows_strips =
-      plan.gathers ? pages_allow_strips && !is_encoded : allows_strips(tensor.source, size, pack);
+  tiling.input_allows_token_packs = plan.gathers ? pages_allow_token_packs && !is_encoded
+                                                 : allows_token_packs(tensor.source, size, pack);
 
-  tiling.outputs_allow_strips = true;
+  tiling.outputs_allow_token_packs = true;
   if (is_transposed(tensor.target)) {
     tiling.transposed_outputs |= kToTarget;
-    tiling.outputs_allow_strips =
-        allows_strips(tensor.target, size, pack) && (tensor.has_cache() || !is_encoded);
+    tiling.outputs_allow_token_packs =
+        allows_token_packs(tensor.target, size, pack) && (tensor.has_cache() || !is_encoded);
   }
   if (!plan.gathers && is_transposed(pages)) {
     tiling.transposed_outputs |= kToCache;
-    tiling.outputs_allow_strips &= pages_allow_strips && !is_encoded;
+    tiling.outputs_allow_token_packs &= pages_allow_token_packs && !is_encoded;
   }
   const unsigned all = plan.gathers ? kToTarget : tensor.destinations();
   tiling.direct_outputs = all & ~tiling.transposed_outputs;

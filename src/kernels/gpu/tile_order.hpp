@@ -6,7 +6,7 @@
 
 // The teams of the tile mapping. A tile has a row for each of some neighbouring tokens, a column
 // for each of some units of a head, and a thread for each cell. A team takes the same tile of
-// several heads, one after another. A strip is one channel of as many tokens as a pack has
+// several heads, one after another. A token pack is one channel of as many tokens as a pack has
 // elements.
 namespace ropewalk::detail {
 
@@ -25,8 +25,8 @@ struct Tiling {
   unsigned transposed_outputs = 0;  ///< The Destinations whose elements run along the tokens.
   unsigned direct_outputs = 0;      ///< The others.
   bool input_is_transposed = false;
-  bool input_allows_strips = false;  ///< They are aligned, so one access can move each.
-  bool outputs_allow_strips = false;
+  bool input_allows_token_packs = false;  ///< They are aligned, so one access can move each.
+  bool outputs_allow_token_packs = false;
 };
 
 Tiling tiling_of(const Plan& plan, const Tensor& tensor, int pack, std::uint32_t tokens,

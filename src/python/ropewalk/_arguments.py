@@ -92,7 +92,7 @@ def flat_position_scale(scale: PositionScale | None) -> Flat:
     return fields_of_position_scale(scale)
 
 
-def flat_flow(
+def flat_in_out(
     x: Array | None, out: Array | None, scale: Scale | None = None, is_stored: bool = True
 ) -> Flat:
     """What is only read, what is written, and the scale."""

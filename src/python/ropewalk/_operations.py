@@ -20,7 +20,7 @@ from ._arguments import (
     PositionScale,
     RmsNorm,
     Scale,
-    flat_flow,
+    flat_in_out,
     flat_norm,
     flat_position_scale,
 )
@@ -46,8 +46,8 @@ def apply_rope(
     """Rotates q and k, with their norms if there are any."""
     kernel("apply_rope")(
         (order,),
-        flat_flow(q, q_out, q_scale),
-        flat_flow(k, k_out, k_scale),
+        flat_in_out(q, q_out, q_scale),
+        flat_in_out(k, k_out, k_scale),
         flat_angles(angles),
         flat_norm(q_norm),
         flat_norm(k_norm),
@@ -72,8 +72,8 @@ def apply_rms_norm(
     """Normalises each head of q and k."""
     kernel("apply_rms_norm")(
         (order,),
-        flat_flow(q, q_out, q_scale),
-        flat_flow(k, k_out, k_scale),
+        flat_in_out(q, q_out, q_scale),
+        flat_in_out(k, k_out, k_scale),
         flat_norm(q_norm),
         flat_norm(k_norm),
         (overlap,),
@@ -128,8 +128,8 @@ def rope_and_cache(
     """apply_rope and write_kv_cache in one launch. Without store_k, k goes to the cache only."""
     kernel("rope_and_cache")(
         (order,),
-        flat_flow(q, q_out, q_scale),
-        flat_flow(k, k_out, None, store_k),
+        flat_in_out(q, q_out, q_scale),
+        flat_in_out(k, k_out, None, store_k),
         (v,),
         flat_angles(angles),
         flat_cache(cache),
@@ -200,7 +200,7 @@ def rope_and_cache_mla(
     kernel("rope_and_cache_mla")(
         (order,),
         (q, q_scale, q_nope, q_rope),
-        flat_flow(k_rope, k_rope_out, None, store_k),
+        flat_in_out(k_rope, k_rope_out, None, store_k),
         (latent,),
         flat_angles(angles),
         flat_cache(cache),

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .. import _native
 from .._angles import NO_ANGLES, ROPE_NUMBER, rope_in
-from .._arguments import DEFAULT_OVERLAP, flat_flow
+from .._arguments import DEFAULT_OVERLAP, flat_in_out
 from .._custom_ops import declarations_of, pin_ropes
 from .._dispatch import kernel
 from .._groups import NO_NORM, NO_POSITION_SCALE, norm_gradient_fields, place_of
@@ -65,8 +65,8 @@ def _allocate(q: Tensor, k: Tensor | None, *_: object) -> Results:
 
 def _run(q: Tensor, k: Tensor | None, order: str | None, *steps: object) -> Results:
     new_q, new_k = _allocate(q, k)
-    flows = flat_flow(q, new_q) + flat_flow(k, None if k is None else new_k)
-    _native.apply_rope((order,), flows, steps, NO_POSITION_SCALE, (DEFAULT_OVERLAP,))
+    in_outs = flat_in_out(q, new_q) + flat_in_out(k, None if k is None else new_k)
+    _native.apply_rope((order,), in_outs, steps, NO_POSITION_SCALE, (DEFAULT_OVERLAP,))
     return new_q, new_k
 
 
@@ -131,11 +131,11 @@ def _run_backward(
     flat: list[Any], parts: list[tuple[int, Tensor]], gradients: list[Tensor | None]
 ) -> None:
     """`parts` has the gradients of one or both results. A lone one takes q's place in the call."""
-    flows, norms = [flat_flow(None, None)] * 2, [NO_NORM] * 2
+    in_outs, norms = [flat_in_out(None, None)] * 2, [NO_NORM] * 2
     of_norms = [norm_gradient_fields()] * 2
     for i, (part, gradient) in enumerate(parts):
         norm = _NORMS[part]
-        flows[i] = flat_flow(gradient, gradients[part])
+        in_outs[i] = flat_in_out(gradient, gradients[part])
         norms[i] = tuple(flat[norm : norm + len(NO_NORM)])
         of_norms[i] = norm_gradient_fields(
             input=flat[part],
@@ -146,7 +146,7 @@ def _run_backward(
     if any(gradient is not None for gradient in gradients[2:]):
         workspace = parts[0][1].new_empty(_native.workspace_doubles, dtype=torch.float64)
     kernel("apply_rope_backward")(
-        (flat[2],), *flows, tuple(flat[_ANGLES]), *norms, *of_norms, (workspace, DEFAULT_OVERLAP)
+        (flat[2],), *in_outs, tuple(flat[_ANGLES]), *norms, *of_norms, (workspace, DEFAULT_OVERLAP)
     )
 
 

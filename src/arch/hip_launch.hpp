@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "ropewalk/detail/arch/first_launch.hpp"
-#include "ropewalk/detail/arch/portable_launch.hpp"
+#include "arch/first_launch.hpp"
+#include "arch/portable_launch.hpp"
 
 // portable_launch.hpp on HIP, where a warp is a wavefront. A RangePolicy's blocks are whole
 // wavefronts, whose lanes take neighbouring items. So it is with a team's ranks. The tests of

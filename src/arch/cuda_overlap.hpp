@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "ropewalk/detail/arch/portable_launch.hpp"
+#include "arch/portable_launch.hpp"
 
 // Programmatic dependent launch. Kokkos has no switch for it, but while a stream is captured into a
 // graph, the edge to the next kernel can be changed before a plain parallel_for adds that kernel.

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "ropewalk/detail/arch/portable_launch.hpp"
+#include "arch/portable_launch.hpp"
 
 #if defined(KOKKOS_ENABLE_CUDA)
-#include "ropewalk/detail/arch/cuda_launch.hpp"
-#include "ropewalk/detail/arch/cuda_overlap.hpp"
+#include "arch/cuda_launch.hpp"
+#include "arch/cuda_overlap.hpp"
 #elif defined(KOKKOS_ENABLE_HIP)
-#include "ropewalk/detail/arch/hip_launch.hpp"
+#include "arch/hip_launch.hpp"
 #endif
 
 // `gpu_backend` launches kernels on the default execution space.

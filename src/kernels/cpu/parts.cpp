@@ -1,4 +1,4 @@
-#include "kernels/cpu/shares.hpp"
+#include "kernels/cpu/parts.hpp"
 
 #include <algorithm>
 #include <cstdint>
@@ -41,7 +41,7 @@ void run_tokens(const CpuJob& job, const CpuTensors& tensors, std::int64_t first
 
 }  // namespace
 
-void run_share(const CpuJob& job, int share, int shares) {
+void run_part(const CpuJob& job, int part, int parts) {
   std::int64_t heads = 0;
   for (const Tensor& tensor : tensors_of(job.plan)) heads += tensor.heads;
   // A norm across heads needs a whole token.
@@ -49,11 +49,11 @@ void run_share(const CpuJob& job, int share, int shares) {
       tensors_of(job.plan), [](const Tensor& tensor) { return tensor.norm.across_heads; });
   const std::int64_t items = job.plan.tokens * (by_token ? 1 : heads);
   const auto start_of = [&](std::int64_t i) {
-    return (items / shares * i + std::min(i, items % shares)) * (by_token ? heads : 1);
+    return (items / parts * i + std::min(i, items % parts)) * (by_token ? heads : 1);
   };
 
   const cpu::DefaultFloatingPoint ieee;
-  for (std::int64_t row = start_of(share), end = start_of(share + 1); row < end;) {
+  for (std::int64_t row = start_of(part), end = start_of(part + 1); row < end;) {
     const std::int64_t token = row / heads;
     const std::int64_t head = row % heads;
     if (const std::int64_t tokens = (end - row) / heads; head == 0 && tokens > 0) {

@@ -2,8 +2,8 @@
 #include "support/views.hpp"
 
 #ifdef KOKKOS_ENABLE_CUDA
+#include "arch/launch.hpp"
 #include "ropewalk/detail/arch/arch.hpp"
-#include "ropewalk/detail/arch/launch.hpp"
 #endif
 
 namespace ropewalk::test {

@@ -1,4 +1,4 @@
-#include "checks/overlap.hpp"
+#include "checks/aliasing.hpp"
 
 #include <algorithm>
 #include <array>
@@ -102,7 +102,7 @@ bool share_a_byte(const Footprint& a, const Footprint& b) {
   return sums.can_be(b.last - a.first);
 }
 
-bool overlaps_itself(const Array& array) {
+bool aliases_itself(const Array& array) {
   if (is_nested(array)) return false;
   // Two such elements first differ along some axis; move the lower one to index 0 there.
   Array rest = array;

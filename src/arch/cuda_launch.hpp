@@ -5,8 +5,8 @@
 #include <string>
 #include <utility>
 
-#include "ropewalk/detail/arch/first_launch.hpp"
-#include "ropewalk/detail/arch/portable_launch.hpp"
+#include "arch/first_launch.hpp"
+#include "arch/portable_launch.hpp"
 
 // portable_launch.hpp on CUDA. All that ropewalk assumes of Kokkos's internals is here.
 

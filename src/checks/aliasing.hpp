@@ -5,7 +5,7 @@
 #include "plan/types.hpp"
 
 // Exact answers for strided arrays that are not empty, so that slices of one buffer are told apart.
-// A layout too tangled to decide within some milliseconds counts as overlapping.
+// A layout too tangled to decide within some milliseconds counts as aliased.
 namespace ropewalk::detail {
 
 /// An array with its first and last byte.
@@ -33,6 +33,6 @@ inline Footprint footprint_of(const Array& array) {
 bool share_a_byte(const Footprint& a, const Footprint& b);
 
 /// Whether two elements of an array are at one address.
-bool overlaps_itself(const Array& array);
+bool aliases_itself(const Array& array);
 
 }  // namespace ropewalk::detail

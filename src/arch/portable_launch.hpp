@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string>
 
-#include "ropewalk/detail/arch/launch_bounds.hpp"
+#include "arch/launch_bounds.hpp"
 
 // Launching on any GPU, by Kokkos's documented interface alone.
 namespace ropewalk::detail::portable {
