@@ -81,12 +81,12 @@ function(ropewalk_add_gpu_part name source)
 endfunction()
 
 if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
-  # The types and mappings that kernels/gpu/kernel_list.hpp has.
-  foreach(element bfloat16 float16 float double uint8_t)
-    foreach(mapping teams channels tiles)
-      if(mapping STREQUAL teams OR element MATCHES float)
-        ropewalk_add_gpu_part(${mapping}_${element} forward ROPEWALK_ELEMENT=${element}
-                              ROPEWALK_MAPPING=${mapping})
+  # The types and objects that kernels/gpu/kernel_list.hpp has, with the longest first.
+  foreach(object looping_teams channels teams tiles)
+    foreach(element bfloat16 float16 float double uint8_t)
+      if(object STREQUAL looping_teams OR element MATCHES float)
+        ropewalk_add_gpu_part(${object}_${element} forward ROPEWALK_ELEMENT=${element}
+                              ROPEWALK_OBJECT=${object})
       endif()
     endforeach()
   endforeach()

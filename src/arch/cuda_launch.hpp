@@ -26,6 +26,12 @@ using portable::kWarpSize;
 
 inline constexpr std::uint32_t kMostTeamThreads = 1024;
 
+/// Kokkos refuses a launch unless as many teams fit as its bounds ask for, which is two. It adds
+/// scratch memory of its own to each.
+inline std::uint32_t most_scratch_bytes(const Device& exec) {
+  return exec.cuda_device_prop().sharedMemPerMultiprocessor / 2 - (10 << 10);
+}
+
 inline bool has_several_gpus() {
   static const bool has_several = [] {
     int count = 0;

@@ -15,6 +15,7 @@ namespace ropewalk::detail::hip {
 using portable::can_overlap;
 using portable::Device;
 using portable::launch_overlapped;
+using portable::most_scratch_bytes;
 
 inline constexpr std::uint32_t kWarpSize = Kokkos::Impl::HIPTraits::WarpSize;
 inline constexpr std::uint32_t kMostTeamThreads = 1024;

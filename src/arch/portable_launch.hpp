@@ -18,6 +18,12 @@ using LightWeight = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
 inline constexpr std::uint32_t kWarpSize = 32;
 inline constexpr std::uint32_t kMostTeamThreads = 256;
 
+/// For a kernel's own use, beside the mailboxes.
+inline std::uint32_t most_scratch_bytes(const Device& /*exec*/) {
+  static const std::uint32_t most = Kokkos::TeamPolicy<Device>::scratch_size_max(0);
+  return most - 2 * kMostTeamThreads * sizeof(double);
+}
+
 /// A member of a Kokkos team, whose threads are also the lanes of warps. Here they exchange values
 /// through scratch memory, so the whole team must make the same calls of shuffle().
 template <class Member>

@@ -58,7 +58,9 @@ struct StagedHeads {
           auto source = steps.source_of(first, unit);
           return for_each_head(heads, own, step, [&](auto, const auto& row) ROPEWALK_INLINED {
             team.template start_copy<N * sizeof(T)>(row.address(unit.first), source.first.data);
-            team.template start_copy<N * sizeof(T)>(row.address(unit.second), source.second.data);
+            // Two copies on their way to one place would be undefined.
+            if (unit.second != unit.first)
+              team.template start_copy<N * sizeof(T)>(row.address(unit.second), source.second.data);
             source = steps.later(source, step);
           });
         }

@@ -10,9 +10,6 @@
 // What a team keeps in scratch memory: some heads of one tensor, for some neighbouring tokens.
 namespace ropewalk::detail {
 
-/// With what Kokkos adds, this is within the 48 KiB that every GPU gives a team.
-inline constexpr std::uint32_t kMostScratchBytes = 40 << 10;
-
 /// Scratch memory is counted in these.
 struct alignas(16) ScratchLine {
   std::byte bytes[16];

@@ -17,10 +17,11 @@ using GpuSpace = Kokkos::DefaultExecutionSpace;
 
 inline GpuSize gpu_size(const GpuSpace& exec) {
   return {gpu_backend::kWarpSize, exec.concurrency(),
-          std::min(kWidestTeam, gpu_backend::kMostTeamThreads)};
+          std::min(kWidestTeam, gpu_backend::kMostTeamThreads),
+          std::min(kMostScratchBytes, gpu_backend::most_scratch_bytes(exec))};
 }
 
-template <class T, Mapping M>
+template <class T, Object O>
 struct ForwardKernels {
   static void launch(const GpuSpace& exec, const std::string& label, Plan& plan, std::size_t entry);
   static void warm_up(const GpuSpace& exec);

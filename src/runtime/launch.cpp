@@ -91,8 +91,8 @@ const GpuSpace& gpu_of(const Instance& on, Overlap& overlap) {
 
 void launch_on_device(const Instance& on, const std::string& label, Plan& plan) {
   const GpuSpace& exec = gpu_of(on, plan.overlap);
-  launch_chosen_kernel(plan, gpu_size(exec), [&](auto element, auto mapping, std::size_t entry) {
-    ForwardKernels<decltype(element), decltype(mapping)::value>::launch(exec, label, plan, entry);
+  launch_chosen_kernel(plan, gpu_size(exec), [&](auto element, auto object, std::size_t entry) {
+    ForwardKernels<decltype(element), decltype(object)::value>::launch(exec, label, plan, entry);
   });
 }
 
@@ -109,8 +109,8 @@ void launch_on_device(const Instance& on, const std::string& label, PageCopy& co
 
 template <class T>
 void warm_up_type(const GpuSpace& exec) {
-  for_each_mapping<T>(
-      [&](auto mapping) { ForwardKernels<T, decltype(mapping)::value>::warm_up(exec); });
+  for_each_object<T>(
+      [&](auto object) { ForwardKernels<T, decltype(object)::value>::warm_up(exec); });
   if constexpr (sizeof(T) > 1) BackwardKernels<T>::warm_up(exec);
 }
 #endif

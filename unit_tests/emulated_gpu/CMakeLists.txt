@@ -24,7 +24,7 @@ add_test(NAME unit_emulated_gpu_kernel_list COMMAND ropewalk_emulated_tests --gt
 
 # The lanes of a warp, the threads that the GPU runs at once, and a team's bytes of scratch memory.
 # The 16-bit types have the same kernels, so each run leaves one of them out.
-foreach(gpu "64;8;40960;float16" "32;8;40960;bfloat16" "32;262144;40960;float16" "32;64;1024;float16")
+foreach(gpu "64;8;38912;float16" "32;8;38912;bfloat16" "32;262144;38912;float16" "32;64;1024;float16")
   list(POP_FRONT gpu lanes threads scratch left_out)
   set(name unit_emulated_gpu_${lanes}_lanes_${threads}_threads)
   add_test(NAME ${name} COMMAND ropewalk_emulated_tests --gtest_filter=*/*:-*_${left_out})

@@ -105,6 +105,7 @@ class EmulatedGpu {
       if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % Bytes !=
           0)
         __builtin_trap();
+      if (std::ranges::count(shared.copies[rank], to, &Copy::to) != 0) __builtin_trap();
       shared.copies[rank].push_back({to, from, Bytes});
     }
 

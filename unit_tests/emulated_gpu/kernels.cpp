@@ -10,9 +10,9 @@ using std::uint8_t;
 
 template <class T>
 void launch_emulated(const EmulatedGpu& gpu, detail::Plan& plan, std::size_t entry) {
-  detail::for_each_mapping<T>([&](auto mapping) {
-    if (detail::kKernels[entry].mapping == mapping())
-      detail::launch_entry<T, decltype(mapping)::value>(gpu, plan, entry);
+  detail::for_each_object<T>([&](auto object) {
+    if (object_of(detail::kKernels[entry]) == object())
+      detail::launch_entry<T, decltype(object)::value>(gpu, plan, entry);
   });
 }
 

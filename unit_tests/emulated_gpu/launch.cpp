@@ -35,7 +35,7 @@ void launch(const Instance& /*on*/, const std::string& label, Plan& plan) {
   state.last_plan = plan;
   // Nothing runs beside a kernel here, so any call may load early.
   if (plan.tokens % 3 == 0) plan.overlap = Overlap::early_loads;
-  launch_chosen_kernel(plan, state.gpu, [&](auto element, auto /*mapping*/, std::size_t entry) {
+  launch_chosen_kernel(plan, state.gpu, [&](auto element, auto /*object*/, std::size_t entry) {
     state.last_entry = entry;
     test::launch_emulated<decltype(element)>(test::EmulatedGpu(state.gpu), plan, entry);
   });

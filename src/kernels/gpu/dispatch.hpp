@@ -11,7 +11,7 @@
 #include "kernels/gpu/tile_kernel.hpp"
 
 // From an entry of the list to a running kernel. A `Gpu` has size(), for_each_thread() and
-// for_each_team(); the library's is in runtime/kokkos_gpu.cpp, and the tests have one on a CPU.
+// for_each_team(); the library's is in runtime/kokkos_gpu.hpp, and the tests have one on a CPU.
 namespace ropewalk::detail {
 
 /// Threads are counted in 31 bits, which is faster. The rare call that has more takes several
@@ -69,15 +69,15 @@ void launch_teams(const Gpu& gpu, Plan& plan) {
   });
 }
 
-template <class T, Mapping M, std::size_t Number, class Gpu>
+template <class T, Object O, std::size_t Number, class Gpu>
 void launch_entry([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Plan& plan) {
   constexpr KernelEntry entry = kKernels[Number];
-  if constexpr (entry.mapping == M && (entry.types & sizeof(T)) != 0) {
+  if constexpr (object_of(entry) == O && (entry.types & sizeof(T)) != 0) {
     constexpr int pack = pack_of(entry, sizeof(T));
     constexpr int rotated_pack = entry.splits_packs && entry.angles != AngleAxis::none ? 1 : pack;
     constexpr int heads = heads_for_each_thread(entry.threads);
-    constexpr bool in_channels = M == Mapping::channels;
-    constexpr bool in_teams = M == Mapping::teams;
+    constexpr bool in_channels = entry.mapping == Mapping::channels;
+    constexpr bool in_teams = entry.mapping == Mapping::teams;
     constexpr bool evicts_first = in_channels && heads == 1 && entry.cache != CacheAxis::any;
     using V = Variant<T, pack, entry.angles, entry.cache, entry.steps,
                       std::conditional_t<entry.pack_bytes == 0, std::int64_t, std::uint32_t>,
@@ -89,7 +89,7 @@ void launch_entry([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Plan& plan) 
     plan.rotation.table_is_packable = table_is_packable(plan, pairs, Alignment::required);
     if constexpr (in_channels) {
       launch_channels<V, heads, entry.bounds>(gpu, plan);
-    } else if constexpr (M == Mapping::tiles) {
+    } else if constexpr (entry.mapping == Mapping::tiles) {
       launch_tiles<V, entry.bounds>(gpu, plan);
     } else {
       launch_teams<V, rotated_pack, entry.bounds>(gpu, plan);
@@ -97,11 +97,11 @@ void launch_entry([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Plan& plan) 
   }
 }
 
-/// `entry` is one of those of T and M, which are compiled together.
-template <class T, Mapping M, class Gpu>
+/// `entry` is one of those of T and O, which are compiled together.
+template <class T, Object O, class Gpu>
 void launch_entry(const Gpu& gpu, Plan& plan, std::size_t entry) {
   [&]<std::size_t... Number>(std::index_sequence<Number...>) {
-    static constexpr void (*table[])(const Gpu&, Plan&) = {&launch_entry<T, M, Number, Gpu>...};
+    static constexpr void (*table[])(const Gpu&, Plan&) = {&launch_entry<T, O, Number, Gpu>...};
     table[entry](gpu, plan);
   }
   (std::make_index_sequence<kKernels.size()>{});

@@ -9,11 +9,14 @@ namespace ropewalk::detail {
 inline constexpr int kWidestPackBytes = 16;
 inline constexpr std::uint32_t kWidestTeam = 512;
 
+/// Kokkos and the portable shuffle add up to 9 KiB, and a GPU gives a team 48.
+inline constexpr std::uint32_t kMostScratchBytes = 38 << 10;
+
 struct GpuSize {
   std::uint32_t warp;    ///< The lanes that can exchange registers: 32 or 64.
   std::int64_t threads;  ///< How many run at once.
   std::uint32_t widest_team = kWidestTeam;
-  std::uint32_t scratch_bytes = kMostScratchBytes;  ///< For each team.
+  std::uint32_t scratch_bytes = kMostScratchBytes;  ///< For a team, unless one head needs more.
 };
 
 }  // namespace ropewalk::detail

@@ -185,9 +185,17 @@ static_assert(serves_the_hardest(kBytes, StepAxis::plain, AngleAxis::none) &&
                   serves_the_hardest(kBytes, StepAxis::gather, AngleAxis::none),
               "bytes are only ever copied");
 
-constexpr bool has_kernels(unsigned types, Mapping mapping) {
+/// The kernels of one type are compiled in these parts, so that none takes long.
+enum class Object { channels, tiles, teams, looping_teams };
+
+constexpr Object object_of(const Features& entry) {
+  if (entry.mapping == Mapping::teams) return entry.loops ? Object::looping_teams : Object::teams;
+  return entry.mapping == Mapping::tiles ? Object::tiles : Object::channels;
+}
+
+constexpr bool has_kernels(unsigned types, Object object) {
   return std::ranges::any_of(kKernels, [&](const Features& entry) {
-    return entry.mapping == mapping && (entry.types & types) != 0;
+    return object_of(entry) == object && (entry.types & types) != 0;
   });
 }
 

@@ -7,19 +7,20 @@
 
 namespace ropewalk::detail {
 
-/// Calls visit(mapping) with a constant for each mapping that has kernels for T.
+/// Calls visit(object) with a constant for each that has kernels for T.
 template <class T, class Visit>
-void for_each_mapping(const Visit& visit) {
-  const auto visit_if_it_has = [&]<Mapping M>() {
-    if constexpr (has_kernels(sizeof(T), M)) visit(std::integral_constant<Mapping, M>{});
+void for_each_object(const Visit& visit) {
+  const auto visit_if_it_has = [&]<Object O>() {
+    if constexpr (has_kernels(sizeof(T), O)) visit(std::integral_constant<Object, O>{});
   };
-  visit_if_it_has.template operator()<Mapping::channels>();
-  visit_if_it_has.template operator()<Mapping::tiles>();
-  visit_if_it_has.template operator()<Mapping::teams>();
+  visit_if_it_has.template operator()<Object::channels>();
+  visit_if_it_has.template operator()<Object::tiles>();
+  visit_if_it_has.template operator()<Object::teams>();
+  visit_if_it_has.template operator()<Object::looping_teams>();
 }
 
-/// Chooses a kernel, completes the plan with what follows from that, and calls launch(T{}, mapping,
-/// entry). The element type and the mapping are constants, which name the object that has the code.
+/// Chooses a kernel, completes the plan with what follows from that, and calls launch(T{}, object,
+/// entry). The first two are constants, which say where the kernel's code is.
 template <class Launch>
 void launch_chosen_kernel(Plan& plan, const GpuSize& gpu, const Launch& launch) {
   const KernelChoice choice = choose_kernel(plan, gpu);
@@ -27,8 +28,8 @@ void launch_chosen_kernel(Plan& plan, const GpuSize& gpu, const Launch& launch) 
   for (Tensor& tensor : tensors_of(plan))
     tensor.evict_first = {choice.evicts_first, choice.evicts_first, choice.evicts_first};
   visit_element(plan.type, [&]<class T>(T element) {
-    for_each_mapping<T>([&](auto mapping) {
-      if (kKernels[choice.entry].mapping == mapping()) launch(element, mapping, choice.entry);
+    for_each_object<T>([&](auto object) {
+      if (object_of(kKernels[choice.entry]) == object()) launch(element, object, choice.entry);
     });
   });
 }

@@ -162,10 +162,10 @@ class TileKernel {
     return {tile.thread >> tile.column_bits, tile.thread & ((1U << tile.column_bits) - 1)};
   }
 
-  ROPEWALK_FUNCTION static Cell along_tokens(const Tile& tile, bool halong_tokens) {
-    const std::uint32_t first = halong_tokens ? tile.thread * N : tile.thread;
-    return {first & ((1U << tile.row_bits) - 1), tile.thread >> tile.row_bits, halong_tokens,
-            halong_tokens ? (first >> tile.row_bits) % N : 0};
+  ROPEWALK_FUNCTION static Cell along_tokens(const Tile& tile, bool has_token_packs) {
+    const std::uint32_t first = has_token_packs ? tile.thread * N : tile.thread;
+    return {first & ((1U << tile.row_bits) - 1), tile.thread >> tile.row_bits, has_token_packs,
+            has_token_packs ? (first >> tile.row_bits) % N : 0};
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Place place_of(const Tile& tile, const Cell& cell) const {
@@ -205,10 +205,10 @@ class TileKernel {
     if constexpr (V::kGathers) {
       if (!scratch.is_live[place.cell.row]) return Packs{};
       const Row<Int> row{place.token, head, scratch.slots[place.cell.row]};
-      return steps.decode(steps.load(row, place.unit, place.cell.halong_tokens),
+      return steps.decode(steps.load(row, place.unit, place.cell.has_token_packs),
                           steps.load_scale(row));
     } else {
-      return steps.load({place.token, head, {}}, place.unit, place.cell.halong_tokens);
+      return steps.load({place.token, head, {}}, place.unit, place.cell.has_token_packs);
     }
   }
 
@@ -223,7 +223,7 @@ class TileKernel {
                                       const Packs& packs) {
     const Row<Int> row{writer.place.token, head, writer.slot};
     steps.store(row, writer.to, writer.place.unit, packs, V::kGathers ? 1 : steps.load_scale(row),
-                writer.place.cell.halong_tokens);
+                writer.place.cell.has_token_packs);
   }
 
   template <class Member>

@@ -11,7 +11,7 @@ namespace ropewalk::detail {
 struct Cell {
   std::uint32_t row;
   std::uint32_t column;
-  bool halong_tokens = false;
+  bool has_token_packs = false;
   std::uint32_t channel = 0;  ///< Which token packs: this one of each of the unit's two packs.
 };
 
@@ -24,7 +24,7 @@ class ScratchTile {
   ROPEWALK_FUNCTION void put(const Cell& cell, std::uint32_t column_bits, const Packs& packs) {
     TokenPack* block = packs_ + block_of(cell, column_bits);
     const auto both = bit_cast<Two<TokenPack>>(packs);
-    if (cell.halong_tokens) {
+    if (cell.has_token_packs) {
       block[cell.channel] = both.first;
       block[kTokenPacks + cell.channel] = both.second;
       return;
@@ -37,7 +37,7 @@ class ScratchTile {
 
   [[nodiscard]] ROPEWALK_FUNCTION Packs take(const Cell& cell, std::uint32_t column_bits) const {
     const TokenPack* block = packs_ + block_of(cell, column_bits);
-    if (cell.halong_tokens)
+    if (cell.has_token_packs)
       return bit_cast<Packs>(
           Two<TokenPack>{block[cell.channel], block[kTokenPacks + cell.channel]});
     Two<TokenPack> both;
