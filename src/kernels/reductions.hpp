@@ -64,11 +64,10 @@ struct Lanes {
   template <class E, class Combine>
   [[nodiscard]] ROPEWALK_FUNCTION E reduce(E value, [[maybe_unused]] const Combine& combine) const {
     if constexpr (!Team::kIsAlone) {
-      ROPEWALK_UNROLL
-      for (std::uint32_t distance = 1; distance < kMostLanes; distance *= 2) {
-        if (distance >= count) break;
-        value = combine(value, team.shuffle_xor(value, distance));
-      }
+      static_assert(kMostLanes == 1 << 5);
+      repeat<5>([&](int bit) ROPEWALK_INLINED {
+        if (1U << bit < count) value = combine(value, team.shuffle_xor(value, 1U << bit));
+      });
     }
     return value;
   }

@@ -51,12 +51,12 @@ constexpr bool includes(CacheAxis compiled, CacheAxis needed) {
 }
 
 constexpr bool includes(StepAxis compiled, StepAxis needed) {
-  if (compiled == needed) return true;
-  switch (compiled) {
-    case StepAxis::norm: return needed == StepAxis::plain;
-    case StepAxis::encoded: return includes(StepAxis::norm, needed);
-    case StepAxis::extended: return includes(StepAxis::encoded, needed);
-    default: return false;
+  const bool has_encodings = compiled == StepAxis::encoded || compiled == StepAxis::extended;
+  switch (needed) {
+    case StepAxis::plain: return has_encodings || compiled == StepAxis::norm || compiled == needed;
+    case StepAxis::norm: return has_encodings || compiled == needed;
+    case StepAxis::encoded: return has_encodings;
+    default: return compiled == needed;
   }
 }
 

@@ -22,8 +22,8 @@ constexpr std::uint32_t kUnstagedChannelsOfAThread = 128;
 
 /// The least that neighbouring threads should move together: a line of the L1 cache along channels,
 /// and two sectors along tokens.
-constexpr std::uint32_t kBytesAlongChannels = 128;
-constexpr std::uint32_t kBytesAlongTokens = 64;
+constexpr std::uint32_t kLeastBytesAlongChannels = 128;
+constexpr std::uint32_t kLeastBytesAlongTokens = 64;
 
 /// A team of many tokens has many angles, so it uses them for this many sets of heads.
 constexpr std::uint32_t kRoundsAlongTokens = 4;
@@ -127,9 +127,10 @@ TensorTeams divide(const Plan& plan, const Tensor& tensor, const Sizes& sizes, c
   // Tokens are a power of two. In a long call, rounding that up costs less than a half-empty team.
   const std::uint32_t rows = sizes.units_of_a_thread > 1 ? usual_rows + usual_rows / 3 : usual_rows;
 
-  const std::uint32_t least_columns = std::min(units, kBytesAlongChannels / (sizes.pack * size));
+  const std::uint32_t least_columns =
+      std::min(units, kLeastBytesAlongChannels / (sizes.pack * size));
   const std::uint32_t wanted_tokens =
-      along_tokens ? kBytesAlongTokens / size
+      along_tokens ? kLeastBytesAlongTokens / size
                    : std::max(std::min(rows / tensor.heads, sizes.team_size / least_columns), 1U);
   const auto all_tokens = static_cast<std::uint32_t>(std::min<std::int64_t>(plan.tokens, 64));
   staging.token_bits =

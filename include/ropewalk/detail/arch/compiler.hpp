@@ -2,6 +2,10 @@
 
 #include <cstring>
 
+#ifdef __HIPCC__
+#include <hip/hip_runtime.h>  // For memcpy on the device.
+#endif
+
 // Marks code for host and device without including Kokkos, which the CPU kernels do not need.
 #if defined(__CUDACC__) || defined(__HIPCC__)
 #define ROPEWALK_FUNCTION __host__ __device__ __attribute__((always_inline)) inline

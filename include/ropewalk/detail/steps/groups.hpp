@@ -97,7 +97,7 @@ class Magnitudes {
   }
 
   // A CPU compares whole vectors until the end.
-  Pack<std::uint32_t, kIsVector<N> ? N : 1> so_far_{};
+  std::conditional_t<kIsVector<N>, Words, Pack<std::uint32_t, 1>> so_far_{};
 };
 
 /// The bits to store for a group. `global` multiplies every scale of its cache.
