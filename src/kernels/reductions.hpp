@@ -78,19 +78,4 @@ struct Lanes {
   }
 };
 
-/// Calls body(item, lanes) on 2^lane_bits neighbouring threads for each item, in steps of the
-/// team's size over that. Threads that fill up a warp are not live, and only help to exchange
-/// values.
-template <class Team, class Body>
-ROPEWALK_FUNCTION void for_each_in_lanes(const Team& team, std::uint32_t items,
-                                         std::uint32_t lane_bits, const Body& body) {
-  if constexpr (Team::kIsAlone) lane_bits = 0;
-  ROPEWALK_NO_UNROLL
-  for (std::uint32_t first = 0; first < items; first += team.team_size() >> lane_bits) {
-    const std::uint32_t item = first + (team.team_rank() >> lane_bits);
-    if (team.can_leave(item >= items)) break;
-    body(item, Lanes<Team>{team, 1U << lane_bits, item < items});
-  }
-}
-
 }  // namespace ropewalk::detail

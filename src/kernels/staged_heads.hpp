@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/staged_groups.hpp"
 #include "kernels/staged_norm.hpp"
 #include "kernels/take_steps.hpp"
 
@@ -164,7 +165,9 @@ struct StagedHeads {
     store(heads, {.normalises = steps.is_normalised() && !Norm::kApplies,
                   .rotates = R == N && rotates,
                   .scales = steps.scales_by_position()});
-    if (steps.writes_groups()) store_groups(heads);
+    if constexpr (V::kWritesGroups) {
+      if (steps.writes_groups()) store_groups(team, steps, staging, scratch, heads);
+    }
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Norm norm() const { return {team, steps, staging, scratch}; }
@@ -258,33 +261,6 @@ struct StagedHeads {
         run_heads(false);
       }
     });
-  }
-
-  ROPEWALK_FUNCTION void store_groups([[maybe_unused]] const HeadRange& heads) const {
-    if constexpr (V::kWritesGroups) {
-      const auto store_all = [&](const GroupRule& rule) ROPEWALK_INLINED {
-        const auto store_one = [&](std::uint32_t item, Lanes<Team> lanes) ROPEWALK_INLINED {
-          const Division place = staging.groups.divide(lanes.is_live ? item : 0);
-          const std::uint32_t row = place.quotient;
-          const auto& token = scratch.token(staging.token_of(row));
-          lanes.is_live = lanes.is_live && token.is_live && !token.slot.is_padding();
-          steps.grouped_head({0, heads.first + staging.head_of(row), token.slot}, rule)
-              .template store_group<N>(
-                  place.remainder,
-                  [&](auto channel) {
-                    return as_floats<T>(scratch.row(row).template pack<N>(channel));
-                  },
-                  lanes);
-        };
-        for_each_in_lanes(team, staging.row(0, heads.count) * staging.groups.value(),
-                          staging.group_lane_bits, store_one);
-      };
-      if constexpr (N >= 8 && V::kExtends && (kIsDirect || Team::kIsAlone)) {
-        specialise(steps.groups().rule, store_all);
-      } else {
-        store_all(steps.groups().rule);
-      }
-    }
   }
 };
 

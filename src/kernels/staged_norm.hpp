@@ -119,16 +119,21 @@ struct StagedNorm {
     return channels;
   }
 
-  /// Calls body(a row's number, that row, lanes).
+  /// Calls body(a row's number, that row, lanes). Lanes that fill up a warp are not live, and only
+  /// help to exchange values.
   template <class Body>
   ROPEWALK_FUNCTION void for_each_row(const HeadRange& heads, const Body& body) const {
-    const std::uint32_t bits = staging.norm_lane_bits;
-    StagedRow<T> row = scratch.row(team.team_rank() >> bits);
-    for_each_in_lanes(team, staging.row(0, heads.count), bits,
-                      [&](std::uint32_t number, const Lanes<Team>& lanes) ROPEWALK_INLINED {
-                        body(number, row, lanes);
-                        row.offset += (team.team_size() >> bits) * staging.heads_pitch;
-                      });
+    const std::uint32_t bits = Team::kIsAlone ? 0 : staging.norm_lane_bits;
+    const std::uint32_t rows = staging.row(0, heads.count);
+    const std::uint32_t own = team.team_rank() >> bits;
+    const std::uint32_t step = team.team_size() >> bits;
+    StagedRow<T> row = scratch.row(own);
+    ROPEWALK_NO_UNROLL
+    for (std::uint32_t done = 0; done < rows; done += step) {
+      if (team.can_leave(done + own >= rows)) break;
+      body(done + own, row, Lanes<Team>{team, 1U << bits, done + own < rows});
+      row.offset += step * staging.heads_pitch;
+    }
   }
 
   template <Kind K>

@@ -70,7 +70,8 @@ struct Staging {
 
   ThreadGrid units{};
   ThreadGrid pairs{};  ///< In half packs.
-  Divisor groups{};    ///< In a head.
+  ThreadGrid group_lanes{};
+  std::uint32_t groups = 0;  ///< In a head.
   std::uint8_t norm_lane_bits = 0;
   std::uint8_t group_lane_bits = 0;
 

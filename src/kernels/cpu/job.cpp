@@ -58,8 +58,7 @@ Staging staging_of(const Plan& plan, const Tensor& tensor) {
   staging.heads = std::min<std::uint32_t>(
       tensor.heads, (kCpuScratchBytes - 2 * kStagedTokenBytes) / (staging.heads_pitch + moments));
   staging.lay_out(moments);
-  if (tensor.groups)
-    staging.groups = Divisor(tensor.groups.width.divide(tensor.head.width).quotient);
+  if (tensor.groups) staging.groups = tensor.groups.width.divide(tensor.head.width).quotient;
   return staging;
 }
 

@@ -167,10 +167,14 @@ TensorTeams divide(const Plan& plan, const Tensor& tensor, const Sizes& sizes, c
       grid_of(std::max(staging.rotary_dim / std::max(sizes.rotated_pack, 2U), 1U), threads);
   staging.norm_lane_bits = lane_bits(tensor.head.width);
   if (tensor.groups) {
-    staging.groups = Divisor(tensor.groups.width.divide(tensor.head.width).quotient);
+    staging.groups = tensor.groups.width.divide(tensor.head.width).quotient;
     // Every lane works out the scale, so in a long call each takes twice the channels.
-    staging.group_lane_bits =
-        lane_bits(divide_up(tensor.groups.width.value(), sizes.units_of_a_thread > 1 ? 2 : 1));
+    const std::uint32_t channels =
+        divide_up(tensor.groups.width.value(), sizes.units_of_a_thread > 1 ? 2 : 1);
+    const std::uint8_t bits = std::min<int>(lane_bits(channels), std::countr_zero(threads));
+    const ThreadGrid grid = grid_of(staging.groups, threads >> bits);
+    staging.group_lane_bits = bits;
+    staging.group_lanes = {Divisor(grid.columns.value() << bits), grid.heads};
   }
   return {0, Divisor(divide_up(tensor.heads, heads)), tensor.heads, heads, staging};
 }

@@ -79,6 +79,13 @@ class GroupedHead {
     scales_ = groups.scales.template as<std::uint8_t>()[slot.page][outer][inner][head];
   }
 
+  /// Becomes a later head of the same slot.
+  ROPEWALK_FUNCTION void go_on(Int heads, float global_scale) {
+    bytes_ = bytes_.displaced(heads, pages_.first_chunk.byte_strides[2]);
+    scales_ = scales_.displaced(heads, groups_.scales.byte_strides[3]);
+    global_ = global_scale;
+  }
+
   /// The N channels from `channel` on.
   template <int N>
   [[nodiscard]] ROPEWALK_FUNCTION StoredPack<N> fetch(std::uint32_t channel) const {
