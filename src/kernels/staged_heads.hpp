@@ -255,7 +255,8 @@ struct StagedHeads {
         });
       };
       // Most heads are queries, so their loop is compiled apart.
-      if (V::kGathers || (kIsDirect && steps.has_plain_target() && !pass.scales && !pass.keeps)) {
+      if (V::kGathers ||
+          (kIsDirect && !V::kShifts && steps.has_plain_target() && !pass.scales && !pass.keeps)) {
         if (to != 0) run_heads(true);
       } else {
         run_heads(false);

@@ -127,7 +127,7 @@ class TensorSteps {
     } else {
       if (!is_encoded()) return load_cached<T>(row, unit, along_tokens);
       Packs packs{};
-      visit_stored<T>(encoding_.format, [&]<class Stored>(Stored /*stored*/) {
+      visit_stored<Encoded>(encoding_.format, [&]<class Stored>(Stored /*stored*/) {
         const auto bits = load_cached<Stored>(row, unit, false);
         memcpy(static_cast<void*>(&packs), &bits, sizeof(bits));
       });
@@ -174,7 +174,7 @@ class TensorSteps {
                                                [[maybe_unused]] float scale) const {
     if constexpr (V::kEncodes) {
       if (!is_encoded()) return loaded;
-      return visit_stored<T>(encoding_.format, [&]<class Stored>(Stored stored) {
+      return visit_stored<Encoded>(encoding_.format, [&]<class Stored>(Stored stored) {
         Two<Bits<Stored, N>> bits;
         memcpy(static_cast<void*>(&bits), &loaded, sizeof(bits));
         return detail::decode<T, N>(stored, bits, encoding_.format, scale);
@@ -230,7 +230,7 @@ class TensorSteps {
     if constexpr (V::kEncodes && !V::kGathers) {
       store_as<T>(where, to & ~encoding_.destination, unit, packs, along_tokens);
       if ((to & encoding_.destination) == 0) return;
-      visit_stored<T>(encoding_.format, [&]<class Stored>(Stored stored) {
+      visit_stored<Encoded>(encoding_.format, [&]<class Stored>(Stored stored) {
         store_as<Stored>(where, encoding_.destination, unit,
                          encode<T, N>(stored, packs, encoding_.format, scale), false);
       });
@@ -251,6 +251,9 @@ class TensorSteps {
   }
 
  private:
+  // Keys of 16 bits are shifted in their own type, so a shift of floats meets only fp8.
+  using Encoded = std::conditional_t<V::kShifts, bfloat16, T>;
+
   struct TypedEncoding {
     StridedView<float, 1, Int> scales;
     float scale;
