@@ -6,7 +6,7 @@
 namespace ropewalk::test {
 namespace {
 
-using Exec = Kokkos::DefaultExecutionSpace;
+using Default = Kokkos::DefaultExecutionSpace;
 using Host = Kokkos::DefaultHostExecutionSpace;
 using Kokkos::ALL;
 
@@ -30,7 +30,7 @@ struct Layer : testing::Test {
   }
 };
 
-using Refusal = Layer<Exec>;
+using Refusal = Layer<Default>;
 using HostIndex = Layer<Host>;
 
 TEST_F(Refusal, NamesTheOperationTheArgumentAndBothValues) {
@@ -40,18 +40,18 @@ TEST_F(Refusal, NamesTheOperationTheArgumentAndBothValues) {
 
 TEST_F(Refusal, Rope) {
   EXPECT_REFUSED("positions has 2 tokens",
-                 apply_rope(exec, q, table_angles(table, indices<Exec>({0, 1}))));
+                 apply_rope(exec, q, table_angles(table, indices<Default>({0, 1}))));
   EXPECT_REFUSED("plus rotary_offset, 1", apply_rope(exec, q, k, angles, {.rotary_offset = 1}));
   EXPECT_REFUSED("rotary_offset is -2", apply_rope(exec, q, k, angles, {.rotary_offset = -2}));
   EXPECT_REFUSED("pairing is 7",
                  apply_rope(exec, q, k, angles, {.pairing = static_cast<Pairing>(7)}));
   EXPECT_REFUSED("store_k is false", apply_rope(exec, q, k, angles, {.store_k = false}));
   EXPECT_REFUSED("k has type float16",
-                 apply_rope(exec, q, Dense<float16***, Exec>("k", 4, 2, 8), angles));
+                 apply_rope(exec, q, Dense<float16***, Default>("k", 4, 2, 8), angles));
   EXPECT_REFUSED("3 columns; it needs an even number",
-                 apply_rope(exec, q, table_angles(Dense<float**, Exec>("odd", 6, 3), ids)));
+                 apply_rope(exec, q, table_angles(Dense<float**, Default>("odd", 6, 3), ids)));
   EXPECT_REFUSED("the table has type float64",
-                 apply_rope(exec, q, table_angles(Dense<double**, Exec>("wide", 6, 8), ids)));
+                 apply_rope(exec, q, table_angles(Dense<double**, Default>("wide", 6, 8), ids)));
   EXPECT_REFUSED("rotary width of 0", apply_rope(exec, q, decltype(angles){}));
 }
 
@@ -61,7 +61,7 @@ TEST_F(Refusal, AdaptersAndAxes) {
   EXPECT_REFUSED("a plain table has no adapters",
                  apply_rope(exec, q, table_angles(table, ids, by_adapter(ids))));
   EXPECT_REFUSED("adapter is 2", (void)stacked.row_offset(2));
-  const auto axes = filled<int**, Exec>({0}, 3, 4);
+  const auto axes = filled<int**, Default>({0}, 3, 4);
   EXPECT_REFUSED(
       "the axis map has 3 pairs; it needs 4",
       apply_rope(exec, q, table_angles(table, multi_axis_positions(axes, AxisMap({0, 1, 2})))));
@@ -73,7 +73,7 @@ TEST_F(Refusal, AdaptersAndAxes) {
 
 TEST_F(Refusal, MoreRowsOfPositionsThanAxes) {
   const auto rotate = [&](int rows, const AxisMap& map) {
-    const auto zeros = filled<int**, Exec>({0}, rows, 4);
+    const auto zeros = filled<int**, Default>({0}, rows, 4);
     apply_rope(exec, q, table_angles(table, multi_axis_positions(zeros, map)));
   };
   EXPECT_REFUSED("positions has 4 axes; it needs 3", rotate(4, AxisMap::interleaved({2, 1, 1})));
@@ -92,32 +92,32 @@ TEST_F(Refusal, HarmfulOverlap) {
   EXPECT_REFUSED(
       "the value cache overlaps the key cache",
       write_kv_cache(exec, k, v, paged_cache(nhd_pages(keys), nhd_pages(keys)), slot_mapping(ids)));
-  using Strided = Kokkos::View<float***, Kokkos::LayoutStride, Exec>;
+  using Strided = Kokkos::View<float***, Kokkos::LayoutStride, Default>;
   EXPECT_REFUSED(
       "two of its elements at one address",
       apply_rope(exec, Strided(q.data(), Kokkos::LayoutStride(4, 8, 2, 8, 8, 1)), angles));
 }
 
 TEST_F(Refusal, Caches) {
-  const Dense<float****, Exec> narrow("narrow", 3, 2, 2, 4);
-  const Dense<float****, Exec> few("few", 2, 2, 2, 8);
+  const Dense<float****, Default> narrow("narrow", 3, 2, 2, 4);
+  const Dense<float****, Default> few("few", 2, 2, 2, 8);
   EXPECT_REFUSED("the key cache has 2 heads of 4 channels; it needs 2 of 8",
                  write_kv_cache(exec, k, v, paged_cache(nhd_pages(narrow), nhd_pages(values)),
                                 slot_mapping(ids)));
   EXPECT_REFUSED(
       "the value cache has 2 pages; it needs 3",
       write_kv_cache(exec, k, v, paged_cache(nhd_pages(keys), nhd_pages(few)), slot_mapping(ids)));
-  EXPECT_REFUSED(
-      "slots has 5 entries; it needs at most 4",
-      rope_and_cache(exec, q, k, v, angles, cache, slot_mapping(indices<Exec>({0, 1, 2, 3, 4}))));
+  EXPECT_REFUSED("slots has 5 entries; it needs at most 4",
+                 rope_and_cache(exec, q, k, v, angles, cache,
+                                slot_mapping(indices<Default>({0, 1, 2, 3, 4}))));
   EXPECT_REFUSED(
       "the block table has 3 sequences; it needs 4",
-      write_kv_cache(exec, k, v, cache, block_table(filled<int**, Exec>({0}, 3, 1), ids)));
+      write_kv_cache(exec, k, v, cache, block_table(filled<int**, Default>({0}, 3, 1), ids)));
   EXPECT_REFUSED(
       "cu_seqlens has 4 entries; it needs 5",
-      write_kv_cache(exec, k, v, cache, block_table(filled<int**, Exec>({0}, 4, 1), ids, ids)));
+      write_kv_cache(exec, k, v, cache, block_table(filled<int**, Default>({0}, 4, 1), ids, ids)));
   EXPECT_REFUSED("latent_width is 9", mla_cache(k, 9));
-  EXPECT_REFUSED("656", deepseek_fp8_cache(Dense<std::uint8_t***, Exec>("short", 1, 1, 576)));
+  EXPECT_REFUSED("656", deepseek_fp8_cache(Dense<std::uint8_t***, Default>("short", 1, 1, 576)));
 }
 
 TEST_F(Refusal, NormsAndScales) {
@@ -125,10 +125,10 @@ TEST_F(Refusal, NormsAndScales) {
     EXPECT_REFUSED("needs to be finite and at least 0",
                    apply_rms_norm(exec, q, {.epsilon = epsilon}));
   }
-  const auto three = filled<float*, Exec>({1}, 3);
+  const auto three = filled<float*, Default>({1}, 3);
   EXPECT_REFUSED("q_norm has 3 weights; it needs 8", apply_rms_norm(exec, q, {.weight = three}));
   EXPECT_REFUSED("k_norm is set", apply_rope(exec, q, angles, {.k_norm = RmsNorm{}}));
-  const Dense<float8_e4m3***, Exec> bytes("bytes", 4, 2, 8);
+  const Dense<float8_e4m3***, Default> bytes("bytes", 4, 2, 8);
   EXPECT_REFUSED("it needs 1 or 2", apply_rope(exec, into(scaled(bytes, three), q), angles));
   for (const double scale : {0.0, 1e-60, 1e60, double{NAN}}) {
     EXPECT_REFUSED("needs to be finite and not 0",
@@ -137,13 +137,13 @@ TEST_F(Refusal, NormsAndScales) {
 }
 
 TEST_F(Refusal, Concats) {
-  const Dense<float***, Exec> whole("whole", 4, 2, 16);
+  const Dense<float***, Default> whole("whole", 4, 2, 16);
   EXPECT_REFUSED("k_rope has 2 heads; it needs 1", concat_mla_k(exec, whole, k, v));
   EXPECT_REFUSED("q has 8 channels; it needs 16", concat_mla_q(exec, q, k, v));
 }
 
 TEST_F(Refusal, Reshapes) {
-  const Dense<float**, Exec> flat("flat", 4, 10);
+  const Dense<float**, Default> flat("flat", 4, 10);
   EXPECT_REFUSED("head_size is 4", split_heads(flat, 4));
   EXPECT_REFUSED("needs to divide the width, 10", split_qkv(flat, 2, 1));
   EXPECT_REFUSED("Use LayoutRight",
@@ -190,8 +190,8 @@ TEST_F(HostIndex, APositionMayNotRunIntoTheNextAdapter) {
 
 TEST_F(Refusal, AStatusKeepsOneOffenderUntilItIsTaken) {
   Status status;
-  const auto x = filled<float***, Exec>({1}, 4, 2, 8);
-  apply_rope(exec, x, table_angles(table, indices<Exec>({0, 0, 77, 0})), {.status = &status});
+  const auto x = filled<float***, Default>({1}, 4, 2, 8);
+  apply_rope(exec, x, table_angles(table, indices<Default>({0, 0, 77, 0})), {.status = &status});
   exec.fence();
   EXPECT_FALSE(status.ok());
   EXPECT_EQ(to_string(status.take(exec)),
@@ -200,11 +200,11 @@ TEST_F(Refusal, AStatusKeepsOneOffenderUntilItIsTaken) {
 }
 
 TEST(DeviceIndexDeathTest, AbortsWithoutAStatus) {
-  if (kIsHost<Exec>) GTEST_SKIP() << "this Kokkos has no device";
+  if (kIsHost<Default>) GTEST_SKIP() << "this Kokkos has no device";
   const auto rotate_at_a_bad_position = [] {
-    const auto table = make_table(Exec(), make_frequencies(8, 100), 6);
-    apply_rope(Exec(), filled<float***, Exec>({1}, 1, 1, 8),
-               table_angles(table, indices<Exec>({6})));
+    const auto table = make_table(Default(), make_frequencies(8, 100), 6);
+    apply_rope(Default(), filled<float***, Default>({1}, 1, 1, 8),
+               table_angles(table, indices<Default>({6})));
     Kokkos::fence();
   };
   EXPECT_DEATH(rotate_at_a_bad_position(), "ropewalk: an index is out of range");
