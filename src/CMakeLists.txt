@@ -33,7 +33,7 @@ ropewalk_add_host_part(ropewalk_planning
   kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/page_copy.cpp
   kernels/cpu/parts.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
   kernels/gpu/backward_order.cpp kernels/gpu/choice.cpp kernels/gpu/team_order.cpp
-  kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp
+  kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp kernels/staged/staging.cpp
   operations/backward.cpp plan/backward.cpp
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
   operations/check_slots.cpp operations/copy_pages.cpp operations/grouped_layouts.cpp

@@ -7,6 +7,7 @@
 
 #include "arch/first_launch.hpp"
 #include "arch/portable_launch.hpp"
+#include "ropewalk/detail/arch/compiler.hpp"
 
 // portable_launch.hpp on CUDA. All that ropewalk assumes of Kokkos's internals is here.
 
@@ -108,7 +109,28 @@ template <class Member>
 struct Team : portable::Team<Member> {
   static constexpr std::uint32_t kMailboxBytes = 0;
 
+  // Kokkos's own barrier first asks whether teams share a block.
+  KOKKOS_FUNCTION static void team_barrier() { KOKKOS_IF_ON_DEVICE((__syncthreads();)) }
+  KOKKOS_FUNCTION static void warp_barrier() { KOKKOS_IF_ON_DEVICE((__syncwarp();)) }
+
+  /// All the block's scratch memory, including the part that Kokkos keeps for reductions. Asking
+  /// Kokkos for an aligned piece takes 35 instructions, and two registers to keep.
+  template <class Scratch>
+  KOKKOS_FUNCTION static Scratch* scratch(const Member& /*member*/, std::uint32_t /*bytes*/) {
+#ifdef __CUDA_ARCH__
+    extern __shared__ __align__(128) unsigned char ropewalk_scratch[];
+    return reinterpret_cast<Scratch*>(ropewalk_scratch);
+#else
+    return nullptr;
+#endif
+  }
+
   KOKKOS_FUNCTION static bool can_leave(bool is_done) { return !Warp{}.agreed(!is_done); }
+
+  template <class E>
+  KOKKOS_FUNCTION static E shuffle(E value, std::uint32_t from) {
+    return Warp{}.shuffle(value, from);
+  }
 
   template <class E>
   KOKKOS_FUNCTION static E shuffle_xor(E value, [[maybe_unused]] std::uint32_t mask) {
@@ -121,10 +143,16 @@ struct Team : portable::Team<Member> {
 
   /// Only copies of 16 bytes can pass the L1 cache by.
   template <int Bytes>
-  KOKKOS_FUNCTION static void start_copy(void* to, const void* from) {
+  KOKKOS_FUNCTION static void start_copy(void* to, const void* from, bool evict_first) {
     const auto shared = static_cast<std::uint32_t>(__cvta_generic_to_shared(to));
     if constexpr (Bytes == 16) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
+      std::uint64_t first;
+      std::uint64_t normal;
+      asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+      asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+      asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared),
+                   "l"(from), "l"(evict_first ? first : normal)
+                   : "memory");
     } else {
       asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared), "l"(from), "n"(Bytes)
                    : "memory");

@@ -58,7 +58,21 @@ template <class Member>
 struct Team : portable::Team<Member> {
   static constexpr std::uint32_t kMailboxBytes = 0;
 
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return this->team_rank() % kWarpSize; }
+
+  /// A wavefront's lanes run in step, so only the order of their accesses needs keeping.
+  KOKKOS_FUNCTION static void warp_barrier() {
+    KOKKOS_IF_ON_DEVICE((__builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+                         __builtin_amdgcn_wave_barrier();
+                         __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");))
+  }
+
   KOKKOS_FUNCTION static bool can_leave(bool is_done) { return !Warp{}.agreed(!is_done); }
+
+  template <class E>
+  KOKKOS_FUNCTION static E shuffle(E value, std::uint32_t from) {
+    return Warp{}.shuffle(value, from);
+  }
 
   template <class E>
   KOKKOS_FUNCTION static E shuffle_xor(E value, [[maybe_unused]] std::uint32_t mask) {

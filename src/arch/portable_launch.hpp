@@ -34,10 +34,18 @@ struct Team {
   const Member& member;
   double* mailboxes;
 
+  template <class Scratch>
+  KOKKOS_FUNCTION static Scratch* scratch(const Member& member, std::uint32_t bytes) {
+    return static_cast<Scratch*>(member.team_scratch(0).get_shmem_aligned(bytes, alignof(Scratch)));
+  }
+
   [[nodiscard]] KOKKOS_FUNCTION std::uint32_t league_rank() const { return member.league_rank(); }
   [[nodiscard]] KOKKOS_FUNCTION std::uint32_t team_rank() const { return member.team_rank(); }
   [[nodiscard]] KOKKOS_FUNCTION std::uint32_t team_size() const { return member.team_size(); }
   KOKKOS_FUNCTION void team_barrier() const { member.team_barrier(); }
+
+  /// Only the lanes of a warp need to wait for each other, though all the team must call it.
+  KOKKOS_FUNCTION void warp_barrier() const { team_barrier(); }
 
   [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return team_rank() % kWarpSize; }
 
@@ -66,7 +74,7 @@ struct Team {
   /// copies have arrived when wait_for_copies() returns.
   KOKKOS_FUNCTION static constexpr bool copies_in_background() { return false; }
   template <int Bytes>
-  KOKKOS_FUNCTION static void start_copy(void* to, const void* from) {
+  KOKKOS_FUNCTION static void start_copy(void* to, const void* from, bool /*evict_first*/) {
     memcpy(to, from, Bytes);
   }
   KOKKOS_FUNCTION static void wait_for_copies() {}
@@ -79,11 +87,11 @@ struct WithScratch {
 
   template <class Member>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Member& member) const {
-    const auto& memory = member.team_scratch(0);
-    auto* scratch = static_cast<Scratch*>(memory.get_shmem_aligned(bytes, alignof(Scratch)));
+    auto* scratch = TeamOf<Member>::template scratch<Scratch>(member, bytes);
     double* mailboxes = nullptr;
     if constexpr (TeamOf<Member>::kMailboxBytes > 0)
-      mailboxes = static_cast<double*>(memory.get_shmem_aligned(member.team_size() * 8, 8));
+      mailboxes =
+          static_cast<double*>(member.team_scratch(0).get_shmem_aligned(member.team_size() * 8, 8));
     functor(TeamOf<Member>{member, mailboxes}, *scratch);
   }
 };

@@ -208,7 +208,8 @@ struct AnyAngles {
       using E = std::remove_cvref_t<decltype(*table.data)>;
       Elements<E, N> values;
       repeat<N>([&](int i) {
-        values.at[i] = bit_cast<E>(load_read_only<1>(table[rows.at[i]].from(pair_of(unit, i))));
+        values.at[i] =
+            bit_cast<E>(load_read_only<1>(table[rows.at[i]].from(existing_pair(unit, i))));
       });
       return bit_cast<Bits<E, N>>(values);
     });
@@ -226,11 +227,18 @@ struct AnyAngles {
     return (i < kHalf ? unit.lower_pair : unit.upper_pair) + i % kHalf;
   }
 
+  /// A team's last unit of pairs may reach past them. The steps have other words there, and a table
+  /// is then read by pair.
+  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t existing_pair(const Unit& unit, int i) const {
+    return N == 4 ? smaller(pair_of(unit, i), pairs - 1) : pair_of(unit, i);
+  }
+
   template <class Position>
   ROPEWALK_FUNCTION Turn<T, N> turn_on_grid(const Position& position, const Unit& unit) const {
     const std::uint64_t* end = steps + position.adapter * words_for_pairs(pairs) + pairs;
-    const auto frequencies =
-        bit_cast<Elements<double, N>>(load_pairs<N>(end + kMagnitudeWords, unit));
+    const auto frequencies = generate<double, N>([&](int i) {
+      return arch::load_read_only<double>(end + kMagnitudeWords + existing_pair(unit, i));
+    });
     const auto coordinates = by_axis(position.coordinates.at, unit);
     return turn_of_phases<T, N>(
         [&](int i) { return phase_of_coordinate(frequencies.at[i], coordinates.at[i]); },

@@ -29,7 +29,7 @@ ROPEWALK_FUNCTION double load_coordinate(Type type, const void* address) {
   }
 }
 
-/// The frequencies hold for the positions below `limit`.
+/// The frequencies hold for the positions below `limit`. A bad coordinate is found as 0.
 ROPEWALK_FUNCTION Fault find_coordinates(const Grid& grid, std::int64_t token, std::int64_t limit,
                                          Coordinates& found) {
   const auto largest =
@@ -38,8 +38,10 @@ ROPEWALK_FUNCTION Fault find_coordinates(const Grid& grid, std::int64_t token, s
   bool is_good = true;
   ROPEWALK_UNROLL
   for (int axis = 0; axis < AxisMap::kMaxAxes; ++axis) {
-    found.at[axis] = axis < grid.axes ? load_coordinate(grid.type, own.from(axis).data) : 0;
-    is_good = is_good && found.at[axis] >= -largest && found.at[axis] <= largest;
+    const double value = axis < grid.axes ? load_coordinate(grid.type, own.from(axis).data) : 0;
+    const bool is_in_range = value >= -largest && value <= largest;
+    found.at[axis] = is_in_range ? value : 0;
+    is_good = is_good && is_in_range;
   }
   return {is_good ? IndexKind::none : IndexKind::coordinate};
 }

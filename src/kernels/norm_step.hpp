@@ -59,7 +59,17 @@ class NormStep {
 
   [[nodiscard]] ROPEWALK_FUNCTION Two<Reals<T, N>> gains(std::uint32_t head,
                                                          const Unit& unit) const {
-    return gains(load(weight_[head], unit));
+    const auto row = weight_[head];
+    const auto read = [&]<class E>(E /*stored*/) ROPEWALK_INLINED {
+      const auto [first, second] =
+          bit_cast<Two<Bits<E, N>>>(load_as<E, 2>(row, {unit.first, unit.second}, 1));
+      return Two<Reals<T, N>>{convert<Real<T>>(widen<E>(first)),
+                              convert<Real<T>>(widen<E>(second))};
+    };
+    // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
+    const auto weights = weight_is_float32() ? read(float{}) : read(T{});
+    if (!unit_offset_) return weights;
+    return {gains_of(weights.first, true), gains_of(weights.second, true)};
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION Real<T> inverse_width() const { return inverse_width_; }
@@ -77,27 +87,22 @@ class NormStep {
   [[nodiscard]] ROPEWALK_FUNCTION Packs apply(const Packs& packs, Real<T> mean, Real<T> factor,
                                               std::uint32_t head, const Unit& unit) const {
     const auto x = widen<T>(packs);
-    const Elements<std::uint32_t, 2> both{unit.first, unit.second};
-    const auto gains = bit_cast<Two<Reals<T, N>>>(gains_at(head, both));
-    const auto biases = bit_cast<Two<Reals<T, N>>>(biases_at(head, both));
-    return narrow<T>(
-        Two<Reals<T, N>>{normalise(x.first, mean, factor, gains.first, biases.first),
-                         normalise(x.second, mean, factor, gains.second, biases.second)});
+    const auto applied = [&](const Reals<T, N>& values, std::uint32_t channel) ROPEWALK_INLINED {
+      return normalise(values, mean, factor, gains_at(head, channel), biases_at(head, channel));
+    };
+    return {narrow<T>(applied(x.first, unit.first)), narrow<T>(applied(x.second, unit.second))};
   }
 
-  /// Of the packs that start at some channels.
-  template <int Count>
-  [[nodiscard]] ROPEWALK_FUNCTION auto gains_at(
-      std::uint32_t head, const Elements<std::uint32_t, Count>& channels) const {
-    auto gains = reals_at(weight_, head, channels, 1);
-    if (unit_offset_) repeat<Count>([&](int i) { gains.at[i] = gains_of(gains.at[i], true); });
-    return gains;
+  /// Of the pack that starts at `channel`.
+  [[nodiscard]] ROPEWALK_FUNCTION Reals<T, N> gains_at(std::uint32_t head,
+                                                       std::uint32_t channel) const {
+    const auto weights = reals_at(weight_[head], channel, 1);
+    return unit_offset_ ? gains_of(weights, true) : weights;
   }
 
-  template <int Count>
-  [[nodiscard]] ROPEWALK_FUNCTION auto biases_at(
-      std::uint32_t head, const Elements<std::uint32_t, Count>& channels) const {
-    return reals_at(extension_.bias, head, channels, -Real<T>{0});
+  [[nodiscard]] ROPEWALK_FUNCTION Reals<T, N> biases_at(std::uint32_t head,
+                                                        std::uint32_t channel) const {
+    return reals_at(extension_.bias[head], channel, -0.0F);
   }
 
  private:
@@ -114,44 +119,38 @@ class NormStep {
     return std::is_same_v<T, float> || weight_is_float32_;
   }
 
-  template <int Count>
-  [[nodiscard]] ROPEWALK_FUNCTION auto reals_at(const StridedView<const void, 2, Int>& all,
-                                                std::uint32_t head,
-                                                const Elements<std::uint32_t, Count>& channels,
-                                                Real<T> if_absent) const {
-    Elements<Reals<T, N>, Count> reals;
+  [[nodiscard]] ROPEWALK_FUNCTION Reals<T, N> reals_at(const Weights& row, std::uint32_t channel,
+                                                       float if_absent) const {
     const auto read = [&]<class E>(E /*stored*/) ROPEWALK_INLINED {
-      const auto row = all[head].template as<const E, Int, (N > 1)>();
-      repeat<Count>([&](int i) {
-        reals.at[i] = convert<Real<T>>(widen<E>(load_read_only<N>(row.from(channels.at[i]))));
-      });
+      return convert<Real<T>>(widen<E>(load_as<E, 1>(row, {channel}, if_absent).at[0]));
     };
-    if (ROPEWALK_RARELY(all.data == nullptr)) {
-      repeat<Count>([&](int i) { reals.at[i] = broadcast<N>(if_absent); });
-    } else if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
-      read(float{});
-    } else {
-      read(T{});
-    }
-    return reals;
+    // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
+    return weight_is_float32() ? read(float{}) : read(T{});
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION RawReals<T, N> load(const Weights& row, const Unit& unit) const {
     RawReals<T, N> weights;
-    if (weight_is_float32()) {  // NOLINT(bugprone-branch-clone): only if T is float.
-      weights.keep(load_as<float>(row, unit));
-    } else {
-      weights.keep(load_as<T>(row, unit));
-    }
+    const auto keep = [&]<class E>(E /*stored*/) ROPEWALK_INLINED {
+      weights.keep(bit_cast<Two<Bits<E, N>>>(load_as<E, 2>(row, {unit.first, unit.second}, 1)));
+    };
+    // NOLINTNEXTLINE(bugprone-branch-clone): only if T is float.
+    weight_is_float32() ? keep(float{}) : keep(T{});
     return weights;
   }
 
-  template <class E>
-  ROPEWALK_FUNCTION static Two<Bits<E, N>> load_as(const Weights& row, const Unit& unit) {
+  /// The packs that start at some channels. A View without data has strides of 0.
+  template <class E, int Count>
+  ROPEWALK_FUNCTION static auto load_as(const Weights& row,
+                                        const Elements<std::uint32_t, Count>& channels,
+                                        float if_absent) {
     const auto view = row.template as<const E, Int, (N > 1)>();
-    const auto absent = narrow<E>(broadcast<N>(Real<E>{1}));
-    if (ROPEWALK_RARELY(view.data == nullptr)) return {absent, absent};
-    return {load_read_only<N>(view.from(unit.first)), load_read_only<N>(view.from(unit.second))};
+    Elements<Bits<E, N>, Count> packs;
+    if (ROPEWALK_RARELY(view.data == nullptr)) {
+      repeat<Count>([&](int i) { packs.at[i] = narrow<E>(broadcast<N>(Real<E>{if_absent})); });
+    } else {
+      repeat<Count>([&](int i) { packs.at[i] = load_read_only<N>(view.from(channels.at[i])); });
+    }
+    return packs;
   }
 
   StridedView<const void, 2, Int> weight_;

@@ -75,19 +75,29 @@ class AnyPositions {
         listed_axes_(rotation.positions.data == nullptr ? 0 : rotation.axes),
         by_row_offset_(rotation.by_row_offset),
         has_table_(rotation.steps == nullptr),
+        is_ragged_adapted_or_grid_(ragged_.cu_seqlens.data != nullptr ||
+                                   adapters_.data != nullptr || rotation.grid),
         shifts_(maybe<MayShift>(rotation.shifts)),
         gap_(maybe<TakesBatches>(rotation.positions_gap)),
         grid_(maybe<TakesBatches>(rotation.grid)) {}
 
+  /// Where a token's first position is, which can be worked out before it may be read.
+  [[nodiscard]] ROPEWALK_FUNCTION Indices<Int> locate(Int token) const {
+    return row_of(for_token(ids_, gap_, token), token, ids_.byte_stride);
+  }
+
   [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(Int token) const {
+    return fetch(token, locate(token));
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION Fetched fetch(Int token, const Indices<Int>& own) const {
     Fetched fetched{};
-    const Indices<Int> ids = for_token(ids_, gap_, token);
-    if (listed_axes_ > 0) fetched.on_axis[0] = detail::fetch(ids, token);
+    if (listed_axes_ > 0) fetched.on_axis[0] = detail::fetch<Int>(own, 0);
     if (listed_axes_ > 1) {
       ROPEWALK_UNROLL
       for (int axis = 1; axis < kAxes; ++axis) {
         const Int existing = axis < listed_axes_ ? axis : 0;
-        fetched.on_axis[axis] = detail::fetch(row_of(ids, existing, axis_stride_), token);
+        fetched.on_axis[axis] = detail::fetch<Int>(row_of(own, existing, axis_stride_), 0);
       }
     }
     if (adapters_.data != nullptr) fetched.adapter = detail::fetch(adapters_, token);
@@ -96,19 +106,23 @@ class AnyPositions {
 
   ROPEWALK_FUNCTION Fault resolve(Int token, const Fetched& fetched, Resolved& position) const {
     std::int64_t first = listed_axes_ > 0 ? value_of(ids_, fetched.on_axis[0]) : token;
-    if (ROPEWALK_RARELY(ragged_.cu_seqlens.data != nullptr)) {
-      if (const Fault fault = find_ragged(token, position.sequence, first)) return fault;
-    }
     Segment segment{0, limit_};
-    if (ROPEWALK_RARELY(adapters_.data != nullptr)) {
-      const std::int64_t adapter = value_of(adapters_, fetched.adapter);
-      if (const Fault fault = find_segment(adapter, segment)) return fault;
-      position.adapter = static_cast<Int>(adapter);
+    // One test for all three, since a short call pays for each jump over code.
+    if (ROPEWALK_RARELY(is_ragged_adapted_or_grid_)) {
+      if (ragged_.cu_seqlens.data != nullptr) {
+        if (const Fault fault = find_ragged(token, position.sequence, first)) return fault;
+      }
+      if (adapters_.data != nullptr) {
+        const std::int64_t adapter = value_of(adapters_, fetched.adapter);
+        if (const Fault fault = find_segment(adapter, segment)) return fault;
+        position.adapter = static_cast<Int>(adapter);
+      }
+      if constexpr (TakesBatches) {
+        if (grid_)
+          return find_coordinates(grid_, token, segment.end - segment.begin, position.coordinates);
+      }
     }
     const std::int64_t rows = segment.end - segment.begin;
-    if constexpr (TakesBatches) {
-      if (grid_) return find_coordinates(grid_, token, rows, position.coordinates);
-    }
     if constexpr (MayShift) {
       if (shifts_) {
         position.on_axis[0] = static_cast<Int>(first);
@@ -180,6 +194,7 @@ class AnyPositions {
   int listed_axes_;
   bool by_row_offset_;
   bool has_table_;
+  bool is_ragged_adapted_or_grid_;
   Maybe<MayShift, bool> shifts_;
   Maybe<TakesBatches, SequenceGap> gap_;
   Maybe<TakesBatches, Grid> grid_;

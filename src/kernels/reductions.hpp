@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-#include "kernels/staging.hpp"
+#include "kernels/unit.hpp"
+#include "ropewalk/detail/steps/norm.hpp"
 
 // Among the lanes that share a head: a power of two of them, aligned within their warp. Every lane
 // of the warp must make the same calls, and each gets the result.
@@ -61,13 +62,11 @@ struct Lanes {
     return team.team_rank() & (count - 1);
   }
 
-  template <class E, class Combine>
+  template <std::uint32_t Distance = 1, class E, class Combine>
   [[nodiscard]] ROPEWALK_FUNCTION E reduce(E value, [[maybe_unused]] const Combine& combine) const {
-    if constexpr (!Team::kIsAlone) {
-      static_assert(kMostLanes == 1 << 5);
-      repeat<5>([&](int bit) ROPEWALK_INLINED {
-        if (1U << bit < count) value = combine(value, team.shuffle_xor(value, 1U << bit));
-      });
+    if constexpr (!Team::kIsAlone && Distance < kMostLanes) {
+      if (Distance < count)
+        return reduce<2 * Distance>(combine(value, team.shuffle_xor(value, Distance)), combine);
     }
     return value;
   }

@@ -4,56 +4,33 @@
 #include <cstring>
 
 #include "kernels/norm_step.hpp"
-#include "kernels/unit.hpp"
-#include "kernels/variant.hpp"
+#include "kernels/tensor_views.hpp"
 #include "ropewalk/detail/steps/encode.hpp"
 
 namespace ropewalk::detail {
 
-/// One head of one token.
-template <class Int>
-struct Row {
-  Int token;
-  std::uint32_t head;
-  BasicSlot<Int> slot;
-};
-
-/// A tensor's Views, with their types; what its steps need; and how a unit is loaded and stored.
+/// A tensor's Views with what its steps need, and how a unit is decoded and encoded.
 template <class V>
-class TensorSteps {
+class TensorSteps : public TensorViews<V> {
  public:
+  using Views = TensorViews<V>;
   using T = typename V::Element;
   using Int = typename V::Int;
   using Packs = typename V::Packs;
   static constexpr int N = V::kPack;
-  static constexpr bool kHasContiguousCache = V::kCache != CacheAxis::any;
-  static constexpr bool kWritesCache = V::kHasCache && !V::kGathers;
-
-  /// Where a unit's two packs start.
-  using Source = Two<StridedView<const T, 1, Int, V::kHasContiguousRows>>;
-
-  /// A head in the target and in the cache.
-  struct Outputs {
-    StridedView<T, 1, Int, V::kHasContiguousRows> target;
-    Maybe<kWritesCache, StridedView<T, 1, Int, kHasContiguousCache>> cache;
-  };
 
   TensorSteps() = default;
 
   ROPEWALK_FUNCTION explicit TensorSteps(const Tensor& tensor)
-      : source_(tensor.source.as<const T, Int, V::kHasContiguousRows>()),
-        target_(tensor.target.as<T, Int, V::kHasContiguousRows>()),
-        cache_(maybe<V::kHasCache>(tensor.cache.first_chunk.as<T, Int, kHasContiguousCache>())),
+      : Views(tensor),
         norm_(maybe<V::kNormalises>(NormStep<V>(tensor))),
         encoding_(maybe<V::kEncodes>(encoding_of(tensor))),
-        chunks_(maybe<!kHasContiguousCache>(tensor.cache.as<T, Int>().chunks)),
         head_(tensor.head),
         to_(destinations_of(tensor)),
-        evict_first_(tensor.evict_first),
         groups_(maybe<V::kHasGroups>(tensor.groups.as<Int>())),
-        position_factor_(maybe<V::kExtends>(tensor.position_factor)),
-        source_gap_(maybe<V::kTakesBatches>(tensor.source_gap)),
-        target_gap_(maybe<V::kTakesBatches>(tensor.target_gap)) {}
+        position_factor_(maybe<V::kExtends>(tensor.position_factor)) {}
+
+  [[nodiscard]] ROPEWALK_FUNCTION const HeadShape& head() const { return head_; }
 
   [[nodiscard]] ROPEWALK_FUNCTION auto units() const {
     return Units<N, V::kHasPlainHeads>(V::kRotates ? head_ : HeadShape{head_.width});
@@ -69,16 +46,6 @@ class TensorSteps {
     return false;
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION bool normalises_after_rotation() const {
-    if constexpr (V::kExtends) return norm_.follows_rotation();
-    return false;
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION bool scales_by_position() const {
-    if constexpr (V::kExtends) return static_cast<bool>(position_factor_);
-    return false;
-  }
-
   [[nodiscard]] ROPEWALK_FUNCTION bool writes_groups() const {
     if constexpr (V::kWritesGroups) return static_cast<bool>(groups_);
     return false;
@@ -87,33 +54,16 @@ class TensorSteps {
   [[nodiscard]] ROPEWALK_FUNCTION const auto& norm() const { return norm_; }
 
   [[nodiscard]] ROPEWALK_FUNCTION const auto& groups() const { return groups_; }
-  [[nodiscard]] ROPEWALK_FUNCTION bool has_contiguous_source() const {
-    return source_.has_contiguous_rows();
-  }
-
   /// `rule` is that of groups(), or a copy.
-  [[nodiscard]] ROPEWALK_FUNCTION auto grouped_head(const Row<Int>& row,
-                                                    const GroupRule& rule) const {
-    return GroupedHead<Int, kHasContiguousCache>(groups_, rule, pages_of<std::uint8_t>(), row.slot,
-                                                 row.head, load_scale(row));
+  [[nodiscard]] ROPEWALK_FUNCTION auto grouped_head(const Row<Int>& row, const GroupRule& rule,
+                                                    float scale) const {
+    return GroupedHead<Int, Views::kHasContiguousCache>(
+        groups_, rule, this->template pages_of<std::uint8_t>(), row.slot, row.head, scale);
   }
 
-  /// One pack, for a pass over a head before its units take their steps.
-  [[nodiscard]] ROPEWALK_FUNCTION Bits<T, N> peek(const Row<Int>& row,
-                                                  std::uint32_t channel) const {
-    const auto pack = in_source(row).from(channel);
-    return pack.has_contiguous_rows() ? arch::load<Bits<T, N>>(pack.data, false)
-                                      : load_elements<N>(pack);
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION Source source_of(const Row<Int>& row, const Unit& unit) const {
-    const auto head = in_source(row);
-    return {head.from(unit.first), head.from(unit.second)};
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Source& source,
+  [[nodiscard]] ROPEWALK_FUNCTION Packs load(const typename Views::Source& source,
                                              bool along_tokens = false) const {
-    return load_packs<N>(source.first, source.second, evict_first().source, along_tokens);
+    return load_packs<N>(source.first, source.second, this->evict_first().source, along_tokens);
   }
 
   /// From the source; or else from the cache, still encoded. With `along_tokens`, each pack is
@@ -121,33 +71,50 @@ class TensorSteps {
   [[nodiscard]] ROPEWALK_FUNCTION Packs load(const Row<Int>& row, const Unit& unit,
                                              bool along_tokens = false) const {
     if constexpr (!V::kReadsCache) {
-      return load(source_of(row, unit), along_tokens);
+      return load(this->source_of(row, unit), along_tokens);
     } else if constexpr (!V::kEncodes) {
-      return load_cached<T>(row, unit, along_tokens);
+      return this->template load_cached<T>(row, unit, along_tokens);
     } else {
-      if (!is_encoded()) return load_cached<T>(row, unit, along_tokens);
+      if (!is_encoded()) return this->template load_cached<T>(row, unit, along_tokens);
       Packs packs{};
       visit_stored<Encoded>(encoding_.format, [&]<class Stored>(Stored /*stored*/) {
-        const auto bits = load_cached<Stored>(row, unit, false);
+        const auto bits = this->template load_cached<Stored>(row, unit, false);
         memcpy(static_cast<void*>(&packs), &bits, sizeof(bits));
       });
       return packs;
     }
   }
 
-  /// A unit's values, from the source or decoded from the cache.
-  [[nodiscard]] ROPEWALK_FUNCTION Packs read(const Row<Int>& row, const Unit& unit) const {
+  /// Calls visit(fetch, decode). fetch(row) starts to load a unit from the source or the cache, and
+  /// decode() waits for it and gives its values.
+  template <class Visit>
+  ROPEWALK_FUNCTION void visit_reader(const Unit& unit, const Visit& visit) const {
     if constexpr (V::kReadsCache && V::kHasGroups) {
       if (groups_) {
-        const auto head = grouped_head(row, groups_.rule);
-        const Two<StoredPack<N>> stored{head.template fetch<N>(unit.first),
+        return visit(
+            [&](const Row<Int>& row) ROPEWALK_INLINED {
+              const auto head = grouped_head(row, groups_.rule, load_scale(row));
+              return Two<StoredPack<N>>{head.template fetch<N>(unit.first),
                                         head.template fetch<N>(unit.second)};
-        return {stored.first.template decode<T>(groups_.rule),
-                stored.second.template decode<T>(groups_.rule)};
+            },
+            [&](const Two<StoredPack<N>>& stored) ROPEWALK_INLINED {
+              return Packs{stored.first.template decode<T>(groups_.rule),
+                           stored.second.template decode<T>(groups_.rule)};
+            });
       }
     }
-    if constexpr (V::kReadsCache) return decode(load(row, unit), load_scale(row));
-    return load(row, unit);
+    visit(
+        [&](const Row<Int>& row) ROPEWALK_INLINED {
+          return Fetched{load(row, unit), V::kReadsCache ? load_scale(row) : 1};
+        },
+        [&](const Fetched& fetched) ROPEWALK_INLINED {
+          return V::kReadsCache ? decode(fetched.packs, fetched.scale) : fetched.packs;
+        });
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION bool has_scale_for_each_head() const {
+    if constexpr (V::kEncodes) return encoding_.scales.byte_strides[0] != 0;
+    return false;
   }
 
   /// The scale that the caller gave for a row.
@@ -184,63 +151,37 @@ class TensorSteps {
     }
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION unsigned all_destinations() const {
-    return kWritesCache ? to_ & kToBoth : kToTarget;
-  }
-
   [[nodiscard]] ROPEWALK_FUNCTION unsigned destinations([[maybe_unused]] const BasicSlot<Int>& slot,
                                                         [[maybe_unused]] const Unit& unit) const {
-    if constexpr (!kWritesCache) return kToTarget;
+    if constexpr (!Views::kWritesCache) return kToTarget;
     return (unit.rotates ? to_ : to_ >> 2) & (slot.is_padding() ? kToTarget : kToBoth);
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Outputs outputs_of(const Row<Int>& row) const {
-    return {in_target(row), in_cache(row)};
+  /// Only those in `to` are worked out.
+  [[nodiscard]] ROPEWALK_FUNCTION auto places_of(const Row<Int>& row, const Unit& unit,
+                                                 unsigned to) const {
+    const Type format = target_format();
+    return Views::places_of(row, unit, to,
+                            format == Type::none ? sizeof(T) : (is_fp8_format(format) ? 1 : 2));
   }
 
-  // The same of a later head. A compiler that is short of registers would work out each from
-  // nothing.
-  [[nodiscard]] ROPEWALK_FUNCTION Source later(const Source& source, Int heads) const {
-    return {source.first.displaced(heads, source_.byte_strides[1]),
-            source.second.displaced(heads, source_.byte_strides[1])};
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION Outputs later(Outputs outputs, Int heads) const {
-    outputs.target = outputs.target.displaced(heads, target_.byte_strides[1]);
-    if constexpr (kWritesCache)
-      outputs.cache = outputs.cache.displaced(heads, cache_.byte_strides[2]);
-    return outputs;
-  }
-
-  /// Whether units go to the target alone, as they are.
-  [[nodiscard]] ROPEWALK_FUNCTION bool has_plain_target() const {
-    return all_destinations() == kToTarget && (V::kGathers || !is_encoded());
-  }
-
-  ROPEWALK_FUNCTION void store_to_plain_target(const Outputs& outputs, const Unit& unit,
-                                               const Packs& packs) const {
-    store_as<T>(outputs, kToTarget, unit, packs, false);
-  }
-
-  /// `where` is a Row, or its Outputs. `to` is some of the unit's destinations().
+  /// `where` is a Row, its Outputs or the unit's Places. `to` is some of the unit's destinations().
   template <class Where>
   ROPEWALK_FUNCTION void store(const Where& where, unsigned to, const Unit& unit,
                                const Packs& packs, [[maybe_unused]] float scale,
                                bool along_tokens = false) const {
     if constexpr (V::kEncodes && !V::kGathers) {
-      store_as<T>(where, to & ~encoding_.destination, unit, packs, along_tokens);
-      if ((to & encoding_.destination) == 0) return;
+      const unsigned encoded = kIsAlwaysEncoded ? unsigned{kToCache} : encoding_.destination;
+      if (!kIsAlwaysEncoded)
+        this->template store_as<T>(where, to & ~encoded, unit, packs, along_tokens);
+      if ((to & encoded) == 0) return;
       visit_stored<Encoded>(encoding_.format, [&]<class Stored>(Stored stored) {
-        store_as<Stored>(where, encoding_.destination, unit,
-                         encode<T, N>(stored, packs, encoding_.format, scale), false);
+        this->template store_as<Stored>(
+            where, encoded, unit, encode<T, N>(stored, packs, encoding_.format, scale), false);
       });
     } else {
-      store_as<T>(where, to, unit, packs, along_tokens);
+      this->template store_as<T>(where, to, unit, packs, along_tokens);
     }
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION auto in_target(const Row<Int>& row) const {
-    return for_token(target_, target_gap_, row.token)[row.token][row.head];
   }
 
   /// Type::none if its elements are T.
@@ -253,6 +194,14 @@ class TensorSteps {
  private:
   // Keys of 16 bits are shifted in their own type, so a shift of floats meets only fp8.
   using Encoded = std::conditional_t<V::kShifts, bfloat16, T>;
+
+  /// A GPU shifts packs of more than 16 bytes only if they are stored in fewer.
+  static constexpr bool kIsAlwaysEncoded = ROPEWALK_ON_GPU && V::kShifts && N * sizeof(T) > 16;
+
+  struct Fetched {
+    Packs packs;
+    float scale;
+  };
 
   struct TypedEncoding {
     StridedView<float, 1, Int> scales;
@@ -269,7 +218,7 @@ class TensorSteps {
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool is_encoded() const {
-    if constexpr (V::kEncodes) return encoding_.format != Type::none;
+    if constexpr (V::kEncodes) return kIsAlwaysEncoded || encoding_.format != Type::none;
     return false;
   }
 
@@ -279,86 +228,12 @@ class TensorSteps {
     return all | (tensor.target_has_rest ? all & kToCache : all) << 2;
   }
 
-  template <class E>
-  [[nodiscard]] ROPEWALK_FUNCTION PagedView<E, Int, kHasContiguousCache> pages_of() const {
-    return {cache_.template as<E>(), chunks_};
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION EvictFirst evict_first() const {
-    constexpr bool always = V::kEviction == Eviction::first;
-    return V::kEviction == Eviction::as_planned ? evict_first_ : EvictFirst{always, always, always};
-  }
-
-  template <class E>
-  ROPEWALK_FUNCTION Two<Bits<E, N>> load_cached(const Row<Int>& row, const Unit& unit,
-                                                bool along_tokens) const {
-    const auto pages = pages_of<const E>();
-    return load_packs<N>(pages.from(row.slot, row.head, unit.first),
-                         pages.from(row.slot, row.head, unit.second), evict_first().cache,
-                         along_tokens);
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION auto in_source(const Row<Int>& row) const {
-    return for_token(source_, source_gap_, row.token)[row.token][row.head];
-  }
-
-  ROPEWALK_FUNCTION static auto in_target(const Outputs& outputs) { return outputs.target; }
-
-  [[nodiscard]] ROPEWALK_FUNCTION auto in_cache([[maybe_unused]] const Row<Int>& row) const {
-    if constexpr (kWritesCache) {
-      return pages_of<T>().head_at(row.slot, row.head);
-    } else {
-      return Absent{};
-    }
-  }
-  ROPEWALK_FUNCTION static auto in_cache(const Outputs& outputs) { return outputs.cache; }
-
-  template <class E, class Where>
-  ROPEWALK_FUNCTION void store_as(const Where& where, unsigned to, const Unit& unit,
-                                  const Two<Bits<E, N>>& packs, bool along_tokens) const {
-    if ((to & kToTarget) != 0) {
-      const auto head = in_target(where).template as<E>();
-      store_packs<N>(head.from(unit.first), head.from(unit.second), packs, evict_first().target,
-                     along_tokens);
-    }
-    if constexpr (kWritesCache) {
-      if ((to & kToCache) == 0) return;
-      const auto head = in_cache(where).template as<E>();
-      if constexpr (!kHasContiguousCache && sizeof(Bits<E, N>) > kChunkBytes) {
-        if (chunks_.x.value() < N) {
-          store_chunks(head, unit.first, packs.first);
-          return store_chunks(head, unit.second, packs.second);
-        }
-      }
-      store_packs<N>(pages_of<E>().from(head, unit.first), pages_of<E>().from(head, unit.second),
-                     packs, evict_first().cache, along_tokens);
-    }
-  }
-
-  /// For a CPU's pack that spans several chunks.
-  template <class E, class P>
-  ROPEWALK_FUNCTION void store_chunks(const StridedView<E, 1, Int>& head, std::uint32_t channel,
-                                      const P& pack) const {
-    constexpr int x = kChunkBytes / sizeof(E);
-    const auto chunks = bit_cast<Elements<Bits<E, x>, N / x>>(pack);
-    repeat<N / x>([&](int i) {
-      arch::store(head.displaced(channel / x + i, chunks_.byte_stride).data, chunks.at[i], false);
-    });
-  }
-
-  StridedView<const T, 3, Int, V::kHasContiguousRows> source_;
-  StridedView<T, 3, Int, V::kHasContiguousRows> target_;
-  Maybe<V::kHasCache, StridedView<T, 4, Int, kHasContiguousCache>> cache_;
   Maybe<V::kNormalises, NormStep<V>> norm_;
   Maybe<V::kEncodes, TypedEncoding> encoding_;
-  Maybe<!kHasContiguousCache, Chunks<Int>> chunks_;
   HeadShape head_;
   std::uint8_t to_ = 0;
-  EvictFirst evict_first_;
   Maybe<V::kHasGroups, Groups<Int>> groups_;
   Maybe<V::kExtends, PositionFactor> position_factor_;
-  Maybe<V::kTakesBatches, SequenceGap> source_gap_;
-  Maybe<V::kTakesBatches, SequenceGap> target_gap_;
 };
 
 }  // namespace ropewalk::detail

@@ -13,11 +13,11 @@ namespace ropewalk::detail {
 /// With half-split pairs a unit's two packs are each other's partners. With interleaved pairs each
 /// pack holds whole pairs. A pack that has no other stands twice.
 struct Unit {
-  std::uint32_t first;  ///< The first channel of each pack.
-  std::uint32_t second;
-  bool rotates;
-  std::uint32_t lower_pair;  ///< The angles are those of half a pack of pairs from each of these.
-  std::uint32_t upper_pair;
+  std::uint32_t first = 0;  ///< The first channel of each pack.
+  std::uint32_t second = 0;
+  bool rotates = false;
+  std::uint32_t lower_pair = 0;  ///< It has the angles of half a pack of pairs from each of these.
+  std::uint32_t upper_pair = 0;
 };
 
 struct PackPlace {

@@ -89,6 +89,7 @@ struct Variant {
   static constexpr bool kHasContiguousRows = HasContiguousRows;
   static constexpr Eviction kEviction = Evicts;
   static constexpr bool kTakesBatches = TakesBatches;
+  static constexpr bool kHasOneRow = false;
   static constexpr bool kRotates = A != AngleAxis::none;
   static constexpr bool kHasPlainHeads =
       kRotates && A != AngleAxis::any && A != AngleAxis::distances;
@@ -103,6 +104,12 @@ struct Variant {
   static constexpr bool kEncodes = (includes(S, StepAxis::encoded) || kReadsCache) && kMayQuantise;
   static constexpr bool kHasGroups = (kExtends || kReadsCache) && kMayQuantise;
   static constexpr bool kWritesGroups = kHasGroups && !kGathers;
+};
+
+/// For a short call of the team mapping, in which no thread needs a loop over its heads.
+template <class V>
+struct WithOneRow : V {
+  static constexpr bool kHasOneRow = true;
 };
 
 inline StepAxis steps_needed(const Plan& plan, const Tensor& tensor) {

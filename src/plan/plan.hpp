@@ -178,6 +178,7 @@ struct Plan {
   std::int64_t tokens = 0;
   std::int64_t sequence_length = 0;  ///< Of a batch.
   BadIndices* status = nullptr;
+  bool reports = true;  ///< Bad indices. Of a call's launches for the same tokens, one does.
   bool fills_with_nan = false;  ///< On a GPU, the separate outputs of a token that is skipped.
 };
 

@@ -18,7 +18,7 @@ using GpuSpace = Kokkos::DefaultExecutionSpace;
 inline GpuSize gpu_size(const GpuSpace& exec) {
   return {gpu_backend::kWarpSize, exec.concurrency(),
           std::min(kWidestTeam, gpu_backend::kMostTeamThreads),
-          std::min(kMostScratchBytes, gpu_backend::most_scratch_bytes(exec))};
+          std::min(kMostScratchBytes, gpu_backend::most_scratch_bytes(exec)), kTensorsOfALaunch};
 }
 
 template <class T, Object O>

@@ -22,12 +22,14 @@ target_link_libraries(ropewalk_emulated_tests PRIVATE ropewalk_emulated_launch $
 
 add_test(NAME unit_emulated_gpu_kernel_list COMMAND ropewalk_emulated_tests --gtest_filter=KernelList.*)
 
-# The lanes of a warp, the threads that the GPU runs at once, and a team's bytes of scratch memory.
-# The 16-bit types have the same kernels, so each run leaves one of them out.
-foreach(gpu "64;8;38912;float16" "32;8;38912;bfloat16" "32;262144;38912;float16" "32;64;1024;float16")
-  list(POP_FRONT gpu lanes threads scratch left_out)
+# The lanes of a warp, the threads that the GPU runs at once, a team's bytes of scratch memory, and the
+# tensors of a launch. The 16-bit types have the same kernels, so each run leaves one of them out.
+foreach(gpu "64;8;38912;2;float16" "32;8;38912;4;bfloat16" "32;262144;38912;4;float16"
+            "32;64;1024;4;float16")
+  list(POP_FRONT gpu lanes threads scratch tensors left_out)
   set(name unit_emulated_gpu_${lanes}_lanes_${threads}_threads)
   add_test(NAME ${name} COMMAND ropewalk_emulated_tests --gtest_filter=*/*:-*_${left_out})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "ROPEWALK_EMULATED_LANES=${lanes};ROPEWALK_EMULATED_THREADS=${threads};ROPEWALK_EMULATED_SCRATCH=${scratch}")
+  set(settings LANES=${lanes} THREADS=${threads} SCRATCH=${scratch} TENSORS=${tensors})
+  list(TRANSFORM settings PREPEND ROPEWALK_EMULATED_)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${settings}")
 endforeach()

@@ -79,6 +79,7 @@ class EmulatedGpu {
     [[nodiscard]] std::uint32_t lane() const { return rank % lanes; }
     static bool can_leave(bool /*is_done*/) { return false; }
     static void team_barrier() { wait_for_all(); }
+    static void warp_barrier() { wait_for_all(); }
 
     template <class E>
     [[nodiscard]] E shuffle(E value, std::uint32_t from) const {
@@ -101,7 +102,7 @@ class EmulatedGpu {
     [[nodiscard]] bool copies_in_background() const { return lanes == 32; }
 
     template <int Bytes>
-    void start_copy(void* to, const void* from) const {
+    void start_copy(void* to, const void* from, bool /*evict_first*/) const {
       if ((reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % Bytes !=
           0)
         __builtin_trap();

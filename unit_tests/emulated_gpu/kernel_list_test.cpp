@@ -27,9 +27,8 @@ std::string name_of(const Features& entry) {
       word(entry.steps, {" plain", " norm", " encoded", "", " gather", " shift"});
   if (entry.mapping == Mapping::tiles) return "tiles" + steps;
   if (entry.mapping == Mapping::teams) {
-    const bool is_split = entry.splits_packs && entry.angles != AngleAxis::none;
-    return "teams" + steps + " " + std::to_string(entry.pack_bytes) + (is_split ? " split" : "") +
-           (entry.loops ? " loops" : "");
+    return "teams" + steps + " " + std::to_string(entry.pack_bytes) +
+           (entry.threads == Threads::one_head ? " one row" : "") + (entry.loops ? " loops" : "");
   }
   return word(entry.threads, {"one head", "two heads", "small blocks", "batches"}) + steps +
          word(entry.angles, {"", " table", " native", " computed", " any"}) +
@@ -80,6 +79,7 @@ Scenario scenario_for(const Features& entry, Kind kind) {
   s.norm_variant.has_bias = entry.steps == StepAxis::extended;
   s.fp8_cache = entry.steps == StepAxis::encoded || entry.pack_bytes == 32;
   if (entry.steps == StepAxis::gather) s.operation = Operation::gather;
+  if (entry.threads == Threads::any_heads) s.kv_heads = 40;
   if (entry.steps == StepAxis::shift) {
     s.operation = Operation::shift;
     s.angles = AngleKind::computed;
@@ -87,14 +87,14 @@ Scenario scenario_for(const Features& entry, Kind kind) {
 
   s.inverse = entry.threads == Threads::batches;
   if (entry.threads == Threads::small_blocks) s.rotary_dim = 16;
-  // Heads share a thread only if their angles do not come from a table by position.
+  // Heads that only rotate share a thread soonest beside a concat.
   if (entry.threads == Threads::two_heads && entry.steps == StepAxis::plain && rotates &&
       entry.cache == CacheAxis::simple) {
     s.operation = Operation::mla;
   }
   if (entry.mapping == Mapping::tiles) s.layout = Layout::left;
   if (entry.loops && entry.pack_bytes == 16 && s.has_q()) s.layout = Layout::left;
-  if (entry.splits_packs) s.rotary_dim = 3 * 16 / size_of(kind);
+  if (entry.splits_packs && entry.angles != AngleAxis::none) s.rotary_dim = 3 * 16 / size_of(kind);
   if (entry.pack_bytes < 16) s.head_size = 64 + std::max(entry.pack_bytes / 2, 1);
   return s;
 }
@@ -102,7 +102,7 @@ Scenario scenario_for(const Features& entry, Kind kind) {
 TEST_F(KernelList, EveryEntryIsChosenAndRightForEachOfItsTypes) {
   for (std::size_t number = 0; number < kKernels.size(); ++number) {
     const Features& entry = kKernels[number];
-    const bool is_short = entry.mapping == Mapping::channels && entry.threads == Threads::one_head;
+    const bool is_short = entry.mapping != Mapping::tiles && entry.threads == Threads::one_head;
     emulation().gpu = is_short ? kH200 : detail::GpuSize{.warp = 32, .threads = 8};
     for (const Kind kind :
          {Kind::byte, Kind::float16, Kind::bfloat16, Kind::float32, Kind::float64}) {
@@ -141,7 +141,7 @@ Scenario with(Scenario scenario, Member Scenario::*member, Value value) {
 TEST_F(KernelList, TheCommonestLayersGetTheChannelMapping) {
   const Scenario llama = layer(32, 8, 128, 128);
   const Scenario qwen3 = layer(32, 8, 128, 128, NormKind::native_weight);
-  EXPECT_EQ(kernels_of(llama), "one head plain table slots, one head plain table slots");
+  EXPECT_EQ(kernels_of(llama), "one head plain table slots, two heads plain table slots");
   EXPECT_EQ(kernels_of(with(llama, &Scenario::operation, Operation::rope)),
             "one head plain table, one head plain table");
   EXPECT_EQ(kernels_of(with(llama, &Scenario::operation, Operation::write)),
@@ -174,27 +174,26 @@ TEST_F(KernelList, OtherLayersGetTeamsWithTheWidestPacks) {
         with(qwen3, &Scenario::slots, SlotKind::prefill),
         with(qwen3, &Scenario::format, formats::nvfp4),
         with(layer(40, 8, 128, 128), &Scenario::scales_by_position, true)}) {
-    EXPECT_EQ(kernels_of(scenario), "teams 16, teams 16") << scenario;
+    EXPECT_EQ(kernels_of(scenario), "teams 16 one row, teams 16") << scenario;
   }
   const Scenario stablelm = layer(32, 8, 160, 40, weight, {.subtract_mean = true});
-  EXPECT_EQ(kernels_of(stablelm), "teams 16 split, teams 16 split");
+  EXPECT_EQ(kernels_of(stablelm), "teams 16 one row, teams 16");
   const Scenario openllama = layer(32, 32, 100, 100);
-  EXPECT_EQ(kernels_of(openllama), "teams 8 split loops, teams 8 split loops");
+  EXPECT_EQ(kernels_of(openllama), "teams 8 loops, teams 8 loops");
 }
 
 TEST_F(KernelList, CallsThatReadACacheGetTeams) {
   const Scenario fp8 = with(layer(32, 8, 128, 128), &Scenario::fp8_cache, true);
   EXPECT_EQ(kernels_of(with(fp8, &Scenario::operation, Operation::gather)),
-            "teams gather 16, teams gather 16");
+            "teams gather 16 one row, teams gather 16");
   const Scenario shift = with(fp8, &Scenario::operation, Operation::shift);
   EXPECT_EQ(kernels_of(with(shift, &Scenario::angles, AngleKind::computed)),
-            "teams shift 32, teams shift 32");
+            "teams shift 32 one row, teams shift 32");
 }
 
-TEST_F(KernelList, ALongCallInLayoutLeftGetsTiles) {
+TEST_F(KernelList, ACallInLayoutLeftGetsTiles) {
   const Scenario apart = with(layer(32, 8, 128, 128), &Scenario::packed_qkv, false);
-  EXPECT_EQ(kernels_of(with(apart, &Scenario::layout, Layout::left)),
-            "teams 16 loops, tiles plain");
+  EXPECT_EQ(kernels_of(with(apart, &Scenario::layout, Layout::left)), "tiles plain, tiles plain");
 }
 
 }  // namespace

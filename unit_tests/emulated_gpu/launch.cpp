@@ -21,7 +21,9 @@ Emulation& emulation() {
   static Emulation state{
       {.warp = setting("ROPEWALK_EMULATED_LANES", 32),
        .threads = setting("ROPEWALK_EMULATED_THREADS", 1 << 18),
-       .scratch_bytes = setting("ROPEWALK_EMULATED_SCRATCH", detail::kMostScratchBytes)}};
+       .scratch_bytes = setting("ROPEWALK_EMULATED_SCRATCH", detail::kMostScratchBytes),
+       .tensors_of_a_launch =
+           static_cast<int>(setting("ROPEWALK_EMULATED_TENSORS", detail::kMaxTensors))}};
   return state;
 }
 

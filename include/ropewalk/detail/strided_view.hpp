@@ -65,22 +65,16 @@ using BitsOf = Bits<std::remove_pointer_t<decltype(Row::data)>, N>;
 
 /// The first N elements of a row, one access for each.
 template <int N, class Row>
-ROPEWALK_FUNCTION BitsOf<N, Row> load_elements(Row row) {
-  Elements<BitsOf<1, Row>, N> elements;
-  repeat<N>([&](int i) {
-    elements.at[i] = arch::load<BitsOf<1, Row>>(row.data, false);
-    row = row.from(1);
-  });
+ROPEWALK_FUNCTION BitsOf<N, Row> load_elements(const Row& row) {
+  Elements<BitsOf<1, Row>, N> elements{};
+  repeat<N>([&](int i) { elements.at[i] = arch::load<BitsOf<1, Row>>(row.from(i).data, false); });
   return bit_cast<BitsOf<N, Row>>(elements);
 }
 
 template <int N, class Row>
-ROPEWALK_FUNCTION void store_elements(Row row, const BitsOf<N, Row>& bits) {
+ROPEWALK_FUNCTION void store_elements(const Row& row, const BitsOf<N, Row>& bits) {
   const auto elements = bit_cast<Elements<BitsOf<1, Row>, N>>(bits);
-  repeat<N>([&](int i) {
-    arch::store(row.data, elements.at[i], false);
-    row = row.from(1);
-  });
+  repeat<N>([&](int i) { arch::store(row.from(i).data, elements.at[i], false); });
 }
 
 /// The first N elements of two rows of one View: in one access each, if they are side by side.

@@ -71,8 +71,9 @@ KOKKOS_FUNCTION void normalise_heads(const Member& member, const Heads<View>& he
     });
   } else {
     double all_squares = 0;
-    for (std::uint32_t head = 0; Kind == NormKind::across_heads && head < heads.count(); ++head) {
-      all_squares += moments(head).squares;
+    if constexpr (Kind == NormKind::across_heads) {
+      all_squares = sum_over_heads(heads.count(), width,
+                                   [&](std::uint32_t head) { return moments(head).squares; });
     }
     for (std::uint32_t head = 0; head < heads.count(); ++head) {
       const Moments<E> own = Kind == NormKind::across_heads

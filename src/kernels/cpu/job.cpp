@@ -53,11 +53,12 @@ TokenKernel best_kernel(Plan& plan, int widest) {
 Staging staging_of(const Plan& plan, const Tensor& tensor) {
   if (!tensor.is_extended() && !plan.rotation.shifts) return {};
   constexpr std::uint32_t moments = sizeof(Moments<double>);
-  Staging staging{.rotary_dim = tensor.head.rotary_dim, .rotary_offset = tensor.head.rotary_offset};
+  Staging staging;
   staging.heads_pitch = tensor.head.width * size_of(plan.type);
   staging.heads = std::min<std::uint32_t>(
       tensor.heads, (kCpuScratchBytes - 2 * kStagedTokenBytes) / (staging.heads_pitch + moments));
   staging.lay_out(moments);
+  staging.plan_passes(plan, tensor);
   if (tensor.groups) staging.groups = tensor.groups.width.divide(tensor.head.width).quotient;
   return staging;
 }

@@ -4,7 +4,7 @@
 
 #include "arch/cpu.hpp"
 #include "kernels/lookups.hpp"
-#include "kernels/staging.hpp"
+#include "kernels/staged/staging.hpp"
 
 // The CPU's kernel, which takes some heads of one token through their steps.
 namespace ropewalk::detail {

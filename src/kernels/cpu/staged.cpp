@@ -3,7 +3,7 @@
 
 #include "kernels/cpu/own_variant.hpp"
 #include "kernels/cpu/turns.hpp"
-#include "kernels/staged_heads.hpp"
+#include "kernels/staged/passes.hpp"
 #include "plan/types.hpp"
 
 namespace ropewalk::detail {
@@ -18,7 +18,19 @@ struct TeamOfOne {
   static std::uint32_t team_size() { return 1; }
   static bool can_leave(bool is_done) { return is_done; }
   static void team_barrier() {}
+  static void warp_barrier() {}
   static void wait_for_copies() {}
+};
+
+template <class E>
+struct TurnsOfAToken {
+  const Rotation& rotation;
+  const AllIndices& found;
+
+  template <int N>
+  [[nodiscard]] Turn<E, N> at(std::uint32_t /*token*/, const Unit& unit) const {
+    return turn_at<E, N>(rotation, found.position, unit);
+  }
 };
 
 template <class T, int N, StepAxis S>
@@ -32,17 +44,15 @@ __attribute__((noinline, flatten)) void run_steps(const Plan& plan, const CpuTen
   scratch.token(0) = {.slot = found.slot,
                       .position_factor = steps.position_factor(found.position),
                       .is_live = true};
-  const auto turn_of = [&](std::uint32_t /*token*/, const auto& unit) {
-    return turn_at<Real<T>, N>(plan.rotation, found.position, unit);
-  };
   if (!V::kReadsCache && token + 1 < plan.tokens && steps.has_contiguous_source()) {
     for (std::uint32_t head = 0; head < work.tensor.heads; ++head)
       cpu::prefetch(work.tensor.source[token + 1][head].data, staging.heads_pitch);
   }
   const TeamOfOne team;
-  StagedHeads<V, N, TeamOfOne, decltype(turn_of)>{team,  steps, staging, scratch,
-                                                  token, 1,     turn_of, plan.rotation.interleaved}
-      .run({0, work.tensor.heads}, false);
+  const Passes<V, TeamOfOne, TurnsOfAToken<Real<T>>> passes(
+      {team, steps, staging, scratch, token, 1, {0, work.tensor.heads}}, {plan.rotation, found},
+      plan.rotation.interleaved);
+  passes.run(passes.start());
 }
 
 template <class T, int N>

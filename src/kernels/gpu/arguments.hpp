@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/angles.hpp"
+#include "kernels/gpu/gpu_size.hpp"
 #include "kernels/gpu/nan_fill.hpp"
 #include "kernels/lookups.hpp"
 #include "kernels/take_steps.hpp"
@@ -14,7 +15,8 @@ namespace ropewalk::detail {
 template <class V, class Layout, int R = V::kPack>
 struct Arguments {
   /// Only a call that both rotates and writes a cache has more than two.
-  static constexpr int kTensors = V::kHasCache && V::kRotates && !V::kShifts ? kMaxTensors : 2;
+  static constexpr int kTensors =
+      V::kHasCache && V::kRotates && !V::kShifts ? kTensorsOfALaunch : 2;
 
   struct Part {
     TensorSteps<V> steps;
@@ -24,6 +26,7 @@ struct Arguments {
   Arguments(const Plan& plan, const Layout* divisions)
       : overlap(plan.overlap),
         rewrites_cache(plan.rewrites_cache),
+        reports(plan.reports),
         lookups(plan),
         angles(plan.rotation),
         status(plan.status) {
@@ -46,7 +49,7 @@ struct Arguments {
   template <class Report>
   ROPEWALK_FUNCTION void skip(typename V::Int token, const Fault& fault,
                               const Report& report) const {
-    report(status, token, fault);
+    if (reports) report(status, token, fault);
     ROPEWALK_NO_UNROLL
     for (int i = 0; i < kTensors; ++i)
       fill_heads_with_nan(parts[i].steps, token, 0, heads_to_fill[i]);
@@ -54,6 +57,7 @@ struct Arguments {
 
   Overlap overlap;
   bool rewrites_cache;
+  bool reports;
   LookupsFor<V> lookups;
   AnglesFor<V, R> angles;
   Part parts[kTensors];

@@ -27,7 +27,7 @@ class ChannelKernel {
     if (ROPEWALK_RARELY(!is_good) && !work.is_idle) {
       fill_with_nan(work);
       // Looking again spares every good token the registers and instructions of a Fault.
-      if ((work.tensor | work.group | work.lane) == 0)
+      if ((work.tensor | work.group | work.lane) == 0 && arguments_.reports)
         report(arguments_.status, work.token, arguments_.lookups.fault_of(work.token));
     }
   }

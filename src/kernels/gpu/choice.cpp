@@ -37,10 +37,9 @@ double waves_of(const Plan& plan, int pack, const GpuSize& gpu) {
 }
 
 bool wants_tiles(const Plan& plan, double waves) {
-  if (has_transposed_rows(plan)) return waves > 0.07 || normalises(plan);
-  return waves > 0.04 && any_tensor(plan, [&](const Tensor& tensor) {
-           return has_neighbouring_slots(plan, tensor);
-         });
+  return has_transposed_rows(plan) || (waves > 0.04 && any_tensor(plan, [&](const Tensor& tensor) {
+                                         return has_neighbouring_slots(plan, tensor);
+                                       }));
 }
 
 /// A norm needs the whole head in the registers of `lanes` threads.
@@ -93,6 +92,8 @@ Threads choose_threads(const Plan& plan, const Features& call, double waves) {
   if (waves <= 1 || !any_tensor(plan, [](const Tensor& tensor) { return tensor.heads > 1; }))
     return Threads::one_head;
   const bool has_cache = call.cache != CacheAxis::none;
+  // Without angles, heads that take a step have too little to share.
+  if (call.angles == AngleAxis::none && call.steps != StepAxis::plain) return Threads::one_head;
   if (call.steps != StepAxis::plain || call.angles == AngleAxis::none) return Threads::two_heads;
   if (call.angles == AngleAxis::any) {
     // Short rows far apart wait for memory, whatever it costs to look up an adapter.
@@ -102,8 +103,10 @@ Threads choose_threads(const Plan& plan, const Features& call, double waves) {
   }
   if (waves > 3 && !has_cache && has_sparse_rows(plan, 64)) return Threads::small_blocks;
   // Sharing angles pays only if they come from memory, or if the thread has a cache row to find.
-  const bool has_cheap_angles =
-      reads_a_table(plan) || (call.angles == AngleAxis::computed && !has_cache);
+  // A long call's projection has pushed its table out of the L2, so there a write gains 5%.
+  const bool has_cheap_angles = has_cache
+                                    ? reads_a_table(plan) && waves <= 8
+                                    : reads_a_table(plan) || call.angles == AngleAxis::computed;
   const bool shares_little =
       has_cheap_angles && call.cache != CacheAxis::any && !concatenates(plan);
   return waves <= 1.5 || shares_little ? Threads::one_head : Threads::two_heads;
@@ -112,14 +115,16 @@ Threads choose_threads(const Plan& plan, const Features& call, double waves) {
 /// Activations pass through once, and should not push the table out of the cache. But a part of a
 /// sector had better wait there for the rest.
 bool evicts_first(const Plan& plan, Mapping mapping, double waves) {
-  if (mapping != Mapping::channels) return mapping == Mapping::tiles;
+  if (mapping == Mapping::tiles) return true;
   const std::uint32_t sector = kSectorBytes / size_of(plan.type);
   const bool splits_sectors = any_tensor(plan, [&](const Tensor& tensor) {
     const auto& [width, rotary_dim, rotary_offset] = tensor.head;
-    return rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0;
+    return (rotary_dim < width && (rotary_dim | rotary_offset) % sector != 0) ||
+           (tensor.has_cache() && tensor.cache.first_chunk.byte_strides[1] % kSectorBytes != 0);
   });
-  return waves <= 1.5 || (!scatters(plan) && !splits_sectors && !concatenates(plan) &&
-                          (reads_a_table(plan) || normalises(plan)));
+  return waves <= (mapping == Mapping::teams && splits_sectors ? 0.4 : 1.5) ||
+         (!scatters(plan) && !splits_sectors && !concatenates(plan) &&
+          (reads_a_table(plan) || normalises(plan)));
 }
 
 /// Only the entries for single elements have 64-bit strides.
@@ -181,7 +186,10 @@ KernelChoice choose_kernel(const Plan& plan, const GpuSize& gpu) {
   if (!call.splits_packs) call.pack_bytes = std::min(call.pack_bytes, rotated_bytes);
 
   std::size_t entry = entry_for(call);
-  if (kKernels[entry].mapping == Mapping::teams) {
+  if (entry == kKernels.size() || call.mapping == Mapping::teams) {
+    call.mapping = Mapping::teams;
+    call.threads =
+        order_teams(plan, pack, gpu).has_one_row ? Threads::one_head : Threads::any_heads;
     call.loops = teams_need_loops(plan, gpu);
     if (!fits_in_scratch(plan, gpu)) call.pack_bytes = 0;
     entry = entry_for(call);

@@ -51,21 +51,15 @@ void launch_tiles(const Gpu& gpu, const Plan& plan) {
   });
 }
 
-template <class V, int R, LaunchBounds Bounds, class Gpu>
-void launch_teams(const Gpu& gpu, Plan& plan) {
-  const TeamOrder order = order_teams(plan, V::kPack, R, gpu.size());
-  for (Tensor& tensor : tensors_of(plan)) {
-    if (R == V::kPack) break;
-    // The rotation has a pass of its own, so the others take a head as if none of it rotated.
-    tensor.head = {tensor.head.width};
-    tensor.target_has_rest = false;
-  }
-  const std::uint32_t run_tokens = 1U << order.run_token_bits;
+template <class V, LaunchBounds Bounds, class Gpu>
+void launch_teams(const Gpu& gpu, const Plan& plan) {
+  const TeamOrder order = order_teams(plan, V::kPack, gpu.size());
+  const std::uint32_t run_tokens = order.run_tokens;
   const std::int64_t most_runs = std::max(INT32_MAX / order.team_size / order.run_teams, 1U);
   in_launches(plan.tokens, most_runs * run_tokens, [&](std::int64_t first, std::uint32_t tokens) {
     gpu.template for_each_team<Bounds>(
         {divide_up(tokens, run_tokens) * order.run_teams, order.team_size, order.scratch_lines},
-        TeamKernel<V, R>(plan, order, first, tokens));
+        TeamKernel<V>(plan, order, first, tokens));
   });
 }
 
@@ -74,7 +68,6 @@ void launch_entry([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Plan& plan) 
   constexpr KernelEntry entry = kKernels[Number];
   if constexpr (object_of(entry) == O && (entry.types & sizeof(T)) != 0) {
     constexpr int pack = pack_of(entry, sizeof(T));
-    constexpr int rotated_pack = entry.splits_packs && entry.angles != AngleAxis::none ? 1 : pack;
     constexpr int heads = heads_for_each_thread(entry.threads);
     constexpr bool in_channels = entry.mapping == Mapping::channels;
     constexpr bool in_teams = entry.mapping == Mapping::teams;
@@ -82,17 +75,19 @@ void launch_entry([[maybe_unused]] const Gpu& gpu, [[maybe_unused]] Plan& plan) 
     using V = Variant<T, pack, entry.angles, entry.cache, entry.steps,
                       std::conditional_t<entry.pack_bytes == 0, std::int64_t, std::uint32_t>,
                       in_channels || (in_teams && !entry.loops),
-                      in_teams ? Eviction::normal
+                      in_teams ? Eviction::as_planned
                                : (evicts_first ? Eviction::first : Eviction::as_planned),
                       in_teams || entry.threads == Threads::batches>;
-    const int pairs = in_teams ? (rotated_pack + 1) / 2 : pack;
-    plan.rotation.table_is_packable = table_is_packable(plan, pairs, Alignment::required);
+    constexpr int pairs = in_teams ? kPairsAtOnce : pack;
+    plan.rotation.table_is_packable = table_is_packable(plan, pairs, Alignment::required) &&
+                                      (!in_teams || plan.rotation.pairs % pairs == 0);
     if constexpr (in_channels) {
       launch_channels<V, heads, entry.bounds>(gpu, plan);
     } else if constexpr (entry.mapping == Mapping::tiles) {
       launch_tiles<V, entry.bounds>(gpu, plan);
     } else {
-      launch_teams<V, rotated_pack, entry.bounds>(gpu, plan);
+      launch_teams<std::conditional_t<entry.threads == Threads::one_head, WithOneRow<V>, V>,
+                   entry.bounds>(gpu, plan);
     }
   }
 }

@@ -27,18 +27,19 @@ enum class Threads {
   two_heads,     ///< They share the thread's indices and angles.
   small_blocks,  ///< One head, in blocks of one warp: the best for short rows far apart.
   batches,       ///< Two heads, with the code for a batch's gaps and for the inverse.
+  any_heads,     ///< A team's threads, unless they take one head each.
 };
 
 /// What an entry serves, or what a call needs.
 struct Features {
-  Mapping mapping;  ///< Teams also serve a call that asks for another.
+  Mapping mapping;
   unsigned types;
   StepAxis steps;
   AngleAxis angles;
   CacheAxis cache = CacheAxis::any;
   Threads threads = Threads::one_head;
   int pack_bytes = kWidestPackBytes;  ///< 0 for single elements, which also have 64-bit strides.
-  bool splits_packs = false;          ///< The rotary width or offset does.
+  bool splits_packs = false;          ///< The rotary width or offset splits one.
   bool loops = false;  ///< Teams take heads in turn, or some array runs along the tokens.
 };
 
@@ -67,18 +68,24 @@ constexpr KernelEntry tiles(unsigned types, StepAxis steps) {
           {.block_threads = 256, .resident_blocks = 3}};
 }
 
-enum Also : unsigned { kSplitPacks = 1, kLoops = 2, kAll = 3 };
+enum Rows {
+  kOneRow,  ///< A thread takes one head, which suits a short call.
+  kAtOnce,  ///< All of a team's heads are in scratch memory together.
+  kLoops,   ///< Any heads, with any strides.
+};
 
-/// These bounds leave a thread 64 registers, and the last entries 128.
-constexpr KernelEntry teams(unsigned types, StepAxis steps, int pack_bytes, unsigned also = 0) {
+/// These bounds leave a thread 64 registers, or else 128.
+constexpr KernelEntry teams(unsigned types, StepAxis steps, int pack_bytes, Rows rows) {
   return {{Mapping::teams, types, steps, types == kBytes ? Angles::none : angles_for(steps),
-           Cache::any, one_head, pack_bytes, (also & kSplitPacks) != 0, (also & kLoops) != 0},
-          {.block_threads = kWidestTeam, .resident_blocks = pack_bytes == 0 ? 1U : 2U}};
+           Cache::any, rows == kOneRow ? one_head : any_heads, pack_bytes,
+           rows == kLoops || steps != shift, rows == kLoops},
+          {.block_threads = kWidestTeam,
+           .resident_blocks = pack_bytes == 0 || rows == kOneRow ? 1U : 2U}};
 }
 
 inline constexpr std::array kEntries{
     // Concats, and a norm or a write alone.
-    channels(k16Bits | kFloats, plain, Angles::none, Cache::none, one_head),
+    channels(k16Bits, plain, Angles::none, Cache::none, one_head),
     channels(k16Bits, plain, Angles::none, Cache::none, two_heads),
     channels(k16Bits, norm, Angles::none, Cache::none, one_head),
     channels(k16Bits, plain, Angles::none, Cache::simple, one_head),
@@ -120,32 +127,34 @@ inline constexpr std::array kEntries{
     channels(k16Bits, encoded, Angles::native_table, Cache::simple, one_head),
     channels(k16Bits, encoded, Angles::native_table, Cache::simple, two_heads),
 
-    // Multi-LoRA RoPE, and short calls of M-RoPE.
+    // Multi-LoRA RoPE and M-RoPE.
     channels(k16Bits | kFloats, plain, Angles::any, Cache::none, one_head),
+    channels(k16Bits, plain, Angles::any, Cache::none, two_heads),
 
     tiles(k16Bits | kFloats, plain),
     tiles(k16Bits | kFloats, encoded),
-    tiles(k16Bits | kFloats, gather),
+    tiles(k16Bits, gather),
 
-    teams(k16Bits | kFloats, extended, 16),
-    teams(k16Bits, extended, 16, kSplitPacks),
-    teams(k16Bits | kDoubles, extended, 16, kLoops),
-    teams(k16Bits | kFloats, extended, 16, kAll),
-    teams(k16Bits, extended, 8, kAll),
-    teams(k16Bits, extended, 4, kAll),
+    teams(k16Bits, extended, 16, kOneRow),
+    teams(k16Bits | kFloats, extended, 16, kAtOnce),
+    teams(k16Bits | kFloats | kDoubles, extended, 16, kLoops),
+    teams(k16Bits, extended, 8, kLoops),
+    teams(k16Bits, extended, 4, kLoops),
     teams(kBytes, plain, 16, kLoops),
-    teams(k16Bits | kFloats, gather, 16),
+    teams(k16Bits, gather, 16, kOneRow),
+    teams(k16Bits | kFloats, gather, 16, kAtOnce),
     teams(kBytes, gather, 16, kLoops),
     teams(k16Bits, gather, 4, kLoops),
-    teams(kFloats, shift, 32),  // Eight quantised keys.
-    teams(k16Bits, shift, 16),
-    teams(k16Bits | kFloats, shift, 16, kAll),
+    teams(kFloats, shift, 32, kOneRow),  // Eight quantised keys.
+    teams(kFloats, shift, 32, kAtOnce),
+    teams(k16Bits, shift, 16, kAtOnce),
+    teams(k16Bits | kFloats, shift, 16, kLoops),
 
-    teams(kBytes, plain, 0, kAll),
-    teams(kBytes, gather, 0, kAll),
-    teams(k16Bits | kFloats | kDoubles, extended, 0, kAll),
-    teams(k16Bits | kFloats | kDoubles, gather, 0, kAll),
-    teams(k16Bits | kFloats | kDoubles, shift, 0, kAll),
+    teams(kBytes, plain, 0, kLoops),
+    teams(kBytes, gather, 0, kLoops),
+    teams(k16Bits | kFloats | kDoubles, extended, 0, kLoops),
+    teams(k16Bits | kFloats | kDoubles, gather, 0, kLoops),
+    teams(k16Bits | kFloats | kDoubles, shift, 0, kLoops),
 };
 
 }  // namespace kernel_list
@@ -153,11 +162,11 @@ inline constexpr std::array kEntries{
 inline constexpr const auto& kKernels = kernel_list::kEntries;
 
 constexpr bool serves(const Features& entry, const Features& call) {
-  const bool has_threads = entry.threads == call.threads || (entry.threads == Threads::batches &&
-                                                             call.threads == Threads::two_heads);
+  const bool has_threads =
+      entry.threads == call.threads || entry.threads == Threads::any_heads ||
+      (entry.threads == Threads::batches && call.threads == Threads::two_heads);
   const bool has_mapping =
-      entry.mapping == Mapping::teams ||
-      (entry.mapping == call.mapping && (entry.mapping == Mapping::tiles || has_threads));
+      entry.mapping == call.mapping && (entry.mapping == Mapping::tiles || has_threads);
   return has_mapping && (entry.types & call.types) != 0 && includes(entry.steps, call.steps) &&
          includes(entry.angles, call.angles) && includes(entry.cache, call.cache) &&
          entry.pack_bytes <= call.pack_bytes && (entry.splits_packs || !call.splits_packs) &&
@@ -172,7 +181,7 @@ constexpr std::size_t entry_for(const Features& call) {
 }
 
 constexpr bool serves_the_hardest(unsigned types, StepAxis steps, AngleAxis angles) {
-  return entry_for({Mapping::teams, types, steps, angles, CacheAxis::any, Threads::one_head, 0,
+  return entry_for({Mapping::teams, types, steps, angles, CacheAxis::any, Threads::any_heads, 0,
                     true, true}) < kKernels.size();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 
 #include "kernels/gpu/choice.hpp"
@@ -22,7 +23,7 @@ void for_each_object(const Visit& visit) {
 /// Chooses a kernel, completes the plan with what follows from that, and calls launch(T{}, object,
 /// entry). The first two are constants, which say where the kernel's code is.
 template <class Launch>
-void launch_chosen_kernel(Plan& plan, const GpuSize& gpu, const Launch& launch) {
+void launch_one_kernel(Plan& plan, const GpuSize& gpu, const Launch& launch) {
   const KernelChoice choice = choose_kernel(plan, gpu);
   plan.overlap = choice.overlap;
   for (Tensor& tensor : tensors_of(plan))
@@ -32,6 +33,17 @@ void launch_chosen_kernel(Plan& plan, const GpuSize& gpu, const Launch& launch) 
       if (object_of(kKernels[choice.entry]) == object()) launch(element, object, choice.entry);
     });
   });
+}
+
+/// The same for as many tensors at a time as a launch takes. It uses up the plan.
+template <class Launch>
+void launch_chosen_kernel(Plan& plan, const GpuSize& gpu, const Launch& launch) {
+  for (int left = plan.tensor_count; left > 0; plan.reports = false) {
+    plan.tensor_count = std::min(left, gpu.tensors_of_a_launch);
+    launch_one_kernel(plan, gpu, launch);
+    left -= plan.tensor_count;
+    std::copy_n(plan.tensors + plan.tensor_count, left, plan.tensors);
+  }
 }
 
 }  // namespace ropewalk::detail

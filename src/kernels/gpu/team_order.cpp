@@ -8,211 +8,254 @@
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
 
-// The sizes here follow from an H200's registers, scratch memory and latency.
+// The sizes here were measured on an H200.
 namespace ropewalk::detail {
 namespace {
 
-constexpr std::uint32_t kUsualTeam = 128;
+/// The threads that have rows. Half or twice as many are 1 to 3% slower.
+constexpr std::uint32_t kUsualWorkers = 128;
 
-/// With 1,024 threads on a multiprocessor, this keeps 128 KiB on their way.
+/// In a short call these threads have no rows, and look up the tokens. Without them it takes 0.4 us
+/// longer.
+constexpr std::uint32_t kSearchers = 64;
+
+/// With 1,024 threads on a multiprocessor, this keeps 128 KiB on their way, and leaves a token's
+/// angles room. Twice as much gains on some calls what it loses on others.
 constexpr std::uint32_t kBytesOfAThread = 128;
+constexpr std::uint32_t kRoomOfAThread = 208;
 
-/// Without scratch memory to limit it, a thread takes this many for each search of a slot.
-constexpr std::uint32_t kUnstagedChannelsOfAThread = 128;
-
-/// The least that neighbouring threads should move together: a line of the L1 cache along channels,
-/// and two sectors along tokens.
-constexpr std::uint32_t kLeastBytesAlongChannels = 128;
-constexpr std::uint32_t kLeastBytesAlongTokens = 64;
+/// Along the tokens, neighbouring threads should move two sectors together.
+constexpr std::uint32_t kBytesAlongTokens = 64;
 
 /// A team of many tokens has many angles, so it uses them for this many sets of heads.
-constexpr std::uint32_t kRoundsAlongTokens = 4;
+constexpr std::uint32_t kRoundsAlongTokens = 2;
 
-/// This keeps a run's teams below 2^31.
-constexpr std::uint32_t kMostTeamsOfAToken = 1 << 16;
+// These keep a run's threads below 2^31.
+constexpr std::uint32_t kMostTeamsOfAToken = 1 << 14;
+constexpr std::uint32_t kMostTokensOfATeam = 64;
+constexpr double kMostChannelsOfALongRun = 1 << 27;
 
 std::uint32_t real_size(const Plan& plan) { return plan.type == Type::float64 ? 8 : 4; }
 
-/// An odd number of lines puts neighbouring tokens in different banks.
-std::uint64_t pitch_of(std::uint64_t bytes, bool is_odd) {
-  return ((bytes + sizeof(ScratchLine) - 1) / sizeof(ScratchLine) | (is_odd ? 1 : 0)) *
-         sizeof(ScratchLine);
+/// Lays out `staging`, and returns its size.
+std::uint64_t bytes_of(Staging& staging, const Plan& plan, const Tensor& tensor) {
+  return staging.lay_out(tensor.norm.enabled ? 2 * real_size(plan) : 0);
 }
 
-std::uint64_t turns_pitch(const Plan& plan, const Tensor& tensor) {
-  const std::uint64_t bytes = std::uint64_t{tensor.head.rotary_dim} * real_size(plan);
-  return bytes == 0 ? 0 : pitch_of(bytes, true);
+/// In the widest packs, and capped at a size that never fits. An odd number of packs puts
+/// neighbouring tokens in different banks.
+std::uint32_t pitch_of(std::uint64_t bytes, bool is_odd = false) {
+  const std::uint32_t packs = divide_up(std::min<std::uint64_t>(bytes, 1 << 20), kWidestPackBytes);
+  return (packs | (is_odd ? 1 : 0)) * kWidestPackBytes;
 }
 
-std::uint64_t heads_pitch(const Plan& plan, const Tensor& tensor, bool along_tokens = true) {
-  return plan.gathers ? 0 : pitch_of(tensor.head.width * size_of(plan.type), along_tokens);
+std::uint32_t turners_of(const Tensor& tensor) {
+  return divide_up(tensor.head.rotary_dim / 2, kPairsAtOnce);
 }
 
-bool fits(std::uint64_t bytes, const GpuSize& gpu) {
-  return bytes + 2 * std::uint64_t{kStagedTokenBytes} <= gpu.scratch_bytes;
+/// A head has a unit more if neither its rotated packs nor the others pair up.
+bool lanes_hold_heads(const Plan& plan, const Tensor& tensor) {
+  constexpr std::uint32_t pack = kChannelsOfALane / 2;
+  const bool rotates_packs = static_cast<std::uint32_t>(widest_rotated_pack(plan)) >= pack;
+  return units_in(rotates_packs ? tensor.head : HeadShape{tensor.head.width}, pack) <=
+         lanes_for(tensor.head.width);
 }
 
-ThreadGrid grid_of(std::uint32_t units, std::uint32_t threads_of_a_token) {
-  const std::uint32_t columns = divide_up(units, divide_up(units, threads_of_a_token));
-  return {Divisor(columns), threads_of_a_token / columns};
+bool lanes_hold_groups(const Tensor& tensor) {
+  const std::uint32_t width = tensor.groups.width.value();
+  return width % kChannelsOfALane == 0 && width <= kNormBlock &&
+         (width == tensor.head.width || std::has_single_bit(width));
 }
 
-std::uint8_t lane_bits(std::uint32_t channels) {
-  return std::countr_zero(
-      std::min(std::bit_ceil(divide_up(channels, kChannelsOfALane)), kMostLanes));
+bool lies_along_tokens(const Staging& staging) {
+  return staging.loads_along_tokens || staging.stores_along_tokens != 0;
 }
 
-/// What all the tensors of a call share.
-struct Sizes {
-  std::uint32_t pack;
-  std::uint32_t rotated_pack;
-  std::uint32_t units_of_a_thread;
-  std::uint32_t team_size;
-  bool stages_heads;
-};
-
-/// A short call gives each thread one unit. A team widens if it must hold more than that.
-Sizes sizes_of(const Plan& plan, std::uint32_t pack, std::uint32_t rotated_pack,
-               const GpuSize& gpu) {
-  const double waves = static_cast<double>(plan.tokens) * channels_of_a_token(plan) / pack /
-                       static_cast<double>(gpu.threads);
-  // From a cache, nothing can be loaded before the slot is known, so most units go straight on.
-  const bool stages_heads =
-      !reads_cache(plan) ||
-      (plan.rotation.shifts && (plan.tensors[0].groups || rotated_pack != pack));
-  const double most = stages_heads
-                          ? kBytesOfAThread / (2.0 * pack * static_cast<double>(size_of(plan.type)))
-                          : kUnstagedChannelsOfAThread / (2.0 * pack);
-  const double units = std::clamp(std::ceil(waves), 1.0, most);
-  double widest = 0;
-  for (const Tensor& tensor : tensors_of(plan)) {
-    const double heads = tensor.norm.across_heads ? tensor.heads : 1;
-    widest = std::max(widest, heads * units_in(tensor.head, pack));
-  }
-  const auto threads = static_cast<std::uint32_t>(std::min<double>(widest / units, kWidestTeam));
-  return {pack, rotated_pack, static_cast<std::uint32_t>(units),
-          std::clamp(divide_up(threads, 64) * 64, kUsualTeam, gpu.widest_team), stages_heads};
-}
-
-/// What lies in scratch memory, and which way round memory is moved.
-Staging contents_of(const Plan& plan, const Tensor& tensor, const Sizes& sizes,
-                    const GpuSize& gpu) {
-  Staging staging{.rotary_dim = tensor.head.rotary_dim, .rotary_offset = tensor.head.rotary_offset};
+/// One row and its angles in scratch memory, and which way round memory is moved.
+Staging one_row_of(const Plan& plan, const Tensor& tensor) {
+  Staging staging{.heads = 1};
+  staging.lane_bits = std::countr_zero(lanes_for(tensor.head.width));
   const bool along_slots = has_neighbouring_slots(plan, tensor) && !tensor.groups;
   staging.loads_along_tokens = reads_cache(plan) ? along_slots : is_transposed(tensor.source);
-  staging.stores_along_tokens = (is_transposed(tensor.target) ? kToTarget : 0U) |
-                                (along_slots ? (plan.gathers ? kToTarget : kToCache) : 0U);
-  const bool along_tokens = staging.loads_along_tokens || staging.stores_along_tokens != 0;
-  const std::uint64_t heads = heads_pitch(plan, tensor, along_tokens);
-  const std::uint64_t turns = turns_pitch(plan, tensor);
-  if (fits(heads + turns, gpu)) staging.turns_pitch = turns;
-  if (!sizes.stages_heads) return staging;
-  // These steps need scratch memory, which is why their heads have a limit.
-  if (fits(heads, gpu) || tensor.is_extended() || plan.rotation.shifts) {
-    staging.heads_pitch = heads;
-  } else {
-    staging.stores_along_tokens = 0;
+  staging.stores_along_tokens =
+      (is_transposed(tensor.target) ? kToTarget : 0U) | (along_slots ? kToCache : 0U);
+  const bool is_odd = lies_along_tokens(staging);
+  staging.sines_offset =
+      pitch_of(std::uint64_t{turners_of(tensor)} * kPairsAtOnce * real_size(plan));
+  if (staging.sines_offset != 0) staging.turns_pitch = pitch_of(2 * staging.sines_offset, is_odd);
+  if (!plan.gathers) staging.heads_pitch = pitch_of(tensor.head.width * size_of(plan.type), is_odd);
+  return staging;
+}
+
+/// one_row_of(), less what is not needed or does not fit.
+Staging contents_of(const Plan& plan, const Tensor& tensor, std::uint32_t pack,
+                    const GpuSize& gpu) {
+  Staging staging = one_row_of(plan, tensor);
+  const auto fits = [&] { return bytes_of(staging, plan, tensor) <= gpu.scratch_bytes; };
+  staging.rotates_packs = static_cast<std::uint32_t>(widest_rotated_pack(plan)) >= pack;
+  if (plan.rotation.shifts && !tensor.groups && staging.rotates_packs) staging.heads_pitch = 0;
+  if (!fits()) staging.turns_pitch = 0;
+  // The other steps need scratch memory, which is why their heads have a limit.
+  if (!fits() && !tensor.is_extended() && !plan.rotation.shifts) staging.heads_pitch = 0;
+  if (tensor.groups) {
+    staging.groups = tensor.groups.width.divide(tensor.head.width).quotient;
+    staging.group_lanes = lanes_for(tensor.groups.width.value());
+    staging.lanes_hold_groups = lanes_hold_groups(tensor);
   }
   return staging;
 }
 
-/// Raises `scratch_bytes` to what its teams need.
-TensorTeams divide(const Plan& plan, const Tensor& tensor, const Sizes& sizes, const GpuSize& gpu,
-                   std::uint32_t& scratch_bytes) {
-  Staging staging = contents_of(plan, tensor, sizes, gpu);
-  const bool along_tokens = staging.loads_along_tokens || staging.stores_along_tokens != 0;
-  const auto size = static_cast<std::uint32_t>(size_of(plan.type));
-  const std::uint32_t units = units_in(tensor.head, sizes.pack);
-  const std::uint32_t usual_rows = std::max(sizes.team_size * sizes.units_of_a_thread / units, 1U);
+/// What all the tensors of a call share.
+struct Sizes {
+  bool is_short;
+  std::uint32_t rows;    ///< Of a thread, if its lanes hold them.
+  std::uint32_t tokens;  ///< The most that are of use to a team.
+  std::uint32_t workers = 0;
+  std::uint32_t searchers = 0;  ///< The team's last threads, which are workers too in a long call.
+};
+
+std::uint32_t tokens_along(const Plan& plan) { return kBytesAlongTokens / size_of(plan.type); }
+
+/// A thread takes as few rows as fill the GPU once. A team widens if it must hold more than usual.
+Sizes sizes_of(const Plan& plan, const TeamOrder& order, const GpuSize& gpu) {
+  // The registers let half of the GPU's threads run, or in a short call a fifth as workers.
+  const double waves = static_cast<double>(plan.tokens) * channels_of_a_token(plan) /
+                       kChannelsOfALane / static_cast<double>(gpu.threads);
+  // Rows that need no scratch memory are best taken as if they had 16 bits.
+  const std::int64_t size = order.tensors[0].staging.heads_pitch == 0 ? 2 : size_of(plan.type);
+  const double most = kBytesOfAThread / static_cast<double>(kChannelsOfALane * size);
+  Sizes sizes{.is_short = waves <= 0.1875,
+              .rows = static_cast<std::uint32_t>(std::min(std::ceil(2 * waves), most)),
+              .tokens = std::bit_ceil(static_cast<std::uint32_t>(
+                  std::min<std::int64_t>(plan.tokens, kMostTokensOfATeam)))};
+  double workers = kUsualWorkers;
+  for (int i = 0; i < plan.tensor_count; ++i) {
+    const Tensor& tensor = plan.tensors[i];
+    const Staging& staging = order.tensors[i].staging;
+    const double heads = tensor.norm.across_heads ? std::max(tensor.heads / sizes.rows, 1U) : 1;
+    const double tokens =
+        lies_along_tokens(staging) ? std::min(tokens_along(plan), sizes.tokens) : 1;
+    workers = std::max(workers, heads * tokens * (1U << staging.lane_bits));
+  }
+  sizes.workers =
+      divide_up(static_cast<std::uint32_t>(std::min<double>(workers, gpu.widest_team)), 64) * 64;
+  sizes.searchers = sizes.is_short ? kSearchers : std::bit_floor(sizes.workers);
+  return sizes;
+}
+
+/// Chooses how many tokens and heads a team holds together.
+void choose_rows(const Plan& plan, const Tensor& tensor, const Sizes& sizes, Staging& staging) {
+  const std::uint32_t side_by_side = sizes.workers >> staging.lane_bits;
+  std::uint32_t rows =
+      side_by_side * std::max(sizes.rows / divide_up(tensor.head.width, kNormBlock), 1U);
   // Tokens are a power of two. In a long call, rounding that up costs less than a half-empty team.
-  const std::uint32_t rows = sizes.units_of_a_thread > 1 ? usual_rows + usual_rows / 3 : usual_rows;
-
-  const std::uint32_t least_columns =
-      std::min(units, kLeastBytesAlongChannels / (sizes.pack * size));
-  const std::uint32_t wanted_tokens =
-      along_tokens ? kLeastBytesAlongTokens / size
-                   : std::max(std::min(rows / tensor.heads, sizes.team_size / least_columns), 1U);
-  const auto all_tokens = static_cast<std::uint32_t>(std::min<std::int64_t>(plan.tokens, 64));
-  staging.token_bits =
-      std::countr_zero(std::min(std::bit_floor(wanted_tokens), std::bit_ceil(all_tokens)));
-
-  const std::uint32_t wanted_heads = std::max(rows >> staging.token_bits, 1U);
-  const bool has_rounds = along_tokens && sizes.units_of_a_thread > 1;
+  if (sizes.rows > 1) rows += rows / 3;
+  std::uint32_t tokens = rows / tensor.heads;
+  if (sizes.is_short && turners_of(tensor) > 0)
+    tokens = std::min(tokens, kSearchers / turners_of(tensor));
+  if (lies_along_tokens(staging)) tokens = tokens_along(plan);
+  staging.token_bits = std::countr_zero(
+      std::bit_floor(std::clamp(tokens, 1U, std::min(side_by_side, sizes.tokens))));
   const std::uint32_t teams =
-      tensor.norm.across_heads
-          ? 1
-          : std::min(divide_up(tensor.heads, wanted_heads * (has_rounds ? kRoundsAlongTokens : 1)),
-                     kMostTeamsOfAToken);
-  std::uint32_t heads = divide_up(tensor.heads, teams);
-  staging.heads = has_rounds ? std::min(heads, wanted_heads) : heads;
+      tensor.norm.across_heads ? 1
+                               : divide_up(tensor.heads, std::max(rows >> staging.token_bits, 1U));
+  staging.heads = divide_up(tensor.heads, teams);
+}
 
-  // Give up first what is not needed to move whole sectors.
-  const std::uint32_t moments = tensor.norm.enabled ? 2 * real_size(plan) : 0;
-  std::uint64_t bytes = 0;
-  while ((bytes = staging.lay_out(moments)) > gpu.scratch_bytes &&
+/// Gives up first what is not needed to move whole sectors.
+void shrink_to_fit(const Plan& plan, const Tensor& tensor, const Sizes& sizes, const GpuSize& gpu,
+                   Staging& staging) {
+  const bool along_tokens = lies_along_tokens(staging);
+  const std::uint32_t usual = std::min(kRoomOfAThread * sizes.workers, gpu.scratch_bytes);
+  while (!along_tokens && staging.token_bits > 0 && bytes_of(staging, plan, tensor) > usual)
+    --staging.token_bits;
+  while (bytes_of(staging, plan, tensor) > gpu.scratch_bytes &&
          (staging.heads > 1 || staging.token_bits > 0)) {
-    if (staging.token_bits == 0 || (along_tokens && staging.heads > 1)) {
+    if (staging.heads > 1) {
       staging.heads = divide_up(staging.heads, 2);
     } else {
       --staging.token_bits;
     }
   }
-  if (!has_rounds && !tensor.norm.across_heads && tensor.heads <= kMostTeamsOfAToken)
-    heads = staging.heads;
-  scratch_bytes = std::max(scratch_bytes, static_cast<std::uint32_t>(bytes));
+}
 
-  const std::uint32_t threads = sizes.team_size >> staging.token_bits;
-  staging.units = grid_of(units, threads);
-  staging.pairs =
-      grid_of(std::max(staging.rotary_dim / std::max(sizes.rotated_pack, 2U), 1U), threads);
-  staging.norm_lane_bits = lane_bits(tensor.head.width);
-  if (tensor.groups) {
-    staging.groups = tensor.groups.width.divide(tensor.head.width).quotient;
-    // Every lane works out the scale, so in a long call each takes twice the channels.
-    const std::uint32_t channels =
-        divide_up(tensor.groups.width.value(), sizes.units_of_a_thread > 1 ? 2 : 1);
-    const std::uint8_t bits = std::min<int>(lane_bits(channels), std::countr_zero(threads));
-    const ThreadGrid grid = grid_of(staging.groups, threads >> bits);
-    staging.group_lane_bits = bits;
-    staging.group_lanes = {Divisor(grid.columns.value() << bits), grid.heads};
+/// Completes `teams`, whose rows are chosen.
+void share_out(const Tensor& tensor, const Sizes& sizes, TensorTeams& teams) {
+  Staging& staging = teams.staging;
+  const std::uint32_t rounds =
+      lies_along_tokens(staging) && !sizes.is_short ? kRoundsAlongTokens : 1;
+  teams.heads = tensor.heads;
+  teams.heads_of_a_team =
+      tensor.norm.across_heads
+          ? tensor.heads
+          : std::max(staging.heads * rounds, divide_up(tensor.heads, kMostTeamsOfAToken));
+  teams.teams_of_a_token = Divisor(divide_up(tensor.heads, teams.heads_of_a_team));
+  staging.head_step = sizes.workers >> staging.lane_bits >> staging.token_bits;
+  const std::uint32_t searchers = sizes.searchers >> staging.token_bits;
+  teams.turner_bits = std::countr_zero(std::min(std::bit_ceil(turners_of(tensor)), searchers));
+  teams.slot_set = (searchers >> teams.turner_bits) - 1;
+}
+
+/// The code for q, k and v together overflows the instruction cache, so a long run, in which they
+/// take turns, gains up to a tenth. But without a q, a cache's lines had better be written whole.
+void choose_runs(const Plan& plan, TeamOrder& order) {
+  for (const TensorTeams& teams : order.tensors)
+    order.run_tokens = std::max(order.run_tokens, teams.staging.tokens());
+  if (!plan.tensors[0].has_cache()) {
+    const auto tokens = static_cast<double>(plan.tokens);
+    const double widest = std::max<double>(channels_of_a_token(plan), 1 << 13);
+    const double runs = std::ceil(tokens * widest / kMostChannelsOfALongRun);
+    order.run_tokens *= static_cast<std::uint32_t>(std::ceil(tokens / runs / order.run_tokens));
   }
-  return {0, Divisor(divide_up(tensor.heads, heads)), tensor.heads, heads, staging};
+  for (int i = plan.tensor_count - 1; i >= 0; --i) {
+    const TensorTeams& teams = order.tensors[i];
+    order.first_in_run[i] = order.run_teams;
+    order.run_teams +=
+        teams.teams_of_a_token.value() * (order.run_tokens >> teams.staging.token_bits);
+  }
 }
 
 }  // namespace
 
 bool fits_in_scratch(const Plan& plan, const GpuSize& gpu) {
   return std::ranges::all_of(tensors_of(plan), [&](const Tensor& tensor) {
-    return fits(heads_pitch(plan, tensor) + turns_pitch(plan, tensor), gpu);
+    Staging staging = one_row_of(plan, tensor);
+    return bytes_of(staging, plan, tensor) <= gpu.scratch_bytes;
   });
 }
 
 bool teams_need_loops(const Plan& plan, const GpuSize& gpu) {
   return !has_contiguous_rows(plan) ||
          std::ranges::any_of(tensors_of(plan), [&](const Tensor& tensor) {
-           const std::uint64_t head = heads_pitch(plan, tensor) + sizeof(Moments<double>);
-           return has_neighbouring_slots(plan, tensor) || tensor.heads > kMostTeamsOfAToken ||
-                  (tensor.norm.across_heads &&
-                   !fits(tensor.heads * head + turns_pitch(plan, tensor), gpu));
+           Staging staging = one_row_of(plan, tensor);
+           if (tensor.norm.across_heads) staging.heads = tensor.heads;
+           return !lanes_hold_heads(plan, tensor) || tensor.heads > kMostTeamsOfAToken ||
+                  (tensor.groups && !plan.gathers && !lanes_hold_groups(tensor)) ||
+                  lies_along_tokens(staging) || bytes_of(staging, plan, tensor) > gpu.scratch_bytes;
          });
 }
 
-TeamOrder order_teams(const Plan& plan, std::uint32_t pack, std::uint32_t rotated_pack,
-                      const GpuSize& gpu) {
-  const Sizes sizes = sizes_of(plan, pack, rotated_pack, gpu);
+TeamOrder order_teams(const Plan& plan, std::uint32_t pack, const GpuSize& gpu) {
   TeamOrder order;
-  order.team_size = sizes.team_size;
-  std::uint32_t scratch_bytes = 0;
+  for (int i = 0; i < plan.tensor_count; ++i)
+    order.tensors[i].staging = contents_of(plan, plan.tensors[i], pack, gpu);
+  const Sizes sizes = sizes_of(plan, order, gpu);
+  order.team_size = std::min(sizes.workers + (sizes.is_short ? kSearchers : 0), gpu.widest_team);
+  // Only the kernel that gathers one row needs no more registers than its general one.
+  order.has_one_row = sizes.is_short || plan.gathers;
   for (int i = 0; i < plan.tensor_count; ++i) {
-    order.tensors[i] = divide(plan, plan.tensors[i], sizes, gpu, scratch_bytes);
-    order.run_token_bits = std::max(order.run_token_bits, order.tensors[i].staging.token_bits);
+    const Tensor& tensor = plan.tensors[i];
+    TensorTeams& teams = order.tensors[i];
+    choose_rows(plan, tensor, sizes, teams.staging);
+    shrink_to_fit(plan, tensor, sizes, gpu, teams.staging);
+    share_out(tensor, sizes, teams);
+    teams.staging.plan_passes(plan, tensor);
+    order.scratch_lines = std::max(
+        order.scratch_lines, divide_up(bytes_of(teams.staging, plan, tensor), sizeof(ScratchLine)));
+    order.has_one_row &= teams.heads_of_a_team <= teams.staging.head_step &&
+                         turners_of(tensor) <= 1U << teams.turner_bits;
   }
-  order.scratch_lines = divide_up(scratch_bytes, sizeof(ScratchLine));
-  for (TensorTeams& tensor : std::span(order.tensors, plan.tensor_count)) {
-    tensor.first_in_run = order.run_teams;
-    order.run_teams += tensor.teams_of_a_token.value()
-                       << (order.run_token_bits - tensor.staging.token_bits);
-  }
+  choose_runs(plan, order);
   return order;
 }
 

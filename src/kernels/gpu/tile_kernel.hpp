@@ -4,6 +4,7 @@
 
 #include "kernels/gpu/arguments.hpp"
 #include "kernels/gpu/tile_scratch.hpp"
+#include "kernels/reductions.hpp"
 
 namespace ropewalk::detail {
 
@@ -23,7 +24,6 @@ class TileKernel {
   struct Scratch {
     ScratchTile<T, N> input;
     ScratchTile<T, N> output;
-    Real<T> squares[V::kNormalises ? 3 * kTileThreads : 1];
     Slot slots[kTileThreads];
     bool is_live[kTileThreads];
     bool has_whole_token_packs;
@@ -76,28 +76,30 @@ class TileKernel {
                  along_tokens(tile, has_whole_token_packs && tiling.outputs_allow_token_packs)),
         tiling.transposed_outputs, scratch);
 
+    const TileLayout input{tile.column_bits, tiling.input_allows_token_packs};
+    const TileLayout output{tile.column_bits, tiling.outputs_allow_token_packs};
+
     ROPEWALK_NO_UNROLL
     for (std::uint32_t head = tile.first_head; head < tile.end_head; ++head) {
       Packs packs = next;
-      if (tiling.input_is_transposed) scratch.input.put(reader.cell, tile.column_bits, packs);
+      if (tiling.input_is_transposed) scratch.input.put(reader.cell, input, packs);
       if (head + 1 < tile.end_head) next = read(steps, reader, head + 1, scratch);
       if (transposes) member.team_barrier();
-      if (tiling.input_is_transposed) packs = scratch.input.take(own.cell, tile.column_bits);
+      if (tiling.input_is_transposed) packs = scratch.input.take(own.cell, input);
 
       take_steps(
           steps,
           {steps.is_normalised(), is_live && own.unit.rotates, arguments_.angles.interleaved},
           packs,
           [&](const auto& /*norm*/, auto& values)
-              ROPEWALK_INLINED { values = normalise(member, steps, tile, own, values, scratch); },
+              ROPEWALK_INLINED { values = normalise(member, steps, tile, own, values); },
           [&] { return turn; });
 
       if (direct.to != 0) write(steps, direct, head, packs);
-      if (tiling.transposed_outputs != 0) scratch.output.put(own.cell, tile.column_bits, packs);
+      if (tiling.transposed_outputs != 0) scratch.output.put(own.cell, output, packs);
       if (transposes) member.team_barrier();
       if (transposed.to != 0)
-        write(steps, transposed, head,
-              scratch.output.take(transposed.place.cell, tile.column_bits));
+        write(steps, transposed, head, scratch.output.take(transposed.place.cell, output));
     }
 
     if (ROPEWALK_RARELY(!is_good) && own.has_token && own.cell.column == 0 &&
@@ -228,20 +230,11 @@ class TileKernel {
 
   template <class Member>
   ROPEWALK_FUNCTION static Packs normalise(const Member& member, const Steps& steps,
-                                           const Tile& tile, const Place& own, const Packs& packs,
-                                           Scratch& scratch) {
-    Real<T>* of_pack = scratch.squares + own.cell.row * ((2U << tile.column_bits) + 1);
+                                           const Tile& tile, const Place& own, const Packs& packs) {
     const auto weights = steps.norm().load_weights(own.unit);
-    const auto squares = NormStep<V>::squares_of(packs);
-    member.team_barrier();
-    if (own.has_unit) {
-      of_pack[own.unit.first / N] = squares.first;
-      of_pack[own.unit.second / N] = squares.second;
-    }
-    member.team_barrier();
-    const Real<T> sum = pairwise_sum<2 * kMostUnitsInATile>(
-        0, steps.units().width() / N, [&](std::uint32_t pack) { return of_pack[pack]; });
-    return normalised<T, N>(packs, steps.norm().factor(sum), steps.norm().gains(weights));
+    const Elements<Two<Real<T>>, 1> squares{NormStep<V>::squares_of(packs)};
+    const auto sums = sum_over_packs(member, 1U << tile.column_bits, steps.units(), squares);
+    return normalised<T, N>(packs, steps.norm().factor(sums.at[0]), steps.norm().gains(weights));
   }
 
   Int first_token_;

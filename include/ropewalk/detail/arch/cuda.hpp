@@ -115,9 +115,11 @@ ROPEWALK_FUNCTION void store_to_scratch(void* address, const Value& value) {
   *static_cast<Aligned<Value>*>(address) = {value};
 }
 
-ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) {
-  asm volatile("" : "+r"(value));
-  return value;
+template <class Value>
+ROPEWALK_FUNCTION Value kept(const Value& value) {
+  auto words = bit_cast<Elements<std::uint32_t, sizeof(Value) / 4>>(value);
+  repeat<sizeof(Value) / 4>([&](int i) { asm volatile("" : "+r"(words.at[i])); });
+  return bit_cast<Value>(words);
 }
 
 ROPEWALK_FUNCTION void wait_for_kernel_before([[maybe_unused]] bool lets_next_start) {
@@ -155,26 +157,55 @@ ROPEWALK_FUNCTION E inverse_square_root(E x) {
 }
 
 /// CUDA's own division branches for each element. A reciprocal and one correction give the same
-/// quotient wherever fp8 can tell, once a power of two has brought an extreme divisor into range.
-struct Divider {
-  float factor;
-  float divisor;
-  float reciprocal;
+/// quotient wherever fp8 can tell.
+class Divider {
+ public:
+  ROPEWALK_FUNCTION explicit Divider(float by)
+      : by_(by), reciprocal_(by >= 0x1p-40F && by <= 0x1p40F ? reciprocal_of(by) : nanf("")) {}
 
-  ROPEWALK_FUNCTION explicit Divider(float by) {
-    const float size = fabsf(by);
+  /// An infinity, or a divisor that is negative or extreme, shows as a NaN and takes the long way.
+  template <int N>
+  ROPEWALK_FUNCTION Pack<float, N> operator()(const Pack<float, N>& x) const {
+    const auto quick =
+        generate<float, N>([&](int i) { return quotient(x.at[i], by_, reciprocal_); });
+    bool has_nan = false;
+    repeat<(N + 1) / 2>([&](int i) { has_nan |= either_is_nan(quick.at[i], quick.at[N - 1 - i]); });
+    if (!ROPEWALK_RARELY(has_nan)) return quick;
+
+    const float size = fabsf(by_);
     const float shift = size < 0x1p-40F ? 0x1p80F : (size > 0x1p40F ? 0x1p-80F : 1.0F);
-    factor = copysignf(shift, by);
-    divisor = size * shift;
-    reciprocal = __frcp_rn(divisor);
+    const float reciprocal = reciprocal_of(size * shift);
+    return generate<float, N>([&](int i) {
+      const float numerator = x.at[i] * copysignf(shift, by_);
+      const float corrected = quotient(numerator, size * shift, reciprocal);
+      return isnan(corrected) ? numerator * reciprocal : corrected;
+    });
   }
 
-  ROPEWALK_FUNCTION float operator()(float x) const {
-    const float numerator = x * factor;
-    const float estimate = numerator * reciprocal;
-    const float corrected = fmaf(-fmaf(estimate, divisor, -numerator), reciprocal, estimate);
-    return isnan(corrected) ? estimate : corrected;
+ private:
+  ROPEWALK_FUNCTION static float quotient(float x, float by, float reciprocal) {
+    const float estimate = x * reciprocal;
+    return fmaf(-fmaf(estimate, by, -x), reciprocal, estimate);
   }
+
+  /// What __frcp_rn does for a number that is far from both ends of the range, or 0 for infinity.
+  ROPEWALK_FUNCTION static float reciprocal_of(float x) {
+    float estimate;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(x));
+    return fmaf(estimate, fmaxf(fmaf(-x, estimate, 1), -1), estimate);
+  }
+
+  /// One instruction, and fast math leaves it alone.
+  ROPEWALK_FUNCTION static bool either_is_nan(float a, float b) {
+    unsigned is_nan;
+    asm("{ .reg .pred p; setp.nan.f32 p, %1, %2; selp.u32 %0, 1, 0, p; }"
+        : "=r"(is_nan)
+        : "f"(a), "f"(b));
+    return is_nan != 0;
+  }
+
+  float by_;
+  float reciprocal_;
 };
 
 template <int N>

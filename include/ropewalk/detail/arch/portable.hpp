@@ -66,8 +66,11 @@ ROPEWALK_FUNCTION void store_to_scratch(void* address, const Value& value) {
   store(address, value, false);
 }
 
-/// A value that the compiler is to keep in a register, and not work out again in a loop.
-ROPEWALK_FUNCTION std::uint32_t kept(std::uint32_t value) { return value; }
+/// A value that the compiler is to work out here and keep in registers, and not later or again.
+template <class Value>
+ROPEWALK_FUNCTION Value kept(const Value& value) {
+  return value;
+}
 
 /// In an overlapped launch, returns once the kernel before has ended and its writes can be seen.
 /// With `lets_next_start`, the kernel after may then start in its turn.
@@ -93,7 +96,15 @@ struct Divider {
   float divisor;
 
   ROPEWALK_FUNCTION explicit Divider(float by) : divisor(by) {}
-  ROPEWALK_FUNCTION float operator()(float x) const { return x / divisor; }
+
+  template <int N>
+  ROPEWALK_FUNCTION Pack<float, N> operator()(const Pack<float, N>& x) const {
+    if constexpr (kIsVector<N>) {
+      return {x.at / divisor};
+    } else {
+      return generate<float, N>([&](int i) { return x.at[i] / divisor; });
+    }
+  }
 };
 
 /// The cosines and the sines of phases, where 2^32 is a whole turn.

@@ -45,22 +45,13 @@ ROPEWALK_FUNCTION auto visit_fp8(Type format, const Visit& visit) {
   return format == Type::float8_e4m3 ? visit(float8_e4m3{}) : visit(float8_e5m2{});
 }
 
-template <int N>
-ROPEWALK_FUNCTION Pack<float, N> divided(const Pack<float, N>& x, const arch::Divider& divide) {
-  if constexpr (kIsVector<N>) {
-    return {x.at / divide.divisor};
-  } else {
-    return generate<float, N>([&](int i) { return divide(x.at[i]); });
-  }
-}
-
 template <class T, int N>
 ROPEWALK_FUNCTION Two<Bits<Fp8, N>> encode(Fp8 /*stored*/, const Two<Bits<T, N>>& x, Type format,
                                            float scale) {
   // Only a scale in a GPU's memory can be 0, which must not saturate to plausible bytes.
   const arch::Divider divide(scale == 0 ? bit_cast<float>(std::uint32_t{kNanBits}) : scale);
   const auto scaled = [&](const Bits<T, N>& bits) {
-    return divided(convert<float>(widen<T>(bits)), divide);
+    return divide(convert<float>(widen<T>(bits)));
   };
   const Two<Pack<float, N>> both{scaled(x.first), scaled(x.second)};
   return visit_fp8(format, [&]<class E>(E /*fp8*/) { return narrow<E>(both); });

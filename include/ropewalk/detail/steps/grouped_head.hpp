@@ -80,11 +80,12 @@ class GroupedHead {
   }
 
   /// Becomes a later head of the same slot.
-  ROPEWALK_FUNCTION void go_on(Int heads, float global_scale) {
+  ROPEWALK_FUNCTION void go_on(Int heads) {
     bytes_ = bytes_.displaced(heads, pages_.first_chunk.byte_strides[2]);
     scales_ = scales_.displaced(heads, groups_.scales.byte_strides[3]);
-    global_ = global_scale;
   }
+
+  ROPEWALK_FUNCTION void use_global_scale(float scale) { global_ = scale; }
 
   /// The N channels from `channel` on.
   template <int N>
@@ -130,12 +131,7 @@ class GroupedHead {
     };
     Magnitudes<N> magnitudes;
     for_each(N, [&](std::uint32_t channel) { magnitudes.add(rule_, values_at(channel)); });
-    const std::uint32_t largest =
-        lanes.reduce(magnitudes.largest(), [](auto a, auto b) { return larger(a, b); });
-
-    const std::uint32_t scale = is_quantised(first) ? choose_scale(rule_, largest, global_) : 0;
-    if (lanes.is_live && lanes.lane() == 0) store_scale(group, scale);
-    const float factor = factor_for(rule_, scale_from(rule_, scale, global_));
+    const float factor = choose_factor(first, magnitudes.largest(), lanes);
     if (N == 1 && rule_.is_fp4() && is_quantised(first)) {
       return for_each(2, [&](std::uint32_t channel) {
         const auto two = generate<float, 2>([&](int i) { return values_at(channel + i).at[0]; });
@@ -146,7 +142,28 @@ class GroupedHead {
                     ROPEWALK_INLINED { store<N>(channel, values_at(channel), factor); });
   }
 
+  /// The same, where each of the lanes holds its part of the group: x, from `channel` on.
+  template <int N, class Lanes>
+  ROPEWALK_FUNCTION void store_part_of_group(std::uint32_t channel, const Pack<float, N>& x,
+                                             const Lanes& lanes) const {
+    Magnitudes<N> magnitudes;
+    magnitudes.add(rule_, x);
+    const float factor = choose_factor(channel, magnitudes.largest(), lanes);
+    if (lanes.is_live) store<N>(channel, x, factor);
+  }
+
  private:
+  /// Stores the scale of the group that has `channel`, and returns what quotients() needs.
+  template <class Lanes>
+  [[nodiscard]] ROPEWALK_FUNCTION float choose_factor(std::uint32_t channel, std::uint32_t largest,
+                                                      const Lanes& lanes) const {
+    largest = lanes.reduce(largest, [](auto a, auto b) { return larger(a, b); });
+    const std::uint32_t scale = is_quantised(channel) ? choose_scale(rule_, largest, global_) : 0;
+    if (lanes.is_live && lanes.lane() == 0)
+      store_scale(groups_.width.divide(channel).quotient, scale);
+    return factor_for(rule_, scale_from(rule_, scale, global_));
+  }
+
   ROPEWALK_FUNCTION void store_scale(std::uint32_t group, std::uint32_t bits) const {
     void* place = scales_.from(group).data;
     if (rule_.scale == ScaleFormat::float32) {

@@ -134,7 +134,7 @@ template <int N>
 ROPEWALK_FUNCTION Pack<float, N> quotients(const GroupRule& rule, const Pack<float, N>& x,
                                            float factor) {
   if (rule.by_reciprocal || factor == 0) return x * broadcast<N>(factor);
-  return divided(x, arch::Divider(factor));
+  return arch::Divider(factor)(x);
 }
 
 template <int N>
@@ -153,8 +153,8 @@ ROPEWALK_FUNCTION Bits<Fp8, N> int8_codes(const Pack<float, N>& x, bool ties_awa
 template <int N>
 ROPEWALK_FUNCTION Pack<std::uint32_t, N> e2m1_codes(const Pack<std::uint32_t, N>& bits) {
   using Words = Pack<std::uint32_t, N>;
-  const auto magnitudes =
-      bit_cast<Pack<float, N>>(bits & broadcast<N>(std::uint32_t{kMagnitudeBits}));
+  const auto x = bit_cast<Pack<float, N>>(bits);
+  const auto magnitudes = generate<float, N>([&](int i) { return fabsf(x.at[i]); });
   const auto on_line = [&](float slope, float start) {
     return bit_cast<Words>(
         multiply_add(magnitudes, broadcast<N>(slope), broadcast<N>(0x1p23F + start)));
@@ -177,9 +177,10 @@ ROPEWALK_FUNCTION Pack<float, N> from_byte_codes(const GroupRule& rule, const Bi
   return generate<float, N>([&](int i) { return static_cast<float>(codes.at[i]); });
 }
 
-/// For up to eight elements of e2m1.
+/// For elements of e2m1.
 template <int N>
-ROPEWALK_FUNCTION Bits<Fp8, N / 2> nibble_codes(const GroupRule& rule, const Pack<float, N>& x) {
+requires(N <= 8) ROPEWALK_FUNCTION Bits<Fp8, N / 2> nibble_codes(const GroupRule& rule,
+                                                                 const Pack<float, N>& x) {
   auto bits = bit_cast<Pack<std::uint32_t, N>>(x);
   // Setting the last bit moves a tie outwards, and takes no other value past one.
   if (ROPEWALK_RARELY(rule.ties_away))
@@ -203,12 +204,29 @@ ROPEWALK_FUNCTION Bits<Fp8, N / 2> nibble_codes(const GroupRule& rule, const Pac
 }
 
 template <int N>
+requires(N > 8) ROPEWALK_FUNCTION Bits<Fp8, N / 2> nibble_codes(const GroupRule& rule,
+                                                                const Pack<float, N>& x) {
+  const auto [low, high] = Permute<float, N / 2>::split(x);
+  return bit_cast<Bits<Fp8, N / 2>>(
+      Two<Bits<Fp8, N / 4>>{nibble_codes(rule, low), nibble_codes(rule, high)});
+}
+
+template <int N>
 ROPEWALK_FUNCTION Pack<float, N> from_nibble_codes(std::uint32_t codes) {
-  const auto nibbles = generate<std::uint32_t, N>([&](int i) { return codes >> 4 * i & 0xf; });
   if constexpr (kIsVector<N>) {
-    return values_of(opaque::SmallFloat<E2m1>{}, nibbles);
+    return values_of(opaque::SmallFloat<E2m1>{},
+                     generate<std::uint32_t, N>([&](int i) { return codes >> 4 * i & 0xf; }));
+  } else if constexpr (!ROPEWALK_ON_GPU || N == 1) {
+    return generate<float, N>([&](int i) { return E2m1::value_of<float>(codes >> 4 * i & 0xf); });
   } else {
-    return generate<float, N>([&](int i) { return E2m1::value_of<float>(nibbles.at[i]); });
+    // In these bits of an e4m3, a code stands for 1/64 of its value.
+    const auto as_fp8 = [](std::uint32_t four) {
+      return widen<float8_e4m3>(
+          Bits<Fp8, 4>{{(four & 0x07070707) << 2 | (four & 0x08080808) << 4}});
+    };
+    const Two<Pack<float, 4>> halves{as_fp8(codes), as_fp8(codes >> 4)};
+    return generate<float, N>(
+        [&](int i) { return 64 * (i % 2 == 0 ? halves.first : halves.second).at[i / 2]; });
   }
 }
 

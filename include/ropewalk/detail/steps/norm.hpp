@@ -175,6 +175,28 @@ ROPEWALK_FUNCTION Moments<E> moments_of(std::uint32_t width, bool has_mean, cons
                     width, [&](std::uint32_t channel) { return centred(load(channel), mean); })};
 }
 
+/// On a GPU, up to this many lanes share a head, each with some neighbouring channels.
+inline constexpr std::uint32_t kMostLanes = 32;
+inline constexpr std::uint32_t kChannelsOfALane = kNormBlock / kMostLanes;
+
+ROPEWALK_FUNCTION std::uint32_t lanes_for(std::uint32_t channels) {
+  std::uint32_t lanes = 1;
+  while (lanes < kMostLanes && lanes * kChannelsOfALane < channels) lanes *= 2;
+  return lanes;
+}
+
+/// For a norm across heads. The lanes of a GPU take the heads in turn, and then add pairwise.
+template <class SquaresOf>
+ROPEWALK_FUNCTION double sum_over_heads(std::uint32_t heads, std::uint32_t width,
+                                        const SquaresOf& squares_of) {
+  const std::uint32_t lanes = ROPEWALK_ON_GPU ? lanes_for(width) : 1;
+  return pairwise_sum<kMostLanes>(0, lanes, [&](std::uint32_t lane) {
+    double sum = 0;
+    for (std::uint32_t head = lane; head < heads; head += lanes) sum += squares_of(head);
+    return sum;
+  });
+}
+
 template <class E>
 ROPEWALK_FUNCTION E inverse_rms(E squares, E inverse_width, E epsilon) {
   return arch::inverse_square_root(std::fma(squares, inverse_width, epsilon));

@@ -11,29 +11,25 @@
 namespace ropewalk::detail {
 
 /// Scratch memory is counted in these.
-struct alignas(16) ScratchLine {
-  std::byte bytes[16];
+/// A background copy to a row that starts anywhere else loads its sectors twice.
+struct alignas(128) ScratchLine {
+  std::byte bytes[128];
 };
 
 /// What a team has found out about one of its tokens.
 template <class E, class Int>
-struct StagedToken {
+struct alignas(16) StagedToken {
   BasicSlot<Int> slot;
   E position_factor = 1;
   bool is_live = false;
   IndexKind bad_index = IndexKind::none;
   std::int64_t bad_value = 0;
-
-  // For a norm across heads.
-  double squares = 0;  ///< Of the heads so far.
-  E norm_factor = 0;
 };
 
 inline constexpr std::uint32_t kStagedTokenBytes = sizeof(StagedToken<double, std::int64_t>);
 
-/// Up to this many lanes share a head or a group, each with some neighbouring channels.
-inline constexpr std::uint32_t kMostLanes = 32;
-inline constexpr std::uint32_t kChannelsOfALane = kNormBlock / kMostLanes;
+/// A thread works out the angles of this many pairs at a time.
+inline constexpr std::uint32_t kPairsAtOnce = 4;
 
 /// Some heads of a tensor.
 struct HeadRange {
@@ -41,75 +37,61 @@ struct HeadRange {
   std::uint32_t count;
 };
 
-/// In a pass, a thread keeps to one token. It takes every `columns`th unit of every `heads`th head.
-struct ThreadGrid {
-  Divisor columns{};
-  std::uint32_t heads = 1;
+/// What a pass does to each unit on its way through a thread's registers.
+struct UnitSteps {
+  bool rotates = false;
+  bool scales = false;
+  bool keeps = false;     ///< The result, in scratch memory.
+  bool is_plain = false;  ///< It at most rotates, and stores to the target alone, in T.
+  bool along_tokens = false;
+  std::uint8_t to = 0;  ///< Destinations.
 };
 
-/// A thread's token, and its first unit and head.
-struct GridPlace {
-  std::uint32_t token;
-  std::uint32_t column;
-  std::uint32_t head;  ///< UINT32_MAX for a thread that is left over.
-};
-
-/// The defaults suit a team of one thread.
+/// A row is one head of one token. Rows and threads both go by head, and then by token. The
+/// defaults suit a team of one thread.
 struct Staging {
+  std::uint32_t lane_bits = 0;   ///< 2^lane_bits neighbouring threads share a row.
   std::uint32_t token_bits = 0;  ///< A team has 2^token_bits tokens.
+  std::uint32_t head_step = 1;   ///< From one of a thread's heads to its next.
   std::uint32_t heads = 0;       ///< Of each token, at a time.
-  std::uint32_t rotary_dim = 0;
-  std::uint32_t rotary_offset = 0;
 
   // In bytes. The tokens come first. A pitch of 0 means that they do not fit, or are not needed.
   std::uint32_t moments_start = 0;
   std::uint32_t turns_start = 0;
-  std::uint32_t turns_pitch = 0;  ///< From one token's to the next's.
+  std::uint32_t turns_pitch = 0;   ///< From one token's to the next's.
+  std::uint32_t sines_offset = 0;  ///< From its cosines.
   std::uint32_t heads_start = 0;
   std::uint32_t heads_pitch = 0;  ///< From one row to the next.
+  std::uint32_t row_step = 0;     ///< From one of a thread's rows to its next.
 
-  ThreadGrid units{};
-  ThreadGrid pairs{};  ///< In half packs.
-  ThreadGrid group_lanes{};
-  std::uint32_t groups = 0;  ///< In a head.
-  std::uint8_t norm_lane_bits = 0;
-  std::uint8_t group_lane_bits = 0;
+  std::uint32_t groups = 0;        ///< In a head.
+  std::uint32_t group_lanes = 1;   ///< They share a group.
+  bool lanes_hold_groups = false;  ///< Each lane's neighbouring channels are of one group.
+  bool rotates_packs = true;       ///< Or else the rotary width or offset splits a pack.
 
   // Where tokens are neighbours in memory, neighbouring threads take neighbouring tokens.
   bool loads_along_tokens = false;
   std::uint8_t stores_along_tokens = 0;  ///< Destinations.
 
+  // plan_passes() sets these.
+  bool rotates_before_norm = false;
+  bool rotates_apart = false;  ///< After any norm, but in a pass of its own.
+  bool meets_early = false;    ///< At a barrier before the last pass.
+  bool has_second_store = false;
+  UnitSteps last{};
+  std::uint8_t second_destination = 0;  ///< It lies the other way round.
+
   [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t tokens() const { return 1U << token_bits; }
 
-  /// A row is one head of one token.
   [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t row(std::uint32_t token, std::uint32_t head) const {
     return (head << token_bits) + token;
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t token_of(std::uint32_t row) const {
-    return row & (tokens() - 1);
-  }
-  [[nodiscard]] ROPEWALK_FUNCTION std::uint32_t head_of(std::uint32_t row) const {
-    return row >> token_bits;
-  }
-
-  [[nodiscard]] ROPEWALK_FUNCTION GridPlace place(const ThreadGrid& grid, std::uint32_t rank,
-                                                  bool along_tokens) const {
-    const auto [rest, column] = grid.columns.divide(along_tokens ? rank >> token_bits : rank);
-    const std::uint32_t head = along_tokens ? rest : rest >> token_bits;
-    return {(along_tokens ? rank : rest) & (tokens() - 1), column,
-            head < grid.heads ? head : UINT32_MAX};
-  }
-
   /// Lays out scratch memory for these tokens and heads, and returns its size.
-  std::uint64_t lay_out(std::uint32_t bytes_of_moments) {
-    const auto in_lines = [](std::uint64_t bytes) { return (bytes + 15) / 16 * 16; };
-    const std::uint64_t rows = std::uint64_t{heads} << token_bits;
-    moments_start = in_lines(kStagedTokenBytes << token_bits);
-    turns_start = moments_start + in_lines(rows * bytes_of_moments);
-    heads_start = turns_start + (turns_pitch << token_bits);
-    return heads_start + rows * heads_pitch;
-  }
+  std::uint64_t lay_out(std::uint32_t bytes_of_moments);
+
+  /// Decides which pass takes each step, once the rest is set.
+  void plan_passes(const Plan& plan, const Tensor& tensor);
 };
 
 /// The channels of one row in scratch memory.
@@ -118,12 +100,8 @@ struct StagedRow {
   std::byte* scratch;
   std::uint32_t offset;
 
-  [[nodiscard]] ROPEWALK_FUNCTION StagedRow from(std::uint32_t channel) const {
-    return {scratch, offset + channel * std::uint32_t{sizeof(T)}};
-  }
-
   [[nodiscard]] ROPEWALK_FUNCTION void* address(std::uint32_t channel) const {
-    return scratch + from(channel).offset;
+    return scratch + (offset + channel * std::uint32_t{sizeof(T)});
   }
 
   template <int N>
@@ -161,19 +139,20 @@ class StagedMemory {
     return reinterpret_cast<Token*>(bytes_)[i];
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION Moments<Real<T>>& moments(std::uint32_t row) const {
-    return reinterpret_cast<Moments<Real<T>>*>(bytes_ + staging_.moments_start)[row];
+  [[nodiscard]] ROPEWALK_FUNCTION Moments<Real<T>>& moments(std::uint32_t token,
+                                                            std::uint32_t head) const {
+    auto* all = reinterpret_cast<Moments<Real<T>>*>(bytes_ + staging_.moments_start);
+    return all[staging_.row(token, head)];
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION StagedRow<T> row(std::uint32_t number) const {
-    return {bytes_, staging_.heads_start + number * staging_.heads_pitch};
+  [[nodiscard]] ROPEWALK_FUNCTION StagedRow<T> row(std::uint32_t token, std::uint32_t head) const {
+    return {bytes_, staging_.heads_start + staging_.row(token, head) * staging_.heads_pitch};
   }
 
   /// For a unit of two packs of N.
   template <int N>
   [[nodiscard]] ROPEWALK_FUNCTION Turn<T, N> turn(std::uint32_t token, const Unit& unit) const {
-    const auto pairs_from = [&](std::uint32_t start) {
-      const auto row = turns_of(token).from(start);
+    const auto pairs_of = [&](const StagedRow<Real<T>>& row) {
       if constexpr (N == 1) {
         return row.template pack<1>(unit.lower_pair);
       } else {
@@ -181,22 +160,22 @@ class StagedMemory {
                                          row.template pack<N / 2>(unit.upper_pair)};
       }
     };
-    return {bit_cast<Reals<T, N>>(pairs_from(0)),
-            bit_cast<Reals<T, N>>(pairs_from(staging_.rotary_dim / 2))};
+    return {bit_cast<Reals<T, N>>(pairs_of(cosines(token))),
+            bit_cast<Reals<T, N>>(pairs_of(sines(token)))};
   }
 
-  /// For neighbouring pairs.
-  template <class P>
-  ROPEWALK_FUNCTION void keep_turn(std::uint32_t token, std::uint32_t pair,
-                                   const Two<P>& turn) const {
-    turns_of(token).keep(pair, turn.first);
-    turns_of(token).keep(pair + staging_.rotary_dim / 2, turn.second);
+  ROPEWALK_FUNCTION void keep_turn(std::uint32_t token, std::uint32_t first_pair,
+                                   const Turn<T, kPairsAtOnce>& turn) const {
+    cosines(token).keep(first_pair, turn.first);
+    sines(token).keep(first_pair, turn.second);
   }
 
  private:
-  /// Its cosines, and then its sines.
-  [[nodiscard]] ROPEWALK_FUNCTION StagedRow<Real<T>> turns_of(std::uint32_t token) const {
+  [[nodiscard]] ROPEWALK_FUNCTION StagedRow<Real<T>> cosines(std::uint32_t token) const {
     return {bytes_, staging_.turns_start + token * staging_.turns_pitch};
+  }
+  [[nodiscard]] ROPEWALK_FUNCTION StagedRow<Real<T>> sines(std::uint32_t token) const {
+    return {bytes_, cosines(token).offset + staging_.sines_offset};
   }
 
   std::byte* bytes_;
