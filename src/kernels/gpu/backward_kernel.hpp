@@ -14,7 +14,7 @@ namespace ropewalk::detail {
 template <class V>
 class BackwardKernel {
  public:
-  using Scratch = WideTeamScratch;
+  using Scratch = WideTeamScratch<BackwardSteps<V>::kSums>;
 
   BackwardKernel(const Backward& backward, const BackwardOrder& order)
       : overlap_(backward.plan.overlap),
@@ -37,7 +37,7 @@ class BackwardKernel {
   template <class Member, class Report>
   ROPEWALK_FUNCTION void run(const Member& member, Scratch& scratch, const Report& report) const {
     const auto number = static_cast<std::uint32_t>(member.league_rank());
-    run_in(WideTeam<Member>{member, scratch, number, team_size_.value()}, report);
+    run_in(WideTeam<Member, Scratch>{member, scratch, number, team_size_.value()}, report);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <bit>
 #include <span>
 
+#include "kernels/gpu/choice.hpp"
 #include "plan/packs.hpp"
 #include "plan/types.hpp"
 
@@ -34,14 +35,17 @@ BackwardOrder choose_variant(const Backward& backward, int pack, const GpuSize& 
   for (int part = 0; part < backward.parts(); ++part)
     widest = std::max(widest, units_in_a_vector(backward, part));
   const bool extends = std::ranges::any_of(tensors_of(plan), is_extended);
-  if (pack == 1 || !has_contiguous_rows(plan) || !fits_32_bits(plan) ||
-      widest > (extends ? gpu.warp : gpu.widest_team)) {
-    return {BackwardMapping::loops, pack, StepAxis::extended, AngleAxis::any, gpu.warp};
-  }
-  return {widest > gpu.warp ? BackwardMapping::wide_teams : BackwardMapping::warps, pack,
-          extends ? StepAxis::extended : StepAxis::norm,
-          plan.rotation.enabled ? angles_needed(plan, pack) : AngleAxis::any,
-          divide_up(widest, gpu.warp) * gpu.warp};
+  const bool holds_vectors =
+      has_contiguous_rows(plan) && fits_32_bits(plan) && widest <= gpu.widest_team;
+  const auto mapping = widest > gpu.warp ? BackwardMapping::wide_teams : BackwardMapping::warps;
+  const std::size_t entry = backward_entry_for(
+      {holds_vectors ? mapping : BackwardMapping::loops, static_cast<unsigned>(size_of(plan.type)),
+       extends ? StepAxis::extended : StepAxis::norm,
+       plan.rotation.enabled ? angles_needed(plan, pack) : AngleAxis::any,
+       pack > 1 ? kWidestPackBytes : 0});
+  const BackwardMapping chosen = kBackwardKernels[entry].mapping;
+  return {entry, chosen,
+          chosen == BackwardMapping::loops ? gpu.warp : divide_up(widest, gpu.warp) * gpu.warp};
 }
 
 /// A division that still lacks its slices. The workspace has room for `rows` of partial sums.
@@ -63,7 +67,7 @@ std::int64_t tokens_at_once(const BackwardOrder& order, int parts, const GpuSize
   double teams_for_a_token = 0;
   for (const BackwardDivision& division : std::span(order.divisions, parts))
     teams_for_a_token += static_cast<double>(division.vectors.value()) / division.groups;
-  const auto [block, blocks] = backward_bounds(order.mapping, order.steps);
+  const auto [block, blocks] = bounds_of(kBackwardKernels[order.entry]);
   const std::int64_t teams = std::max<std::int64_t>(gpu.threads / kThreadsOfAMultiprocessor, 1) *
                              (block * blocks / order.team_size);
   return static_cast<std::int64_t>(static_cast<double>(teams) / teams_for_a_token);

@@ -27,20 +27,21 @@ struct WarpTeam {
   }
 };
 
+template <int Count>
 struct WideTeamScratch {
-  using Values = Elements<float, 2>;
+  using Values = Elements<float, Count>;
 
   alignas(16) Values terms[kWidestTeam];
   alignas(16) Values subtotals[kWidestTeam];
 };
 
-template <class Member>
+template <class Member, class Scratch>
 struct WideTeam {
-  using Values = WideTeamScratch::Values;
+  using Values = typename Scratch::Values;
   static constexpr bool kIsAWarp = false;
 
   const Member& member;
-  WideTeamScratch& scratch;
+  Scratch& scratch;
   std::uint32_t number;
   std::uint32_t size;
 
@@ -65,9 +66,16 @@ struct WideTeam {
     repeat<kAddingLanes>([&](int i) { add(values, subtotals[i]); });
   }
 
+  ROPEWALK_FUNCTION void sum(std::uint32_t lane, std::uint32_t lanes,
+                             Elements<float, 1>& one) const {
+    Values values{{one.at[0]}};
+    sum(lane, lanes, values);
+    one.at[0] = values.at[0];
+  }
+
  private:
   ROPEWALK_FUNCTION static void add(Values& sums, const Values& terms) {
-    repeat<2>([&](int i) { sums.at[i] += terms.at[i]; });
+    repeat<sizeof(Values) / sizeof(float)>([&](int i) { sums.at[i] += terms.at[i]; });
   }
 };
 
