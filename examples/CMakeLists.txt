@@ -22,6 +22,9 @@ add_example(training)
 add_example(device_functions)
 # SYCL's CPU device would take many minutes for the size that suits a GPU.
 add_example(decode_attention ARGUMENTS 3 150)
+foreach(format float8_e4m3 vllm_int8 nvfp4_swizzled mxfp8)
+  add_test(NAME example_decode_attention_${format} COMMAND ropewalk_decode_attention 2 40 ${format})
+endforeach()
 
 ropewalk_find_kokkos_kernels(kernels)
 if(NOT kernels)

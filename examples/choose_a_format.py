@@ -4,6 +4,7 @@ Each layer's keys and values go through ropewalk's cache before the attention re
 """
 
 import argparse
+import math
 import pydoc_data.topics
 from collections.abc import Callable
 from functools import partial
@@ -32,7 +33,16 @@ def grouped(format: rw.GroupFormat, slots: int, heads: int, width: int) -> tuple
     return rw.nhd_pages(rw.quantised(elements, scales, format)), elements.nbytes + scales.nbytes
 
 
-NAMES = ("vllm_int8", "vllm_fp8", "flashinfer_e4m3", "flashinfer_e5m2", "mxfp8", "nvfp4", "mxfp4")
+NAMES = (
+    "vllm_int8",
+    "vllm_fp8",
+    "flashinfer_e4m3",
+    "flashinfer_e5m2",
+    "mxfp8",
+    "nvfp4",
+    "nvfp4_4over6",
+    "mxfp4",
+)
 CACHES: dict[str, MakePages] = {
     "bfloat16": partial(plain, torch.bfloat16),
     "float8_e4m3": partial(plain, torch.float8_e4m3fn),
@@ -41,7 +51,7 @@ CACHES: dict[str, MakePages] = {
 
 
 @torch.no_grad()
-def predict(model: Any, ids: Tensor, make_pages: MakePages) -> tuple[Tensor, int]:
+def predict(model: Any, ids: Tensor, make_pages: MakePages, transforms: bool) -> tuple[Tensor, int]:
     """The log-probabilities after each token, and the bytes that the cache takes for one."""
     sizes = []
 
@@ -49,6 +59,8 @@ def predict(model: Any, ids: Tensor, make_pages: MakePages) -> tuple[Tensor, int
         rows = k[0].transpose(0, 1), v[0].transpose(0, 1)
         (keys, key_bytes), (values, value_bytes) = (make_pages(*x.shape) for x in rows)
         cache, slots = rw.paged_cache(keys, values), torch.arange(ids.shape[1])
+        if transforms:
+            cache = rw.with_hadamard(cache, *(math.gcd(x.shape[2], 512) for x in rows))
         rw.write_kv_cache(*rows, cache, slots)
         rw.gather_kv_cache(*rows, cache, slots)
         sizes.append(key_bytes + value_bytes)
@@ -69,13 +81,20 @@ def main() -> None:
     text = pydoc_data.topics.topics["execmodel"]
     ids = tokenizer(text, return_tensors="pt").input_ids[:, : options.tokens]
 
-    expected, _ = predict(model, ids, CACHES["bfloat16"])
-    print("| cache | bytes for each token | divergence | same top token |\n|---|--:|--:|--:|")
-    for name, make_pages in CACHES.items():
-        found, size = predict(model, ids, make_pages)
+    expected, _ = predict(model, ids, CACHES["bfloat16"], False)
+
+    def distance(found: Tensor) -> str:
         divergence = (expected.exp() * (expected - found)).sum(1).mean()
         same = (expected.argmax(1) == found.argmax(1)).float().mean()
-        print(f"| `{name}` | {size:,} | {divergence:.4f} | {same:.1%} |")
+        return f"{divergence:.4f} | {same:.1%}"
+
+    columns = "divergence | same top token | with the transform | same top token"
+    print(f"| cache | bytes for each token | {columns} |\n|---|--:|--:|--:|--:|--:|")
+    for name, make_pages in CACHES.items():
+        (found, size), (transformed, _) = (
+            predict(model, ids, make_pages, x) for x in (False, True)
+        )
+        print(f"| `{name}` | {size:,} | {distance(found)} | {distance(transformed)} |")
 
 
 if __name__ == "__main__":

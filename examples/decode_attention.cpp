@@ -1,6 +1,6 @@
 // Makes up a decode step, and checks and times the two ways of decode_attention.hpp.
 //
-//   ropewalk_decode_attention [sequences [longest length]]
+//   ropewalk_decode_attention [sequences [longest length [format]]]
 #include "decode_attention.hpp"
 
 #include <algorithm>
@@ -12,6 +12,8 @@
 #include <random>
 #include <vector>
 
+#include "cache_formats.hpp"
+
 namespace example {
 
 template <class V>
@@ -21,7 +23,7 @@ auto on_host(const V& view) {
 
 /// A View whose elements, in memory order, are the results of next().
 template <class V, class Next, class... Extents>
-V filled(const char* label, const Next& next, Extents... extents) {
+V filled(const char* label, Next next, Extents... extents) {
   V view(std::string(label), extents...);
   const auto host = Kokkos::create_mirror_view(view);
   std::generate_n(host.data(), host.size(), next);
@@ -29,8 +31,23 @@ V filled(const char* label, const Next& next, Extents... extents) {
   return view;
 }
 
+auto every_slot(std::size_t slots) {
+  return ropewalk::slot_mapping(filled<View<int*>>(
+      "slots", [slot = 0]() mutable { return slot++; }, slots));
+}
+
+/// The keys and the values of every slot, dequantised.
+std::pair<Heads, Heads> contents_of(const Exec& exec, const Step& step) {
+  const std::size_t slots = step.block_table.size() * kPageSize;
+  const Heads keys("keys", slots, kKvHeads), values("values", slots, kKvHeads);
+  const auto all = every_slot(slots);
+  ropewalk::gather_kv_cache(exec, keys, values, step.cache, all);
+  exec.fence();
+  return {keys, values};
+}
+
 /// The lengths fall from `longest` towards half of it, and the pages are shuffled.
-Step made_up_step(const Exec& exec, int sequences, int longest) {
+Step made_up_step(const Exec& exec, int sequences, int longest, const std::string& format) {
   std::minstd_rand random;
   const auto noise = [&] { return static_cast<float>(random() % 4096) / 1024 - 2; };
   const int pages_each = (longest + kPageSize - 1) / kPageSize;
@@ -46,6 +63,13 @@ Step made_up_step(const Exec& exec, int sequences, int longest) {
     };
     return filled<View<int*>>(label, next, sequences);
   };
+  const Cache cache = make_cache(format, {pages.size(), kPageSize, kKvHeads, kHeadSize});
+  const std::size_t slots = pages.size() * kPageSize;
+  const auto keys = filled<Heads>("keys", noise, slots, kKvHeads);
+  const auto values = filled<Heads>("values", noise, slots, kKvHeads);
+  const auto all = every_slot(slots);
+  ropewalk::write_kv_cache(exec, keys, values, cache, all);
+  exec.fence();
   return {
       .q = filled<Heads>("q", noise, sequences, kQueryHeads),
       .k = filled<Heads>("k", noise, sequences, kKvHeads),
@@ -54,8 +78,7 @@ Step made_up_step(const Exec& exec, int sequences, int longest) {
       .q_weight = filled<View<bfloat16*>>("q_weight", noise, kHeadSize),
       .k_weight = filled<View<bfloat16*>>("k_weight", noise, kHeadSize),
       .phase_steps = ropewalk::make_phase_steps(exec, ropewalk::make_frequencies(kHeadSize, kBase)),
-      .keys = filled<Pool>("keys", noise, pages.size()),
-      .values = filled<Pool>("values", noise, pages.size()),
+      .cache = cache,
       .block_table = filled<View<int**>>("block_table", next_page, sequences, pages_each),
       .lengths = falling_from("lengths", longest),
       .positions = falling_from("positions", longest - 1)};
@@ -67,18 +90,18 @@ bool have_same_bits(const V& a, const V& b) {
 }
 
 /// Whether the first sequence's output is a plain softmax's in float64, to bfloat16's precision.
-bool is_attention(const Step& step) {
+bool is_attention(const Step& step, const Heads& all_keys, const Heads& all_values) {
   const auto q = on_host(step.q), out = on_host(step.out);
-  const auto keys = on_host(step.keys), values = on_host(step.values);
+  const auto keys = on_host(all_keys), values = on_host(all_values);
   const auto table = on_host(step.block_table);
   const int length = on_host(step.lengths)(0);
   for (int h = 0; h < kQueryHeads; ++h) {
     double total = 0;
     double sums[kHeadSize] = {};
     for (int token = 0; token < length; ++token) {
-      const int page = table(0, token / kPageSize);
-      const bfloat16* k = &keys(page, token % kPageSize, h / kGroup, 0);
-      const bfloat16* v = &values(page, token % kPageSize, h / kGroup, 0);
+      const int slot = table(0, token / kPageSize) * kPageSize + token % kPageSize;
+      const bfloat16* k = &keys(slot, h / kGroup, 0);
+      const bfloat16* v = &values(slot, h / kGroup, 0);
       const double dot = std::inner_product(k, k + kHeadSize, &q(0, h, 0), 0.0);
       const double weight = std::exp(dot / std::sqrt(kHeadSize));
       total += weight;
@@ -110,14 +133,14 @@ double microseconds(const Exec& exec, const Call& call) {
   return times[times.size() / 2];
 }
 
-int run(int sequences, int longest) {
+int run(int sequences, int longest, const std::string& format) {
   const Exec exec;
 
-  const Step fused = made_up_step(exec, sequences, longest);
+  const Step fused = made_up_step(exec, sequences, longest, format);
   const Attention with_prologue(exec, fused, true);
   const auto one_launch = [&] { with_prologue.launch(exec); };
 
-  const Step before = made_up_step(exec, sequences, longest);
+  const Step before = made_up_step(exec, sequences, longest, format);
   Step after = before;
   after.q = Heads("rotated_q", sequences, kQueryHeads);
   const Attention attention(exec, after, false);
@@ -129,13 +152,14 @@ int run(int sequences, int longest) {
   one_launch();
   two_launches();
   exec.fence();
-  const bool same = have_same_bits(fused.out, after.out) &&
-                    have_same_bits(fused.keys, after.keys) &&
-                    have_same_bits(fused.values, after.values);
-  const bool right = is_attention(after);
+  const auto [keys, values] = contents_of(exec, after);
+  const auto [fused_keys, fused_values] = contents_of(exec, fused);
+  const bool same = have_same_bits(fused.out, after.out) && have_same_bits(fused_keys, keys) &&
+                    have_same_bits(fused_values, values);
+  const bool right = is_attention(after, keys, values);
 
-  std::printf("Decode attention on %s: %d sequences of up to %d tokens\n", Exec::name(), sequences,
-              longest);
+  std::printf("Decode attention on %s: %d sequences of up to %d tokens in %s\n", Exec::name(),
+              sequences, longest, format.c_str());
   std::printf("  rope_and_cache, then attention  %9.1f us\n", microseconds(exec, two_launches));
   std::printf("  one kernel that does both       %9.1f us\n", microseconds(exec, one_launch));
   std::printf("  the attention alone             %9.1f us\n",
@@ -152,8 +176,15 @@ int main(int argc, char** argv) {
   const int sequences = argc > 1 ? std::atoi(argv[1]) : example::kOnGpu ? 64 : 3;
   const int longest = argc > 2 ? std::atoi(argv[2]) : example::kOnGpu ? 1024 : 150;
   if (sequences < 1 || longest < 1) {
-    std::fprintf(stderr, "Usage: %s [sequences [longest length]], each at least 1\n", argv[0]);
+    std::fprintf(stderr,
+                 "Usage: %s [sequences [longest length [format]]], with counts of at least 1\n",
+                 argv[0]);
     return 2;
   }
-  return example::run(sequences, longest);
+  try {
+    return example::run(sequences, longest, argc > 3 ? argv[3] : "bfloat16");
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 2;
+  }
 }

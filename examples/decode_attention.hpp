@@ -1,17 +1,11 @@
-// Decode attention over a paged cache, in two ways that give the same bits: after rope_and_cache,
-// and as one kernel that takes the prologue's steps itself, with <ropewalk/device.hpp>.
+// Decode attention over a paged cache of any format, in two ways that give the same bits: after
+// rope_and_cache, and as one kernel that takes the prologue's steps itself, with
+// <ropewalk/device.hpp>.
 #pragma once
 
 #include <cmath>
 #include <ropewalk/device.hpp>
 #include <ropewalk/ropewalk.hpp>
-
-// Lets a GPU lane have several loads in flight.
-#ifdef __CUDA_ARCH__
-#define UNROLL_ON_GPU _Pragma("unroll 8")
-#else
-#define UNROLL_ON_GPU
-#endif
 
 namespace example {
 
@@ -34,33 +28,23 @@ constexpr double kEpsilon = 1e-6;
 constexpr double kBase = 1e6;
 
 using Heads = View<bfloat16** [kHeadSize]>;  // [sequences, heads, head_size]
-using Pool = View<bfloat16* [kPageSize][kKvHeads][kHeadSize]>;
+using Cache = ropewalk::PagedCache<Exec::memory_space>;
 
 /// What one decode step works on. Each sequence has one new token.
 struct Step {
   Heads q, k, v, out;
   View<bfloat16*> q_weight, k_weight;
   ropewalk::PhaseSteps<Exec::memory_space> phase_steps;
-  Pool keys, values;
+  Cache cache;
   View<int**> block_table;
   View<int*> lengths;    // They include the new token.
   View<int*> positions;  // Of the new tokens: lengths - 1.
-
-  [[nodiscard]] auto cache() const {
-    return ropewalk::paged_cache(ropewalk::nhd_pages(keys), ropewalk::nhd_pages(values));
-  }
 };
 
-/// Neighbouring channels that a GPU loads with one instruction.
-constexpr int kChunkSize = 8;
-constexpr int kChunks = kHeadSize / kChunkSize;
-struct alignas(16) Chunk {
-  bfloat16 at[kChunkSize];
-};
-
-KOKKOS_INLINE_FUNCTION Chunk chunk_from(const bfloat16& first) {
-  return reinterpret_cast<const Chunk&>(first);
-}
+/// Neighbouring channels that a lane reads together. It takes wider packs of keys, since it has
+/// no sums to hold for their channels.
+constexpr int kKeyPack = 32;
+constexpr int kValuePack = 16;
 
 /// Divides body(0) to body(count - 1) among all of a team's lanes, and waits for them.
 template <class Body>
@@ -76,8 +60,8 @@ class Attention {
   /// Without `with_prologue`, step.q is ready and the cache already holds the new token.
   Attention(const Exec& exec, const Step& step, bool with_prologue)
       : step_(step),
-        key_rows_(device::keys_of<bfloat16>(exec, step.cache())),
-        value_rows_(device::values_of<bfloat16>(exec, step.cache())),
+        key_rows_(device::keys_of<bfloat16>(exec, step.cache)),
+        value_rows_(device::values_of<bfloat16>(exec, step.cache)),
         with_prologue_(with_prologue) {}
 
   void launch(const Exec& exec) const {
@@ -109,18 +93,19 @@ class Attention {
   }
 
  private:
-  static constexpr int kTile = 128;               // Tokens at a time, and a GPU team's lanes.
-  static constexpr int kParts = kTile / kChunks;  // Each part sums every kParts-th token's value.
+  static constexpr int kTile = 128;  // Tokens at a time, and a GPU team's lanes.
+  static constexpr int kPacks = kHeadSize / kValuePack;
+  static constexpr int kParts = kTile / kPacks;  // Each part sums every kParts-th token's value.
 
   struct Scratch {
-    alignas(Chunk) bfloat16 q[kGroup][kHeadSize];
+    alignas(16) bfloat16 q[kGroup][kHeadSize];
     bfloat16 k[kHeadSize];
     device::Slot slots[kTile];
     float weights[kGroup][kTile];  // A tile's scores, and then exp(score - largest).
     float largest[kGroup];         // The largest score so far.
     float total[kGroup];           // The sum of the weights so far.
     float decay[kGroup];           // By how much this tile's `largest` shrinks the earlier weights.
-    float sums[kGroup][kChunkSize][kParts][kChunks];  // Of weight * value; free of bank conflicts.
+    float sums[kGroup][kValuePack][kParts][kPacks];  // Of weight * value; free of bank conflicts.
   };
   template <class Data>
   using ScratchView = Kokkos::View<Data, Kokkos::LayoutRight, Exec::scratch_memory_space,
@@ -148,7 +133,7 @@ class Attention {
     share_out(team, kHeadSize, [&](int channel) {
       for (int h = 0; h < kGroup; ++h) {
         scratch.q[h][channel] = step_.q(sequence, kv_head * kGroup + h, channel);
-        for (auto& part : scratch.sums[h][channel / kChunks]) part[channel % kChunks] = 0;
+        for (auto& part : scratch.sums[h][channel / kPacks]) part[channel % kPacks] = 0;
       }
       if (with_prologue_) scratch.k[channel] = step_.k(sequence, kv_head, channel);
       if (channel < kGroup) {
@@ -167,12 +152,10 @@ class Attention {
       const int place = exists ? first + token : length - 1;
       const auto slot = device::slot_at(key_rows_, step_.block_table, sequence, place);
       float dots[kGroup] = {};
-      UNROLL_ON_GPU
-      for (int channel = 0; channel < kHeadSize; channel += kChunkSize) {
-        const Chunk k = chunk_from(step_.keys(slot.page, slot.offset, kv_head, channel));
+      for (int channel = 0; channel < kHeadSize; channel += kKeyPack) {
+        const auto k = device::read_pack<kKeyPack>(key_rows_, slot, kv_head, channel);
         for (int h = 0; h < kGroup; ++h) {
-          const Chunk q = chunk_from(scratch.q[h][channel]);
-          for (int i = 0; i < kChunkSize; ++i) dots[h] += q.at[i] * k.at[i];
+          for (int i = 0; i < kKeyPack; ++i) dots[h] += scratch.q[h][channel + i] * k[i];
         }
       }
       for (int h = 0; h < kGroup; ++h)
@@ -209,24 +192,22 @@ class Attention {
     team.team_barrier();
   }
 
-  /// A lane for each chunk of each part.
+  /// A lane for each pack of each part.
   KOKKOS_FUNCTION void add_values(const Team& team, int kv_head, Scratch& scratch) const {
-    share_out(team, kParts * kChunks, [&](int lane) {
-      const int part = lane / kChunks;
-      const int chunk = lane % kChunks;
-      float sums[kGroup][kChunkSize] = {};
-      UNROLL_ON_GPU
-      for (int turn = 0; turn < kTile / kParts; ++turn) {
-        const int token = turn * kParts + part;
-        const auto [page, offset] = scratch.slots[token];
-        const Chunk v = chunk_from(step_.values(page, offset, kv_head, chunk * kChunkSize));
+    share_out(team, kParts * kPacks, [&](int lane) {
+      const int part = lane / kPacks;
+      const int pack = lane % kPacks;
+      float sums[kGroup][kValuePack] = {};
+      for (int token = part; token < kTile; token += kParts) {
+        const auto v = device::read_pack<kValuePack>(value_rows_, scratch.slots[token], kv_head,
+                                                     pack * kValuePack);
         for (int h = 0; h < kGroup; ++h) {
-          for (int i = 0; i < kChunkSize; ++i) sums[h][i] += scratch.weights[h][token] * v.at[i];
+          for (int i = 0; i < kValuePack; ++i) sums[h][i] += scratch.weights[h][token] * v[i];
         }
       }
       for (int h = 0; h < kGroup; ++h) {
-        for (int i = 0; i < kChunkSize; ++i) {
-          float& sum = scratch.sums[h][i][part][chunk];
+        for (int i = 0; i < kValuePack; ++i) {
+          float& sum = scratch.sums[h][i][part][pack];
           sum = sum * scratch.decay[h] + sums[h][i];
         }
       }
@@ -238,8 +219,8 @@ class Attention {
     share_out(team, kHeadSize, [&](int channel) {
       for (int h = 0; h < kGroup; ++h) {
         float sum = 0;
-        for (const auto& part : scratch.sums[h][channel % kChunkSize]) {
-          sum += part[channel / kChunkSize];
+        for (const auto& part : scratch.sums[h][channel % kValuePack]) {
+          sum += part[channel / kValuePack];
         }
         step_.out(sequence, kv_head * kGroup + h, channel) = sum / scratch.total[h];
       }
@@ -255,8 +236,8 @@ class Attention {
 /// The host call that Attention::prologue stands in for. It leaves step.q and step.k as they are.
 inline void call_prologue(const Exec& exec, const Step& step, const Heads& q_out) {
   ropewalk::rope_and_cache(exec, ropewalk::into(q_out, step.q), step.k, step.v,
-                           ropewalk::computed_angles(step.phase_steps, step.positions),
-                           step.cache(), ropewalk::block_table(step.block_table, step.lengths),
+                           ropewalk::computed_angles(step.phase_steps, step.positions), step.cache,
+                           ropewalk::block_table(step.block_table, step.lengths),
                            {.q_norm = ropewalk::RmsNorm{step.q_weight, kEpsilon},
                             .k_norm = ropewalk::RmsNorm{step.k_weight, kEpsilon},
                             .store_k = false});

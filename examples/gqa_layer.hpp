@@ -1,6 +1,7 @@
 #pragma once
 
 #include <KokkosBlas3_gemm.hpp>
+#include <functional>
 #include <numeric>
 #include <ropewalk/ropewalk.hpp>
 
@@ -44,11 +45,17 @@ Heads attend(const Query& q, const Pool& keys, const Pool& values, const BlockTa
   return out;
 }
 
-/// A grouped-query attention layer, or one of `shards` slices of its heads.
+/// Replaces each of a matrix's elements by its sum over all the shards.
+using AddOverShards = std::function<void(const Matrix&)>;
+
+/// A grouped-query attention layer, or one of `shards` slices of its heads. With `add_over_shards`,
+/// its norms go across all the heads of all shards, as in MiniMax-M2 and OLMo.
 class GqaLayer {
  public:
-  explicit GqaLayer(const ropewalk::RopeConfig& config, int shard = 0, int shards = 1)
+  explicit GqaLayer(const ropewalk::RopeConfig& config, int shard = 0, int shards = 1,
+                    AddOverShards add_over_shards = {})
       : kv_heads_(kKeyHeads / shards),
+        add_over_shards_(std::move(add_over_shards)),
         steps_(ropewalk::make_phase_steps(exec_, config.frequencies)),
         keys_("keys", 3, kPageSize, kv_heads_, config.head_size),
         values_("values", 3, kPageSize, kv_heads_, config.head_size) {
@@ -71,12 +78,23 @@ class GqaLayer {
     const auto starts = indices_of({length_});
     const auto lengths = indices_of({length_ + count});
     const auto [q, k, v] = ropewalk::split_qkv(qkv, kGroup * kv_heads_, kv_heads_);
+    const Matrix sums("sums", 2, count);
+    ropewalk::RmsNorm q_norm, k_norm;
+    if (add_over_shards_) {
+      const auto q_sums = Kokkos::subview(sums, 0, Kokkos::ALL);
+      const auto k_sums = Kokkos::subview(sums, 1, Kokkos::ALL);
+      ropewalk::sum_squares(exec_, q, k, q_sums, k_sums);
+      add_over_shards_(sums);
+      const std::int64_t head_size = q.extent_int(2);
+      q_norm = {.across_heads = true, .sums = q_sums, .total_width = kQueryHeads * head_size};
+      k_norm = {.across_heads = true, .sums = k_sums, .total_width = kKeyHeads * head_size};
+    }
     ropewalk::rope_and_cache(
         exec_, q, k, v,
         ropewalk::computed_angles(steps_, ropewalk::ragged_positions(cu_seqlens, starts)),
         ropewalk::paged_cache(ropewalk::nhd_pages(keys_), ropewalk::nhd_pages(values_)),
         ropewalk::block_table(table_, lengths, cu_seqlens),
-        {.q_norm = ropewalk::RmsNorm{}, .k_norm = ropewalk::RmsNorm{}, .store_k = false});
+        {.q_norm = q_norm, .k_norm = k_norm, .store_k = false});
 
     Heads out = attend(q, keys_, values_, table_, length_);
     exec_.fence();  // The Views above must outlive the kernels.
@@ -97,6 +115,7 @@ class GqaLayer {
  private:
   Kokkos::DefaultExecutionSpace exec_;
   int kv_heads_;
+  AddOverShards add_over_shards_;
   ropewalk::PhaseSteps<Pool::memory_space> steps_;
   Pool keys_;
   Pool values_;

@@ -11,7 +11,7 @@ int main(int argc, char** argv) {
   const Kokkos::ScopeGuard kokkos(argc, argv);
   const Kokkos::DefaultExecutionSpace exec;
   const View<bfloat16**> qkv("qkv", 1, 48 * 32);
-  const View<bfloat16***> q_out("q_out", 1, 32, 32);
+  const View<bfloat16***> q_out("q_out", 1, 32, 32), attention_out("attention_out", 1, 32, 32);
   const View<bfloat16*> weight("weight", 32);
   const View<int*> positions("positions", 1), adapters("adapters", 1), slots("slots", 1);
   const View<int**> axes("axes", 3, 1);
@@ -48,6 +48,24 @@ int main(int argc, char** argv) {
   const auto fp4_cache = paged_cache(nhd_pages(quantised(k_fp4, k_scales, formats::nvfp4)),
                                      nhd_pages(quantised(v_fp4, v_scales, formats::nvfp4)));
   write_kv_cache(exec, k, v, fp4_cache, slot_mapping(slots));
+
+  const auto spread = with_hadamard(fp4_cache, 32, 32);
+  rope_and_cache(exec, q, k, v, computed_angles(steps, positions), spread, slot_mapping(slots));
+  // The attention reads q and the cache, and writes attention_out.
+  apply_hadamard(exec, attention_out, 32);
+
+  const View<float8_e4m3***> q_fp8("q_fp8", 1, 32, 32);
+  const View<float**> q_scales("q_scales", 1, 32);
+  apply_rope(exec, into(quantised(q_fp8, q_scales, formats::flashinfer_e4m3), q), k,
+             computed_angles(steps, positions));
+
+  const View<bfloat16***> c_q("c_q", 1, 1, 1536), c_kv("c_kv", 1, 1, 512),
+      k_rope("k_rope", 1, 1, 32);
+  const View<bfloat16***> latent("latent", 1, 1, 512), entries("entries", 4, 16, 512 + 32);
+  const RmsNorm q_norm, kv_norm;
+  rope_and_cache(exec, c_q, k_rope, into(latent, c_kv), computed_angles(steps, positions),
+                 mla_cache(entries, 512), slot_mapping(slots),
+                 {.q_norm = q_norm, .v_norm = kv_norm, .rotate_q = false});
 
   Kokkos::deep_copy(exec, slots, 64);
   Status status;

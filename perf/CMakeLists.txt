@@ -8,7 +8,7 @@ add_custom_target(ropewalk_build_facts BYPRODUCTS build_facts.hpp VERBATIM
 
 # The cases are compiled in, so that the installed program needs no files.
 set(built_in_cases "")
-foreach(workload multi_lora decode_write partial_rope mla_concat gqa_layer mla_layer layer host
+foreach(workload multi_lora decode_write partial_rope mla_concat gqa_layer mla_layer layer device_functions host
                  models)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cases/${workload}.json)
   file(READ cases/${workload}.json text)

@@ -37,7 +37,8 @@ ropewalk_add_host_part(ropewalk_planning
   operations/backward.cpp plan/backward.cpp
   operations/cache_layouts.cpp operations/cache_side.cpp operations/call.cpp
   operations/check_slots.cpp operations/copy_pages.cpp operations/grouped_layouts.cpp
-  operations/kv_cache.cpp operations/mla.cpp operations/reshape.cpp operations/rope.cpp
+  operations/hadamard.cpp operations/kv_cache.cpp operations/mla.cpp
+  operations/quantised_output.cpp operations/reshape.cpp operations/rope.cpp
   operations/shift_keys.cpp operations/tensor_cache.cpp operations/tensor_norm.cpp plan/faults.cpp
   plan/packs.cpp)
 
@@ -66,7 +67,8 @@ endif()
 foreach(set IN LISTS instruction_sets)
   ropewalk_add_host_part(ropewalk_${set} kernels/cpu/kernel.cpp)
   if(NOT set STREQUAL avx512)
-    target_sources(ropewalk_${set} PRIVATE kernels/cpu/backward.cpp kernels/cpu/staged.cpp)
+    target_sources(ropewalk_${set} PRIVATE kernels/cpu/backward.cpp kernels/cpu/cache_reader.cpp
+                                           kernels/cpu/staged.cpp)
   endif()
   target_compile_definitions(ropewalk_${set} PRIVATE ROPEWALK_INSTRUCTION_SET=${set})
   # Optimised in every build type: the kernels rely on inlining, see kernel.cpp.
@@ -84,7 +86,8 @@ if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP|SYCL")
   # The types and objects that kernels/gpu/kernel_list.hpp has, with the longest first.
   foreach(object looping_teams channels teams tiles)
     foreach(element bfloat16 float16 float double uint8_t)
-      if(object STREQUAL looping_teams OR element MATCHES float)
+      if(object STREQUAL looping_teams OR element MATCHES float
+         OR "${object}_${element}" STREQUAL channels_double)
         ropewalk_add_gpu_part(${object}_${element} forward ROPEWALK_ELEMENT=${element}
                               ROPEWALK_OBJECT=${object})
       endif()

@@ -22,6 +22,8 @@ void misuse(const Kokkos::DefaultExecutionSpace& exec, const View<float***>& q,
   table_angles(table, View<float*>());
   // error: a norm's input must have rank 3
   [[maybe_unused]] const NormGradients gradients{.input = View<float****>()};
+  // error: a cache that is written must not be made of const Views
+  write_kv_cache(exec, q, q, mla_cache(View<const float***>(q), 1), slot_mapping(ids));
   // error: a table must have rank 2
   table_angles(q, ids);
   // error: the first argument must be an execution space instance

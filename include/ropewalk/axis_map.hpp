@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -27,15 +26,15 @@ class AxisMap {
   /// Pair i uses axis a = i mod n while i < n * sections[a], and axis 0 after that (Qwen3-VL).
   static AxisMap interleaved(const std::vector<int>& sections);
 
-  [[nodiscard]] int pairs() const { return pairs_; }
-  [[nodiscard]] int axes() const { return axes_; }
+  [[nodiscard]] ROPEWALK_FUNCTION int pairs() const { return pairs_; }
+  [[nodiscard]] ROPEWALK_FUNCTION int axes() const { return axes_; }
   [[nodiscard]] int axis_of(int pair) const;
 
  private:
   friend struct detail::Access;
   struct Description {
     // Two bits a pair, so that the map travels with the launch and needs no device memory.
-    std::array<std::uint32_t, kMaxPairs / 16> bits{};
+    std::uint32_t bits[kMaxPairs / 16] = {};
     bool was_told_axes = false;
   };
   Description description_;

@@ -9,6 +9,7 @@
 
 #include "ropewalk/device/angles.hpp"
 #include "ropewalk/device/cache.hpp"
+#include "ropewalk/device/hadamard.hpp"
 #include "ropewalk/device/position_scale.hpp"
 #include "ropewalk/device/rms_norm.hpp"
 #include "ropewalk/device/rotate.hpp"

@@ -32,6 +32,7 @@ struct GroupFormat {
   bool ties_away = false;              ///< From zero, and not to even. For int8 and e2m1.
   bool swizzled = false;               ///< The scales of every four slots are interleaved.
   std::int64_t bfloat16_channels = 0;  ///< The last ones of a head, which are not quantised.
+  bool four_over_six = false;  ///< Take the largest magnitude to 4 where that errs less. For e2m1.
 };
 
 /// An entry of a cache that has one head of keys and no values: its elements, and its scales.
@@ -58,6 +59,11 @@ inline constexpr GroupFormat nvfp4_swizzled{.element = ElementFormat::e2m1,
                                             .scale = ScaleFormat::e4m3,
                                             .by_reciprocal = true,
                                             .swizzled = true};
+inline constexpr GroupFormat nvfp4_4over6{.element = ElementFormat::e2m1,
+                                          .group_width = 16,
+                                          .scale = ScaleFormat::e4m3,
+                                          .by_reciprocal = true,
+                                          .four_over_six = true};
 inline constexpr GroupFormat mxfp4{
     .element = ElementFormat::e2m1, .group_width = 32, .scale = ScaleFormat::e8m0};
 inline constexpr GroupFormat mxfp8{

@@ -54,17 +54,18 @@ void concat_mla_q(const Exec& exec, const Q& q, const Nope& q_nope, const Rope& 
 
 /// An MLA layer's whole prologue in one launch: concat_mla_q with the rotation, then k_rope
 /// rotated and written to the cache beside the latent.
-/// k_rope: [tokens, 1, rope], in place or into(out, in); latent: [tokens, 1, latent_width].
+/// k_rope: [tokens, 1, rope], in place or into(out, in). latent: [tokens, 1, latent_width], which
+/// takes v_norm, and is only read unless it is given as into(out, in).
 template <class Exec, class Q, class Nope, class Rope, class K, class Latent, class AngleSpace,
-          class CacheSpace, class SlotSpace>
+          class CacheSpace, bool IsWritable, class SlotSpace>
 void rope_and_cache_mla(const Exec& exec, const Q& q, const Nope& q_nope, const Rope& q_rope,
                         const K& k_rope, const Latent& latent, const Angles<AngleSpace>& angles,
-                        const PagedCache<CacheSpace>& cache, const Slots<SlotSpace>& slots,
-                        const RopeOptions& options = {}) {
+                        const PagedCache<CacheSpace, IsWritable>& cache,
+                        const Slots<SlotSpace>& slots, const RopeOptions& options = {}) {
   detail::rope_and_cache_mla(detail::instance_of(exec), detail::concat_for<Exec>(q, q_nope, q_rope),
-                             detail::in_out_for<Exec>(k_rope), detail::input_for<Exec>(latent),
+                             detail::in_out_for<Exec>(k_rope), detail::values_for<Exec>(latent),
                              detail::description_for<Exec>(angles),
-                             detail::description_for<Exec>(cache),
+                             detail::cache_to_write<Exec>(cache),
                              detail::description_for<Exec>(slots), options);
 }
 

@@ -81,6 +81,17 @@ const InOut& in_out_for(const Into<Target, Source>& into) {
   return into.in_out;
 }
 
+/// v is only read, unless it is given as into(out, in).
+template <class Exec, class View>
+InOut values_for(const View& view) {
+  return {input_for<Exec>(view)};
+}
+
+template <class Exec, class Target, class Source>
+const InOut& values_for(const Into<Target, Source>& into) {
+  return in_out_for<Exec>(into);
+}
+
 }  // namespace detail
 
 /// Gives an fp8 View its scale: a byte holds saturate(value / scale).

@@ -26,6 +26,21 @@ class NormWeight {
   detail::Array description_;
 };
 
+/// Refers to a View of [tokens], in float32, or in double for activations of double.
+class NormSums {
+ public:
+  NormSums() = default;
+
+  template <class View, class = typename View::memory_space>
+  NormSums(const View& sums) : description_(detail::ViewAdapter<View>::describe(sums)) {
+    static_assert(detail::ViewAdapter<View>::kRank == 1, "ropewalk: sums must be [tokens]");
+  }
+
+ private:
+  friend struct detail::Access;
+  detail::Array description_;
+};
+
 /// RMSNorm over the channels of each head: x * weight / sqrt(mean(x^2) + epsilon).
 struct RmsNorm {
   NormWeight weight{};  ///< 1 if it is left out.
@@ -35,6 +50,11 @@ struct RmsNorm {
   NormWeight bias{};           ///< Added last. It has the weight's type.
   bool across_heads = false;   ///< One mean for all heads, whose weight is [heads * head_size].
   bool after_rotation = false;
+
+  /// For a norm across heads that are divided among ranks: the results of sum_squares, added over
+  /// the ranks, and how many channels of a token all the ranks have together.
+  NormSums sums{};
+  std::int64_t total_width = 0;
 };
 
 /// Multiplies q by 1 + beta * ln(1 + floor((position + offset) / interval)), as its last step.
@@ -54,8 +74,12 @@ struct RopeOptions {
   bool store_k = true;  ///< When false, a fused write sends the rotated k to the cache only.
   Status* status = nullptr;
   Overlap overlap = kDefaultOverlap;
-  std::optional<RmsNorm> v_norm{};  ///< On v's way to the cache.
+  std::optional<RmsNorm> v_norm{};  ///< On v's way to the cache or to its output.
   std::optional<PositionScale> position_scale{};
+  bool rotate_q = true;  ///< When false, q may have any width, as MLA's compressed q has.
+
+  /// The block of a Hadamard transform that follows the rotation. With a cache, it is the keys'.
+  std::int64_t hadamard = 0;
 };
 
 /// Options of the calls that only move rows to or from a cache.
@@ -64,7 +88,7 @@ struct CacheOptions {
   Overlap overlap = kDefaultOverlap;
 };
 
-/// Options of the calls that have no indices: a norm alone, and a concat without a rotation.
+/// Options of the calls that have no indices, such as a norm alone.
 struct LaunchOptions {
   Overlap overlap = kDefaultOverlap;
 };

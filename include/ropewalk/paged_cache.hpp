@@ -6,6 +6,7 @@
 #include "ropewalk/detail/reference.hpp"
 #include "ropewalk/formats.hpp"
 #include "ropewalk/operands.hpp"
+#include "ropewalk/quantised.hpp"
 
 // Like Views, these types share their arguments' memory and keep it alive. Strides are free, so a
 // subview serves for keys and values that share a buffer. In place of a View, pass scaled(view,
@@ -13,10 +14,11 @@
 namespace ropewalk {
 
 /// The keys or the values of a cache, in one of the layouts below.
-template <class Space>
+template <class Space, bool IsWritable = true>
 class Pages : public detail::opaque::Reference<detail::PageLayout, Space, 3> {};
 
-template <class Space>
+/// One that is made of const Views can only be read.
+template <class Space, bool IsWritable = true>
 class PagedCache : public detail::opaque::Reference<detail::CacheLayout, Space, 6> {};
 
 namespace detail {
@@ -26,33 +28,26 @@ auto pages_of(const Storage& storage) {
   using Adapter = OutputAdapter<Storage>;
   static_assert(Adapter::kRank == (Order == PageOrder::x_packed ? 5 : 4),
                 "ropewalk: pages must have rank 4, or rank 5 if they are x-packed");
-  require_writable<Adapter>();
-  return make_reference<Pages<typename Storage::memory_space>>(
+  return make_reference<Pages<typename Storage::memory_space, Adapter::kIsWritable>>(
       page_layout(Order, Adapter::output(storage)), storage);
 }
 
-template <class Space>
-class QuantisedViews : public opaque::Reference<Quantised, Space, 3> {};
+template <PageOrder Order, class Space, bool IsWritable>
+auto pages_of(const QuantisedViews<Space, IsWritable, false>& views) {
+  return make_reference<Pages<Space, IsWritable>>(page_layout(Order, Access::description(views)),
+                                                  views);
+}
 
-template <PageOrder Order, class Space>
-auto pages_of(const QuantisedViews<Space>& views) {
-  return make_reference<Pages<Space>>(page_layout(Order, Access::description(views)), views);
+template <class Storage>
+using CacheIn = PagedCache<typename Storage::memory_space, OutputAdapter<Storage>::kIsWritable>;
+
+template <class Exec, class Space, bool IsWritable>
+const CacheLayout& cache_to_write(const PagedCache<Space, IsWritable>& cache) {
+  static_assert(IsWritable, "ropewalk: a cache that is written must not be made of const Views");
+  return description_for<Exec>(cache);
 }
 
 }  // namespace detail
-
-/// The storage of a GroupFormat. `elements` has bytes where a plain View has channels. `scales` is
-/// [pages, page_size, heads, groups] in nhd_pages, and [pages, heads, page_size, groups] in the
-/// others. NVFP4's global scale is given as scaled(scales, global_scale).
-template <class Elements, class Scales>
-auto quantised(const Elements& elements, const Scales& scales, const GroupFormat& format) {
-  detail::require_writable<detail::ViewAdapter<Elements>>();
-  detail::require_writable<detail::OutputAdapter<Scales>>();
-  return detail::make_reference<detail::QuantisedViews<detail::CommonSpace<Elements, Scales>>>(
-      detail::Quantised{detail::describe(elements), detail::OutputAdapter<Scales>::output(scales),
-                        format},
-      elements, scales);
-}
 
 /// [pages, page_size, heads, width]: FlashAttention, FlashInfer, vLLM, SGLang.
 template <class Storage>
@@ -78,18 +73,20 @@ auto transposed_pages(const Storage& storage) {
   return detail::pages_of<detail::PageOrder::transposed>(storage);
 }
 
-template <class KeySpace, class ValueSpace>
-auto paged_cache(const Pages<KeySpace>& keys, const Pages<ValueSpace>& values) {
-  return detail::make_reference<
-      PagedCache<detail::CommonSpace<Pages<KeySpace>, Pages<ValueSpace>>>>(
+template <class KeySpace, bool AreKeysWritable, class ValueSpace, bool AreValuesWritable>
+auto paged_cache(const Pages<KeySpace, AreKeysWritable>& keys,
+                 const Pages<ValueSpace, AreValuesWritable>& values) {
+  using Space = detail::CommonSpace<Pages<KeySpace>, Pages<ValueSpace>>;
+  constexpr bool is_writable = AreKeysWritable && AreValuesWritable;
+  return detail::make_reference<PagedCache<Space, is_writable>>(
       detail::CacheLayout{detail::Access::description(keys), detail::Access::description(values)},
       keys, values);
 }
 
 /// A cache of keys alone, as a sparse attention's indexer has. Calls on it leave out v.
-template <class Space>
-auto paged_cache(const Pages<Space>& keys) {
-  return detail::make_reference<PagedCache<Space>>(
+template <class Space, bool IsWritable>
+auto paged_cache(const Pages<Space, IsWritable>& keys) {
+  return detail::make_reference<PagedCache<Space, IsWritable>>(
       detail::CacheLayout{.keys = detail::Access::description(keys), .has_values = false}, keys);
 }
 
@@ -100,16 +97,14 @@ auto mla_cache(const Storage& entries, std::int64_t latent_width) {
   using Adapter = detail::OutputAdapter<Storage>;
   static_assert(Adapter::kRank == 3,
                 "ropewalk: an MLA cache must have rank 3: [pages, page_size, entry]");
-  detail::require_writable<Adapter>();
-  return detail::make_reference<PagedCache<typename Storage::memory_space>>(
+  return detail::make_reference<detail::CacheIn<Storage>>(
       detail::mla_cache_layout(Adapter::output(entries), latent_width), entries);
 }
 
 /// A cache of [pages, page_size, entry] bytes that holds one head of keys alone, with its scales.
 template <class View>
 auto entry_cache(const View& entries, const EntryFormat& format) {
-  detail::require_writable<detail::ViewAdapter<View>>();
-  return detail::make_reference<PagedCache<typename View::memory_space>>(
+  return detail::make_reference<detail::CacheIn<View>>(
       detail::entry_cache_layout(detail::describe(entries), format), entries);
 }
 
@@ -125,8 +120,7 @@ template <class Key = bfloat16, class View>
 auto deepseek_fp8_cache(const View& entries, const DeepSeekOptions& options = {}) {
   static_assert(detail::kRankOf<View> == 3 && sizeof(typename View::value_type) == 1,
                 "ropewalk: DeepSeek's cache must be bytes of rank 3: [pages, page_size, 656]");
-  detail::require_writable<detail::ViewAdapter<View>>();
-  return detail::make_reference<PagedCache<typename View::memory_space>>(
+  return detail::make_reference<detail::CacheIn<View>>(
       detail::deepseek_fp8_cache_layout(detail::describe(entries), detail::type_of<Key>(),
                                         options.power_of_two_scales),
       entries);

@@ -13,15 +13,22 @@ from .formats import FORMATS
 
 FILES = sorted(Path(__file__).parent.parent.glob("cases/*.json"))
 
+_STEPS_IN_CPP = {
+    **dict.fromkeys(("norm_sums", "v_out", "q_factors"), bool),
+    **dict.fromkeys(("unrotated_q", "hadamard", "value_hadamard"), int),
+    "q_format": str,
+}
 _ONLY_IN_CPP = {
     "times_the_host": "it times the host's cost of a call from C++",
     "with_blas": "it needs Kokkos Kernels",
+    **{key: f"only the C++ suite has {key}" for key in _STEPS_IN_CPP},
 }
 _UNUSED = {"quick_batch", "quick_seq_len", *_ONLY_IN_CPP}
 _TYPES = (
     get_type_hints(Case)
     | dict.fromkeys(("batch", "seq_len", "quick_batch", "quick_seq_len"), tuple[int, ...])
     | dict.fromkeys(_ONLY_IN_CPP, bool)
+    | _STEPS_IN_CPP
 )
 _CHOICES = {
     "dtype": tuple(DTYPES)[:4],
@@ -116,8 +123,10 @@ def _has_storage_here(entry: dict[str, Any]) -> bool:
 
 def _why_not(entry: dict[str, Any]) -> str:
     unknown = set(entry) - _UNUSED - {known.name for known in fields(Case)}
-    reasons = [reason for key, reason in _ONLY_IN_CPP.items() if entry.get(key)]
-    if entry["operation"] in ("shift_keys", "copy_pages"):
+    reasons = [
+        reason for key, reason in _ONLY_IN_CPP.items() if entry.get(key, "none") not in (0, "none")
+    ]
+    if entry["operation"] in ("shift_keys", "copy_pages", "apply_hadamard", "sum_squares"):
         reasons.append("no rival here has this call")
     elif not _has_storage_here(entry):
         reasons.append("only the C++ suite has this use of its format")

@@ -23,7 +23,7 @@ void add_selection_options(CLI::App& app, Options& options) {
   methods.emplace_back(kPeak);
   app.add_option("--workload", options.workloads,
                  "Which to run, of multi_lora, decode_write, partial_rope, mla_concat, gqa_layer, "
-                 "mla_layer, layer, host, models and sweep; all by default")
+                 "mla_layer, layer, host, device_functions, models and sweep; all by default")
       ->delimiter(',');
   app.add_option("--cases", options.case_files,
                  "JSON files of your own cases, in place of those; see perf/cases/README.md")

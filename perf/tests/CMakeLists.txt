@@ -5,7 +5,7 @@ set(with_yardsticks --methods ropewalk,plain-copy,ceiling)
 add_test(NAME perf_checks_every_method
          COMMAND ropewalk_perf ${briefly} --quick --batch-size 2 --seq-len 3 --num-heads 4
                  --head-size 64 --profile --save-path ${CMAKE_CURRENT_BINARY_DIR}/results --workload
-                 multi_lora,decode_write,partial_rope,mla_concat,gqa_layer,mla_layer,layer)
+                 multi_lora,decode_write,partial_rope,mla_concat,gqa_layer,mla_layer,layer,device_functions)
 add_test(NAME perf_checks_the_models
          COMMAND ropewalk_perf ${briefly} ${with_yardsticks} --workload models --seq-len 19)
 add_test(NAME perf_checks_a_sweep

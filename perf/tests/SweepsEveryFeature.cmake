@@ -13,7 +13,9 @@ set(features
   "position_scale page_lists" "prefill page_lists" "decode page_lists" "batched gap[1-9]"
   "batched norm" "norm grid" "batched grid" "left norm"
   "shift_keys e4m3" "shift_keys entry" "gather_kv_cache entry" "gather_kv_cache [a-z]+fp4"
-  "copy_pages hnd" "apply_rope_backward across_heads" "apply_rope_backward batched")
+  "copy_pages hnd" "apply_rope_backward across_heads" "apply_rope_backward batched"
+  apply_hadamard sum_squares "across_heads sums" "unrotated_q[0-9]+" v_out q_nvfp4 q_factors
+  "rope_and_cache hadamard[0-9]+" "value_hadamard[0-9]+")
 foreach(feature IN LISTS features)
   string(REPLACE " " "[+]([^/]*[+])?" words "${feature}")
   if(NOT rows MATCHES "[:+]${words}[+/]")

@@ -10,7 +10,8 @@ namespace {
 /// The ceiling's kernels read rows of adjacent channels, from one View of flat tokens.
 bool can_have_ceiling(const Case& c) {
   return c.layout != Layout::left && !c.reads_cache() && !c.has_format() && !c.batched &&
-         !(c.is_backward() && c.norm);
+         !(c.is_backward() && c.norm) && c.q_format == Format::none &&
+         c.operation != Operation::sum_squares;
 }
 
 }  // namespace
@@ -61,9 +62,10 @@ bool Case::is_mla() const {
 bool Case::is_held_apart() const {
   const bool only_rotates =
       operation == Operation::shift_keys
-          ? !has_format()
+          ? !has_format() && hadamard == 0
           : is_one_of(operation, Operation::apply_rope, Operation::apply_rope_backward) &&
-                in_place && !norm && !position_scale && layout != Layout::left;
+                in_place && !norm && !position_scale && hadamard == 0 && q_format == Format::none &&
+                !v_out && layout != Layout::left;
   const bool only_rotates_a_part = only_rotates && (rotary_dim < head_size || is_mla());
   const bool scatters_small_pieces =
       is_one_of(cache, CacheKind::x_packed, CacheKind::x_packed_transposed) &&

@@ -23,6 +23,8 @@ enum class Operation {
   shift_keys,
   copy_pages,
   apply_rope_backward,
+  apply_hadamard,
+  sum_squares,
 };
 
 enum class Layout { right, left, head_major, packed };
@@ -67,6 +69,7 @@ enum class Method {
   rotating,
   plain_kokkos,
   kokkos_blas,
+  read_pack,
   empty_launch,
   ceiling,
   plain_copy,
@@ -112,6 +115,13 @@ struct Case {
   bool v_norm = false;
   bool position_scale = false;
   bool fp8_result = false;
+  bool norm_sums = false;
+  std::int64_t unrotated_q = 0;
+  bool v_out = false;
+  Format q_format = Format::none;
+  bool q_factors = false;
+  std::int64_t hadamard = 0;
+  std::int64_t value_hadamard = 0;
 
   AngleKind angles = AngleKind::table;
   bool native_angles = false;
@@ -177,7 +187,8 @@ bool is_one_of(Value value, Choices... choices) {
 /// Whether the operation can rotate at all.
 inline bool takes_angles(Operation operation) {
   return !is_one_of(operation, Operation::apply_rms_norm, Operation::write_kv_cache,
-                    Operation::gather_kv_cache, Operation::copy_pages);
+                    Operation::gather_kv_cache, Operation::copy_pages, Operation::apply_hadamard,
+                    Operation::sum_squares);
 }
 
 inline bool takes_cache(Operation operation) {

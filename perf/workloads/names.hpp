@@ -12,9 +12,10 @@ namespace ropewalk::perf {
 constexpr auto names_for(Dtype /*any*/) { return std::array{"bf16", "fp16", "fp32", "fp64"}; }
 
 constexpr auto names_for(Operation /*any*/) {
-  return std::array{"apply_rope",     "apply_rms_norm", "write_kv_cache",     "gather_kv_cache",
-                    "rope_and_cache", "concat_mla_k",   "concat_mla_q",       "rope_and_cache_mla",
-                    "shift_keys",     "copy_pages",     "apply_rope_backward"};
+  return std::array{"apply_rope",     "apply_rms_norm", "write_kv_cache",      "gather_kv_cache",
+                    "rope_and_cache", "concat_mla_k",   "concat_mla_q",        "rope_and_cache_mla",
+                    "shift_keys",     "copy_pages",     "apply_rope_backward", "apply_hadamard",
+                    "sum_squares"};
 }
 
 constexpr auto names_for(Layout /*any*/) {
@@ -69,9 +70,9 @@ constexpr auto names_for(Yardstick /*any*/) { return std::array{"ceiling", "plai
 constexpr auto names_for(Overlap /*any*/) { return std::array{"off", "on", "early_loads"}; }
 
 constexpr auto names_for(Method /*any*/) {
-  return std::array{"ropewalk",    "computed",     "mrope",        "mrope-computed", "separate",
-                    "batched",     "non-batched",  "single-table", "rotating",       "plain-kokkos",
-                    "kokkos-blas", "empty-launch", "ceiling",      "plain-copy"};
+  return std::array{"ropewalk",    "computed",    "mrope",        "mrope-computed", "separate",
+                    "batched",     "non-batched", "single-table", "rotating",       "plain-kokkos",
+                    "kokkos-blas", "read-pack",   "empty-launch", "ceiling",        "plain-copy"};
 }
 
 template <class Enum>

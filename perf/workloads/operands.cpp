@@ -27,6 +27,11 @@ std::int64_t cached_bytes(const Case& c, const Operand& x) {
 /// Of a result that has memory of its own.
 std::int64_t result_bytes(const Case& c, const Operand& x) {
   if (x.target == Target::own_tensor) return x.heads * x.width * size_of(c.dtype);
+  if (x.target == Target::quantised) {
+    const GroupFormat format = group_format_of(c.q_format, x.role);
+    return x.heads * (element_bytes(format, x.width) + scale_bytes(format, x.width) +
+                      (c.q_factors ? size_of(c.dtype) : 0));
+  }
   if (x.target == Target::other_page) return cached_bytes(c, x);
   if (x.target == Target::concat)
     return c.q_heads * x.width * (c.fp8_result ? 1 : size_of(c.dtype));
@@ -38,9 +43,11 @@ std::int64_t saved_bytes(const Case& c, const Operand& x) {
   return c.is_backward() && x.is_normalised ? x.heads * x.width * size_of(c.dtype) : 0;
 }
 
-/// A format chooses its scales anew, so it rewrites whole heads.
+/// A format chooses its scales anew, and a transform mixes the channels, so they rewrite whole
+/// heads.
 std::int64_t shifted_bytes(const Case& c, const Operand& keys) {
-  return c.has_format() ? cached_bytes(c, keys) : cached_bytes(c, keys) / keys.width * c.rotary_dim;
+  return c.has_format() || c.hadamard != 0 ? cached_bytes(c, keys)
+                                           : cached_bytes(c, keys) / keys.width * c.rotary_dim;
 }
 
 std::int64_t angle_bytes(const Case& c) {
@@ -53,7 +60,7 @@ Traffic traffic_of(const Case& c) {
     if (c.operation == Operation::shift_keys) return {shifted_bytes(c, x), shifted_bytes(c, x)};
     const std::int64_t per_channel = x.heads * size_of(c.dtype);
     if (x.target == Target::in_place)
-      traffic.rewritten += per_channel * (x.is_normalised || x.is_scaled ? x.width : c.rotary_dim);
+      traffic.rewritten += per_channel * (changes_whole_heads(x) ? x.width : c.rotary_dim);
     if (!x.is_gathered)
       traffic.others += per_channel * (needs_only_rotated(x) ? c.rotary_dim : x.width);
     traffic.others += result_bytes(c, x) + cached_bytes(c, x) + saved_bytes(c, x);
@@ -65,7 +72,7 @@ Traffic traffic_of(const Case& c) {
 std::int64_t unused_channels(const Case& c) {
   if (c.layout != Layout::packed) return 0;
   if (c.operation == Operation::concat_mla_k) return (c.q_heads + 1) * c.head_size;
-  if (c.is_mla() || c.operation == Operation::rope_and_cache) return 0;
+  if (c.is_mla() || c.operation == Operation::rope_and_cache || c.v_out) return 0;
   return c.has_cache() ? c.q_heads * c.head_size : c.kv_heads * c.value_size;
 }
 
@@ -83,17 +90,31 @@ std::vector<Operand> operands_of(const Case& shape) {
   Operand v{Role::v, kv_heads, shape.is_mla() ? shape.head_size : shape.value_size};
   v.is_normalised = shape.v_norm;
   q.is_scaled = shape.position_scale;
+  q.hadamard = k.hadamard = shape.hadamard;
+  v.hadamard = shape.value_hadamard;
+  if (shape.unrotated_q != 0) {
+    q.width = shape.unrotated_q;
+    q.is_rotated = false;
+    q.hadamard = 0;
+    k.is_normalised = shape.norm && !shape.is_mla();
+  }
+  if (shape.q_format != Format::none) q.target = Target::quantised;
+  if (shape.v_out) v.target = Target::own_tensor;
   k.is_gathered = v.is_gathered = shape.reads_cache();
   k.is_cached = v.is_cached = shape.has_cache() && !k.is_gathered;
   const auto and_v = [&](std::vector<Operand> others) {
-    if (shape.has_values()) others.push_back(v);
+    if (shape.has_values() || shape.v_out) others.push_back(v);
     return others;
   };
 
   switch (shape.operation) {
     case Operation::apply_rope:
     case Operation::apply_rope_backward:
-    case Operation::apply_rms_norm: return kv_heads == 0 ? std::vector{q} : std::vector{q, k};
+    case Operation::apply_rms_norm: return kv_heads == 0 ? std::vector{q} : and_v({q, k});
+    case Operation::apply_hadamard: return {q};
+    case Operation::sum_squares:
+      q.target = k.target = Target::none;
+      return kv_heads == 0 ? std::vector{q} : std::vector{q, k};
     case Operation::write_kv_cache: k.target = Target::none; return and_v({k});
     case Operation::shift_keys: return {k};
     case Operation::copy_pages: k.target = v.target = Target::other_page; return and_v({k});
@@ -106,9 +127,12 @@ std::vector<Operand> operands_of(const Case& shape) {
   return {};
 }
 
+bool changes_whole_heads(const Operand& operand) {
+  return operand.is_normalised || operand.is_scaled || operand.hadamard != 0 || !operand.is_rotated;
+}
+
 bool needs_only_rotated(const Operand& operand) {
-  return operand.target == Target::in_place && !operand.is_normalised && !operand.is_scaled &&
-         !operand.is_cached;
+  return operand.target == Target::in_place && !changes_whole_heads(operand) && !operand.is_cached;
 }
 
 Dtype cached_dtype(const Case& shape, Role role) {

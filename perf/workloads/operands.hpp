@@ -14,7 +14,7 @@ namespace ropewalk::perf {
 enum class Role { q, k, v, nope };
 
 /// Where the result goes, other than to a cache.
-enum class Target { none, in_place, own_tensor, concat, other_page };
+enum class Target { none, in_place, own_tensor, quantised, concat, other_page };
 
 struct Operand {
   Role role;
@@ -26,9 +26,13 @@ struct Operand {
   bool is_cached = false;    ///< Written to the cache.
   bool is_gathered = false;  ///< Read from the cache.
   bool is_scaled = false;    ///< By its position.
+  std::int64_t hadamard = 0;
 };
 
 std::vector<Operand> operands_of(const Case& shape);
+
+/// Whether an operand that changes in place does so in all its channels.
+bool changes_whole_heads(const Operand& operand);
 
 /// Whether the call needs no channels of the operand but those that rotate.
 bool needs_only_rotated(const Operand& operand);

@@ -1,6 +1,7 @@
 #include "workloads/rules.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "workloads/names.hpp"
@@ -22,6 +23,8 @@ struct Verdict {
 
 /// Whether the call's results are q and k themselves.
 bool changes_q_and_k(const Case& c) {
+  if (c.operation == Operation::sum_squares) return false;
+  if (c.unrotated_q != 0) return true;
   return takes_angles(c.operation) ? !c.is_mla() && !c.reads_cache() : !c.has_cache();
 }
 
@@ -43,7 +46,8 @@ void check_tensors(const Case& c, Verdict& verdict) {
 
 void check_norm(const Case& c, Verdict& verdict) {
   using enum NormVariant;
-  verdict.require(!c.norm || changes_q_and_k(c), name_of(c.operation) + " has no norm");
+  verdict.require(!c.norm || (changes_q_and_k(c) && c.operation != Operation::apply_hadamard),
+                  name_of(c.operation) + " has no norm");
   verdict.require(c.norm || c.operation != Operation::apply_rms_norm, "apply_rms_norm needs norm");
   verdict.require(c.norm || c.norm_variants.empty(), "norm_variant needs norm");
   verdict.require(c.norm || c.norm_weights == WeightKind::shared, "norm_weights needs norm");
@@ -56,6 +60,47 @@ void check_norm(const Case& c, Verdict& verdict) {
   verdict.require(!c.has_variant(after_rotation) || c.rotates(), "after_rotation needs a rotation");
   verdict.require(!c.v_norm || (c.operation == Operation::rope_and_cache && c.has_values()),
                   "v_norm needs rope_and_cache, and a cache that has values");
+  verdict.require(!c.norm_sums || (c.has_variant(across_heads) && !c.has_variant(after_rotation) &&
+                                   !c.is_backward()),
+                  "norm_sums needs a forward norm with across_heads and no after_rotation");
+}
+
+void check_outputs(const Case& c, Verdict& verdict) {
+  const bool is_rope = is_one_of(c.operation, Operation::apply_rope, Operation::rope_and_cache);
+  verdict.require(c.unrotated_q == 0 || (is_rope && c.kv_heads > 0 && c.norm_variants.empty() &&
+                                         c.norm_weights != WeightKind::per_head &&
+                                         (c.layout != Layout::packed || c.is_mla())),
+                  "unrotated_q needs apply_rope or rope_and_cache with a k, at most a plain norm, "
+                  "and outside MLA a layout that is not packed");
+  verdict.require(!c.v_out || (is_rope && c.kv_heads > 0 && c.cache != CacheKind::entry),
+                  "v_out needs apply_rope or rope_and_cache with a k and a v");
+  const GroupFormat format = group_format_of(c.q_format, Role::q);
+  verdict.require(
+      !c.q_factors || (c.q_format != Format::none && format.scale == ScaleFormat::float32),
+      "q_factors needs a q_format whose scales are float32");
+  if (c.q_format == Format::none) return;
+  verdict.require(is_rope && !c.batched && !format.swizzled && format.bfloat16_channels == 0,
+                  "q_format needs apply_rope or rope_and_cache that is not batched, and a format "
+                  "that is neither swizzled nor partly bfloat16");
+  verdict.require(
+      operands_of(c)[0].width % width_unit_of(c.q_format) == 0,
+      "q_format needs a width that is a multiple of " + std::to_string(width_unit_of(c.q_format)));
+}
+
+void check_hadamard(const Case& c, Verdict& verdict) {
+  using enum Operation;
+  verdict.require(c.hadamard != 0 || c.operation != apply_hadamard,
+                  "apply_hadamard needs hadamard");
+  verdict.require(c.value_hadamard == 0 || c.has_values(), "value_hadamard needs a cache's values");
+  verdict.require((c.hadamard | c.value_hadamard) == 0 ||
+                      is_one_of(c.operation, apply_hadamard, apply_rope, rope_and_cache,
+                                write_kv_cache, gather_kv_cache, shift_keys),
+                  name_of(c.operation) + " takes no hadamard here");
+  for (const Operand& x : operands_of(c)) {
+    verdict.require(x.hadamard == 0 || (x.hadamard > 1 && x.width % x.hadamard == 0 &&
+                                        std::has_single_bit(static_cast<unsigned>(x.hadamard))),
+                    "a hadamard block needs to be a power of two that divides its head");
+  }
 }
 
 void check_positions(const Case& c, Verdict& verdict) {
@@ -98,7 +143,7 @@ void check_cache(const Case& c, Verdict& verdict) {
   const bool is_mla_cache = is_one_of(c.cache, CacheKind::mla, CacheKind::deepseek_fp8);
   verdict.require(c.has_cache() == takes_cache(c.operation),
                   name_of(c.operation) + (c.has_cache() ? " takes no cache" : " needs a cache"));
-  verdict.require(!is_fused || is_mla_cache == c.has_concat(),
+  verdict.require(!is_fused || is_mla_cache == c.has_concat() || c.unrotated_q != 0,
                   name_of(c.operation) + " cannot use the cache " + name_of(c.cache));
   verdict.require(c.store_k || (is_fused && c.in_place),
                   "store_k: false needs a fused cache write, in place");
@@ -146,8 +191,15 @@ void check_extensions(const Case& c, Verdict& verdict) {
   const bool is_extended = c.has_format() || varies_the_norm || c.position_scale || c.batched ||
                            c.has_grid() || c.is_backward() ||
                            is_one_of(c.operation, Operation::shift_keys, Operation::copy_pages);
-  verdict.require(!is_extended || (c.methods == std::vector{Method::ropewalk} && !c.with_blas &&
-                                   std::max(c.head_size, c.value_size) <= 4096),
+  const bool has_other_outputs = c.unrotated_q != 0 || c.v_out || c.q_format != Format::none ||
+                                 (c.hadamard | c.value_hadamard) != 0 ||
+                                 c.operation == Operation::sum_squares;
+  const auto is_the_librarys = [](Method method) {
+    return is_one_of(method, Method::ropewalk, Method::read_pack);
+  };
+  verdict.require(!(is_extended || has_other_outputs) ||
+                      (std::ranges::all_of(c.methods, is_the_librarys) && !c.with_blas &&
+                       std::max(c.head_size, c.value_size) <= 4096),
                   "this case has only the method ropewalk, for heads of up to 4096");
 }
 
@@ -182,6 +234,11 @@ bool can_do(Method method, const Case& c) {
              c.angles == AngleKind::table && c.in_place && has_one_position;
     case Method::single_table: return c.adapters > 0;
     case Method::rotating: return c.has_concat() && !c.rotates();
+    case Method::read_pack:
+      return c.operation == Operation::gather_kv_cache && c.layout == Layout::right && !c.batched &&
+             !c.has_block_table() && (c.hadamard | c.value_hadamard) == 0 &&
+             std::ranges::all_of(operands_of(c),
+                                 [](const Operand& x) { return x.width % 64 == 0; });
     case Method::plain_kokkos: return is_plain(c);
     default: return false;
   }
@@ -195,6 +252,8 @@ std::string problem_with(const Case& shape) {
   check_tensors(shape, verdict);
   check_format(shape, verdict);
   check_norm(shape, verdict);
+  check_outputs(shape, verdict);
+  check_hadamard(shape, verdict);
   check_rotation(shape, verdict);
   check_positions(shape, verdict);
   check_extensions(shape, verdict);

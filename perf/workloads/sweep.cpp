@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <random>
 #include <tuple>
 #include <utility>
@@ -202,6 +203,32 @@ void draw_rotation(Dice& dice, Case& c) {
   if (c.angles != per_token) draw_positions(dice, c);
 }
 
+/// What the case cannot have makes it illegal, and it is then drawn again.
+void draw_outputs(Dice& dice, Case& c) {
+  using enum Operation;
+  const auto block_for = [&](std::int64_t width) {
+    return std::gcd<std::int64_t>(width, dice.pick({32, 128, 512}));
+  };
+  const bool may_transform = is_one_of(c.operation, apply_rope, rope_and_cache, write_kv_cache,
+                                       gather_kv_cache, shift_keys);
+  if (c.operation == apply_hadamard || (may_transform && dice.one_in(7))) {
+    c.hadamard = block_for(c.is_mla() ? c.rotary_dim : c.head_size);
+    if (c.has_values() && dice.one_in(2)) c.value_hadamard = block_for(c.value_size);
+  }
+  c.norm_sums = c.has_variant(NormVariant::across_heads) && !c.is_backward() &&
+                !c.has_variant(NormVariant::after_rotation) && dice.one_in(3);
+  if (!is_one_of(c.operation, apply_rope, rope_and_cache)) return;
+  c.v_out = dice.one_in(10);
+  if (c.norm_variants.empty() && dice.one_in(10)) {
+    c.unrotated_q = dice.pick({768, 1024, 1536, 2048});
+    c.q_heads = 1;
+  }
+  if (c.batched || !dice.one_in(8)) return;
+  c.q_format =
+      dice.pick({Format::flashinfer_e4m3, Format::vllm_int8, Format::nvfp4, Format::mxfp8});
+  c.q_factors = c.q_format == Format::flashinfer_e4m3 && dice.one_in(2);
+}
+
 Case draw_case(Dice& dice) {
   using enum Operation;
   Case c;
@@ -211,7 +238,7 @@ Case draw_case(Dice& dice) {
   c.operation = dice.one_in(3)
                     ? dice.pick({apply_rms_norm, write_kv_cache, write_kv_cache, gather_kv_cache,
                                  gather_kv_cache, shift_keys, shift_keys, copy_pages, concat_mla_k,
-                                 concat_mla_q, rope_and_cache_mla})
+                                 concat_mla_q, rope_and_cache_mla, apply_hadamard, sum_squares})
                     : dice.pick({apply_rope, apply_rope_backward, rope_and_cache, rope_and_cache,
                                  rope_and_cache});
   if (takes_cache(c.operation)) {
@@ -225,6 +252,7 @@ Case draw_case(Dice& dice) {
     draw_norm(dice, c);
   }
   if (takes_angles(c.operation)) draw_rotation(dice, c);
+  draw_outputs(dice, c);
   c.group = has_model_widths(c) ? "model_widths" : "odd_widths";
   return c;
 }
@@ -253,6 +281,13 @@ std::string described(const Case& c) {
   add(c.v_norm, "v_norm");
   add(c.position_scale, "position_scale");
   add(c.fp8_result, "fp8_result");
+  add(c.norm_sums, "sums");
+  add(c.unrotated_q != 0, "unrotated_q", c.unrotated_q);
+  add(c.v_out, "v_out");
+  add(c.q_format != Format::none, "q_" + name_of(c.q_format));
+  add(c.q_factors, "q_factors");
+  add(c.hadamard != 0, "hadamard", c.hadamard);
+  add(c.value_hadamard != 0, "value_hadamard", c.value_hadamard);
   add(c.rotates(), (c.native_angles ? "native_" : "") + name_of(c.angles));
   add(c.rotary_offset != 0, "offset", c.rotary_offset);
   add(c.inverse, "inverse");

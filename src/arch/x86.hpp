@@ -37,6 +37,15 @@ ROPEWALK_FUNCTION Pack<float, 8> widen_from(bfloat16 /*type*/, const Bits<bfloat
       _mm256_broadcastsi128_si256(bit_cast<__m128i>(bits)), bit_cast<__m256i>(to_upper_halves)));
 }
 
+/// In these bits of a float16, a code stands for 1/256 of its value. A NaN needs one more bit.
+ROPEWALK_FUNCTION Pack<float, 8> widen_from(float8_e4m3 /*type*/,
+                                            const Bits<float8_e4m3, 8>& bits) {
+  const __m128i codes = _mm_cvtepi8_epi16(_mm_cvtsi64_si128(bit_cast<long long>(bits)));
+  const __m128i halves = _mm_slli_epi16(codes, 7) & _mm_set1_epi16(~0x4000);
+  const __m128i nans = _mm_add_epi16(halves, _mm_set1_epi16(0x80)) & _mm_set1_epi16(0x4000);
+  return {_mm256_cvtph_ps(halves | nans) * 256};
+}
+
 ROPEWALK_FUNCTION Bits<std::uint8_t, 8> low_bytes(const Pack<std::uint32_t, 8>& words) {
   const __m256i in_halves =
       _mm256_shuffle_epi8(bit_cast<__m256i>(words), _mm256_set1_epi32(0x0c080400));
@@ -83,6 +92,15 @@ ROPEWALK_FUNCTION Two<Bits<bfloat16, 8>> narrow_to(bfloat16 /*type*/,
       _mm256_add_epi16(upper, _mm256_min_epu16(excess, one)), 0b11'01'10'00);
   return {bit_cast<Bits<bfloat16, 8>>(_mm256_castsi256_si128(both)),
           bit_cast<Bits<bfloat16, 8>>(_mm256_extracti128_si256(both, 1))};
+}
+
+ROPEWALK_FUNCTION Bits<bfloat16, 8> narrow_to(bfloat16 type, const Pack<float, 8>& x) {
+  if (ROPEWALK_RARELY(_mm256_movemask_ps(_mm256_cmp_ps(x.at, x.at, _CMP_UNORD_Q))))
+    return narrow_to<bfloat16, float, 8>(type, x);
+  const auto halves =
+      bit_cast<__m256i>(round_upper_halves(bit_cast<Pack<std::uint32_t, 8>>(x)).at >> 16);
+  return bit_cast<Bits<bfloat16, 8>>(
+      _mm_packus_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
 }
 
 ROPEWALK_FUNCTION void store_non_temporal(void* address, const Pack<std::uint32_t, 4>& bits) {

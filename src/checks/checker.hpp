@@ -62,7 +62,7 @@ class Checker {
 
   const std::string& operation_;
   Instance on_;
-  std::array<Use, 32> uses_;
+  std::array<Use, 48> uses_;
   int use_count_ = 0;
 };
 

@@ -21,14 +21,11 @@ class NormStep {
   ROPEWALK_FUNCTION explicit NormStep(const Tensor& tensor)
       : weight_(tensor.norm.weight.as<const void, Int>()),
         epsilon_(static_cast<Real<T>>(tensor.norm.epsilon)),
-        inverse_width_(static_cast<Real<T>>(1.0 / tensor.head.width /
-                                            (tensor.norm.across_heads ? tensor.heads : 1))),
+        inverse_width_(static_cast<Real<T>>(1 / channels_in_mean(tensor))),
         is_enabled_(tensor.norm.enabled),
         weight_is_float32_(tensor.norm.weight_is_float32),
         unit_offset_(tensor.norm.unit_offset),
-        extension_(maybe<V::kExtends>(Extension{tensor.norm.bias.as<const void, Int>(),
-                                                tensor.norm.subtract_mean, tensor.norm.across_heads,
-                                                tensor.norm.after_rotation})) {}
+        extension_(maybe<V::kExtends>(extension_of(tensor.norm))) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION bool is_enabled() const { return is_enabled_; }
 
@@ -40,6 +37,13 @@ class NormStep {
   [[nodiscard]] ROPEWALK_FUNCTION bool is_across_heads() const { return extension_.across_heads; }
   [[nodiscard]] ROPEWALK_FUNCTION bool follows_rotation() const {
     return extension_.after_rotation;
+  }
+
+  // Of a norm across heads that are divided among ranks.
+  [[nodiscard]] ROPEWALK_FUNCTION bool reads_sums() const { return extension_.reads_sums; }
+  [[nodiscard]] ROPEWALK_FUNCTION bool writes_sums() const { return extension_.writes_sums; }
+  [[nodiscard]] ROPEWALK_FUNCTION Real<T>* sum_of(Int token) const {
+    return extension_.sums.from(token).data;
   }
 
   /// Those of a norm whose heads share them.
@@ -113,7 +117,25 @@ class NormStep {
     bool subtract_mean;
     bool across_heads;
     bool after_rotation;
+    bool reads_sums;
+    bool writes_sums;
+    StridedView<Real<T>, 1, Int> sums;
   };
+
+  ROPEWALK_FUNCTION static Extension extension_of(const Norm& norm) {
+    return {norm.bias.as<const void, Int>(),
+            norm.subtract_mean,
+            norm.across_heads,
+            norm.after_rotation,
+            norm.total_width != 0,
+            norm.writes_sums,
+            norm.sums.as<Real<T>, Int>()};
+  }
+
+  ROPEWALK_FUNCTION static double channels_in_mean(const Tensor& tensor) {
+    if (tensor.norm.total_width != 0) return static_cast<double>(tensor.norm.total_width);
+    return static_cast<double>(tensor.head.width) * (tensor.norm.across_heads ? tensor.heads : 1);
+  }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool weight_is_float32() const {
     return std::is_same_v<T, float> || weight_is_float32_;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/norm_step.hpp"
+#include "kernels/target_in_pages.hpp"
 #include "kernels/tensor_views.hpp"
 #include "ropewalk/detail/steps/encode.hpp"
 
@@ -28,7 +29,9 @@ class TensorSteps : public TensorViews<V> {
         head_(tensor.head),
         to_(destinations_of(tensor)),
         groups_(maybe<V::kHasGroups>(tensor.groups.as<Int>())),
-        position_factor_(maybe<V::kExtends>(tensor.position_factor)) {}
+        position_factor_(maybe<V::kExtends>(tensor.position_factor)),
+        target_in_pages_(
+            maybe<V::kHasTargetInPages>(TypedTargetInPages<T, Int>(tensor.target_in_pages))) {}
 
   [[nodiscard]] ROPEWALK_FUNCTION const HeadShape& head() const { return head_; }
 
@@ -41,8 +44,10 @@ class TensorSteps : public TensorViews<V> {
     return false;
   }
 
-  [[nodiscard]] ROPEWALK_FUNCTION bool normalises_across_heads() const {
-    if constexpr (V::kExtends) return norm_.is_across_heads();
+  /// Whether the norm needs a pass over all of a token's heads before it can be applied.
+  [[nodiscard]] ROPEWALK_FUNCTION bool measures_all_heads() const {
+    if constexpr (V::kExtends)
+      return norm_.is_across_heads() && !norm_.reads_sums() && !norm_.writes_sums();
     return false;
   }
 
@@ -54,6 +59,17 @@ class TensorSteps : public TensorViews<V> {
   [[nodiscard]] ROPEWALK_FUNCTION const auto& norm() const { return norm_; }
 
   [[nodiscard]] ROPEWALK_FUNCTION const auto& groups() const { return groups_; }
+  [[nodiscard]] ROPEWALK_FUNCTION const auto& target_in_pages() const { return target_in_pages_; }
+
+  /// Where a token goes that the call's indices put in `slot`.
+  [[nodiscard]] ROPEWALK_FUNCTION BasicSlot<Int> slot_of([[maybe_unused]] Int token,
+                                                         const BasicSlot<Int>& slot) const {
+    if constexpr (V::kHasTargetInPages) {
+      if (target_in_pages_) return target_in_pages_.slot_of(token);
+    }
+    return slot;
+  }
+
   /// `rule` is that of groups(), or a copy.
   [[nodiscard]] ROPEWALK_FUNCTION auto grouped_head(const Row<Int>& row, const GroupRule& rule,
                                                     float scale) const {
@@ -234,6 +250,7 @@ class TensorSteps : public TensorViews<V> {
   std::uint8_t to_ = 0;
   Maybe<V::kHasGroups, Groups<Int>> groups_;
   Maybe<V::kExtends, PositionFactor> position_factor_;
+  Maybe<V::kHasTargetInPages, TypedTargetInPages<T, Int>> target_in_pages_;
 };
 
 }  // namespace ropewalk::detail

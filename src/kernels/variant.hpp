@@ -103,6 +103,7 @@ struct Variant {
   static constexpr bool kMayQuantise = kShifts ? sizeof(T) == 4 : sizeof(T) > 1;
   static constexpr bool kEncodes = (includes(S, StepAxis::encoded) || kReadsCache) && kMayQuantise;
   static constexpr bool kHasGroups = (kExtends || kReadsCache) && kMayQuantise;
+  static constexpr bool kHasTargetInPages = kExtends && kHasCache;
   static constexpr bool kWritesGroups = kHasGroups && !kGathers;
 };
 

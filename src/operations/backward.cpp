@@ -72,6 +72,8 @@ Two<WeightGradient> use_part(Call& call, const PartNames& names, const InOut& in
                              std::int64_t rotary_offset, bool with_input) {
   Checker& check = call.check();
   check.require_type({names.output, in_out.target.array}, in_out.source.type, names.gradient);
+  if (norm && Access::description(norm->sums).is_given())
+    check.refuse(names.norm, " has sums; a backward pass needs all the heads on one rank");
   call.read({names.gradient, in_out.source})
       .normalise(names.norm, if_given(norm))
       .rotate(rotary_offset)
@@ -119,6 +121,8 @@ void apply_rope_backward(const Instance& on, const InOut& dq, const InOut* dk,
   if (!options.store_k || options.v_norm || options.position_scale) {
     check.refuse("store_k, v_norm or position_scale is set; a backward pass takes none of them");
   }
+  if (!options.rotate_q || options.hadamard != 0)
+    check.refuse("rotate_q or hadamard is set; a backward pass takes neither");
   if (dk == nullptr && (options.k_norm || has_any(gradients.k_norm))) {
     check.refuse("k_norm is set, which needs a dk");
   }

@@ -53,7 +53,7 @@ void trim_to_rotary(const Plan& plan, Tensor& tensor) {
   if (tensor.target_has_rest && !tensor.has_cache()) {
     trim(tensor.source, 2);
     tensor.target.data = tensor.source.data;
-  } else if (plan.rotation.shifts && !tensor.groups &&
+  } else if (plan.rotation.shifts && !tensor.is_extended() &&
              (tensor.head.rotary_offset == 0 || tensor.cache.chunks.byte_stride == 0)) {
     trim(tensor.cache.first_chunk, 3);
   }
@@ -64,9 +64,10 @@ void require_narrow_heads(const Checker& check, const Plan& plan) {
   if (!plan.rotation.shifts && std::ranges::none_of(tensors, &Tensor::is_extended)) return;
   for (const Tensor& tensor : tensors) {
     if (tensor.head.width <= kWidestExtendedHead) continue;
-    check.refuse("a head has ", tensor.head.width, " channels; with a GroupFormat, a shift, ",
-                 "position_scale or a norm that is not plain, it needs at most ",
-                 kWidestExtendedHead);
+    check.refuse(
+        "a head has ", tensor.head.width, " channels; with a GroupFormat, a shift, ",
+        "the Hadamard transform, position_scale or a norm that is not plain, it needs at most ",
+        kWidestExtendedHead);
   }
 }
 
@@ -133,13 +134,22 @@ TensorBuilder& TensorBuilder::write(const char* name, const Output& target) {
   use_encoding(argument, target.scale);
   check_.writes(argument, is_in_place ? &operand_.array : nullptr);
   tensor_.target_has_rest = is_in_place && tensor_.head.rotary_dim != 0 && !tensor_.norm.enabled &&
-                            !tensor_.position_factor;
+                            !tensor_.is_extended();
   return *this;
 }
 
-TensorBuilder& TensorBuilder::write_if(bool store_k, const char* name, const Output& target) {
-  if (store_k) return write(name, target);
-  if (!is_same(target.array, operand_.array)) {
+TensorBuilder& TensorBuilder::write(const char* name, const InOut& in_out) {
+  if (in_out.quantised) {
+    use_quantised_target(name, *in_out.quantised);
+  } else if (in_out.target.array.is_given()) {
+    write(name, in_out.target);
+  }
+  return *this;
+}
+
+TensorBuilder& TensorBuilder::write_if(bool store_k, const char* name, const InOut& in_out) {
+  if (store_k) return write(name, in_out);
+  if (!is_same(in_out.target.array, operand_.array)) {
     check_.refuse("store_k is false, so nothing would be written to ", name);
   }
   return *this;
@@ -229,6 +239,13 @@ TensorBuilder Call::fill(Argument target) {
 
 TensorBuilder Call::rewrite(Argument shape) {
   return {check_, plan_.rotation, shape, add_tensor(shape)};
+}
+
+void Call::add_queries(const InOut& q, const RopeOptions& options, std::int64_t hadamard) {
+  TensorBuilder queries = read({"q", q.source});
+  queries.normalise("q_norm", if_given(options.q_norm));
+  if (options.rotate_q) queries.rotate(options.rotary_offset).transform(hadamard);
+  queries.scale_by_position(options.position_scale).write("q's output", q);
 }
 
 void use_status(Plan& plan, Status* status) {

@@ -22,10 +22,16 @@ class TensorBuilder {
   /// Uses the source's one head for each of `heads`.
   TensorBuilder& broadcast(std::int64_t heads);
   TensorBuilder& normalise(const char* name, const RmsNorm* norm);
+  /// In place of every other step.
+  TensorBuilder& sum_squares(Argument sums);
   TensorBuilder& rotate(std::int64_t rotary_offset);
+  /// A block of 0 leaves it out. A tensor that has a cache takes the cache's.
+  TensorBuilder& transform(std::int64_t block);
   TensorBuilder& scale_by_position(const std::optional<PositionScale>& scale);
   TensorBuilder& write(const char* name, const Output& target);
-  TensorBuilder& write_if(bool store_k, const char* name, const Output& target);
+  /// Does nothing if there is no target.
+  TensorBuilder& write(const char* name, const InOut& in_out);
+  TensorBuilder& write_if(bool store_k, const char* name, const InOut& in_out);
   TensorBuilder& cache(const char* name, const PageLayout& pages);
 
   /// For an operand that is filled from the cache, not read.
@@ -37,6 +43,9 @@ class TensorBuilder {
   void use_scale(const char* name, const Scale& scale);
   void use_pages(Argument pages, const PageLayout& layout);
   void use_groups(const char* name, const PageLayout& layout);
+  void use_quantised_target(const char* name, const QuantisedOutput& output);
+  void use_given_sums(const char* name, const RmsNorm& norm);
+  void use_sums(Argument sums);
   StridedView<const void, 2> use_weights(Argument weights, const char* unit, bool across_heads);
 
   Checker& check_;
@@ -69,6 +78,9 @@ class Call {
   /// Adds a tensor that goes from a cache back into it. `shape` has no memory.
   TensorBuilder rewrite(Argument shape);
 
+  /// Adds q with all its steps. If it rotates, it has the transform of the keys, `hadamard`.
+  void add_queries(const InOut& q, const RopeOptions& options, std::int64_t hadamard);
+
   /// Keeps the place of a tensor that is left out.
   void add_nothing() { plan_.tensors[plan_.tensor_count++] = {}; }
 
@@ -87,6 +99,13 @@ class Call {
 
 /// `status` may be null.
 void use_status(Plan& plan, Status* status);
+
+/// Refuses a block that is neither 0 nor fit for heads of `width`.
+void require_hadamard(const std::string& operation, std::int64_t block, std::int64_t width);
+
+/// The keys' transform belongs to the cache, so `options` can only repeat it.
+void require_same_hadamard(const Checker& check, const RopeOptions& options,
+                           const CacheLayout& cache);
 
 inline const RmsNorm* if_given(const std::optional<RmsNorm>& norm) {
   return norm ? &*norm : nullptr;

@@ -11,7 +11,7 @@
 namespace ropewalk::detail {
 namespace {
 
-constexpr std::int64_t kSwizzledSlots = 4;
+constexpr std::int64_t kWidestFourOverSix = 32;
 
 void require_valid(const char* operation, const GroupFormat& format) {
   if (format.element > ElementFormat::e2m1 || format.scale > ScaleFormat::e8m0) {
@@ -28,6 +28,11 @@ void require_valid(const char* operation, const GroupFormat& format) {
   }
   if (format.ties_away && format.element < ElementFormat::int8) {
     refuse(operation, "ties_away is set, which needs elements of int8 or e2m1");
+  }
+  if (format.four_over_six && (format.element != ElementFormat::e2m1 || format.group_width == 0 ||
+                               format.group_width > kWidestFourOverSix)) {
+    refuse(operation, "four_over_six is set, which needs elements of e2m1 in groups of at most ",
+           kWidestFourOverSix);
   }
 }
 
@@ -77,23 +82,20 @@ Array arranged_scales(const char* operation, PageOrder order, const Array& scale
        heads_are_last ? (is_split ? 3 : 2) : 1, scales.rank > 3 ? scales.rank - 1 : kAbsent});
 }
 
-/// Scale j of slot o is at 4 groups (o / 4) + 4 j + o % 4 of its head's block.
-Array swizzled(const char* operation, Array scales) {
-  const std::int64_t slots = scales.extent[2];
+void require_swizzlable(const char* operation, const Array& scales) {
   const std::int64_t groups = scales.extent[4];
-  const bool is_a_block = scales.stride[2] == groups && (groups == 1 || scales.stride[4] == 1);
-  if (scales.extent[1] != 1 || slots % kSwizzledSlots != 0 || !(is_a_block || is_empty(scales))) {
+  const bool has_rows = (groups == 1 || scales.stride[4] == 1) &&
+                        (scales.stride[2] == groups || groups % kSwizzledSlots == 0);
+  if (scales.extent[1] != 1 || scales.extent[2] % kSwizzledSlots != 0 ||
+      !(has_rows || is_empty(scales))) {
     refuse(operation, "swizzled scales need a page size that is a multiple of ", kSwizzledSlots,
-           ", and a contiguous [page_size, groups] for each head, as in hnd_pages");
+           ", and contiguous groups. Unless a head's slots are contiguous too, as in hnd_pages, ",
+           "it needs a multiple of ", kSwizzledSlots, " groups");
   }
-  scales.extent[1] = slots / kSwizzledSlots;
-  scales.extent[2] = kSwizzledSlots;
-  scales.stride = {scales.stride[0], kSwizzledSlots * groups, 1, scales.stride[3], kSwizzledSlots};
-  return scales;
 }
 
 void require_whole_groups(const char* operation, const PageLayout& layout) {
-  const auto& [bytes, global_scale, scales, format] = layout;
+  const auto& [bytes, global_scale, scales, format, hadamard] = layout;
   const std::int64_t width = width_of(layout);
   const std::int64_t halves = format.bfloat16_channels;
   if (width <= halves) {
@@ -121,27 +123,6 @@ void require_whole_groups(const char* operation, const PageLayout& layout) {
   }
 }
 
-PageLayout checked_layout(const char* operation, PageOrder order, const Quantised& pages) {
-  const auto& [elements, scales, format] = pages;
-  require_valid(operation, format);
-  if (scales.array.rank < 3) {
-    refuse(operation, "the scales have rank ", scales.array.rank, "; they need 3, 4 or 5");
-  }
-  if (scales.scale.is_given() && format.scale != ScaleFormat::e4m3) {
-    refuse(operation, "there is a global scale, which needs a format whose scales are e4m3");
-  }
-  PageLayout layout{
-      arrange(operation, as_bytes(operation, elements, format), axes_of(order)), scales.scale,
-      arranged_scales(operation, order, typed_scales(operation, scales.array, format.scale)),
-      format};
-  if (format.group_width == 0) {
-    layout.format.group_width = width_of(layout) - format.bfloat16_channels;
-  }
-  require_whole_groups(operation, layout);
-  if (format.swizzled) layout.group_scales = swizzled(operation, layout.group_scales);
-  return layout;
-}
-
 std::int64_t element_bytes(const GroupFormat& format, std::int64_t width) {
   const std::int64_t quantised = width - format.bfloat16_channels;
   return quantised / (format.element == ElementFormat::e2m1 ? 2 : 1) + 2 * format.bfloat16_channels;
@@ -164,8 +145,29 @@ std::int64_t alignment_of(const PageLayout& layout) {
   return offsets & -offsets;
 }
 
+PageLayout grouped_layout(const char* operation, PageOrder order, const Quantised& pages) {
+  const auto& [elements, scales, format] = pages;
+  require_valid(operation, format);
+  if (scales.array.rank < 3) {
+    refuse(operation, "the scales have rank ", scales.array.rank, "; they need 3, 4 or 5");
+  }
+  if (scales.scale.is_given() && format.scale != ScaleFormat::e4m3) {
+    refuse(operation, "there is a global scale, which needs a format whose scales are e4m3");
+  }
+  PageLayout layout{
+      arrange(operation, as_bytes(operation, elements, format), axes_of(order)), scales.scale,
+      arranged_scales(operation, order, typed_scales(operation, scales.array, format.scale)),
+      format};
+  if (format.group_width == 0) {
+    layout.format.group_width = width_of(layout) - format.bfloat16_channels;
+  }
+  require_whole_groups(operation, layout);
+  if (format.swizzled) require_swizzlable(operation, layout.group_scales);
+  return layout;
+}
+
 PageLayout page_layout(PageOrder order, const Quantised& pages) {
-  return checked_layout(name_of(order), order, pages);
+  return grouped_layout(name_of(order), order, pages);
 }
 
 PageLayout entry_layout(const char* operation, const Array& entries, const EntryFormat& format) {
@@ -198,7 +200,7 @@ PageLayout entry_layout(const char* operation, const Array& entries, const Entry
     parts.scales.array.stride[1] = scales;
     parts.scales.array.data = static_cast<char*>(bytes.data) + page_size * elements;
   }
-  return checked_layout(operation, PageOrder::nhd, parts);
+  return grouped_layout(operation, PageOrder::nhd, parts);
 }
 
 CacheLayout entry_cache_layout(const Array& entries, const EntryFormat& format) {

@@ -36,26 +36,24 @@ void gather_kv_cache(const Instance& on, const Array& k, const Array& v, const C
   call.launch(options.status, options.overlap);
 }
 
-void rope_and_cache(const Instance& on, const InOut& q, const InOut& k, const Array& v,
+void rope_and_cache(const Instance& on, const InOut& q, const InOut& k, const InOut& v,
                     const AngleSource& angles, const CacheLayout& cache, const SlotSource& slots,
                     const RopeOptions& options) {
   static const std::string label = "ropewalk::rope_and_cache";
   Call call(label, on, {"q", q.source});
   call.use_angles(angles, options);
   call.use_slots(cache, slots);
-  call.read({"q", q.source})
-      .normalise("q_norm", if_given(options.q_norm))
-      .rotate(options.rotary_offset)
-      .scale_by_position(options.position_scale)
-      .write("q's output", q.target);
+  require_same_hadamard(call.check(), options, cache);
+  call.add_queries(q, options, cache.keys.hadamard);
   call.read({"k", k.source})
       .normalise("k_norm", if_given(options.k_norm))
       .rotate(options.rotary_offset)
-      .write_if(options.store_k, "k's output", k.target)
+      .write_if(options.store_k, "k's output", k)
       .cache("the key cache", cache.keys);
-  if (has_values(call, v, cache)) {
-    call.read({"v", v})
+  if (has_values(call, v.source, cache)) {
+    call.read({"v", v.source})
         .normalise("v_norm", if_given(options.v_norm))
+        .write("v's output", v)
         .cache("the value cache", cache.values);
   } else if (options.v_norm) {
     call.check().refuse("v_norm is set, which needs a v");

@@ -22,15 +22,17 @@ constexpr ConcatNames kQuery{"q", "q_nope", "q_rope", false};
 /// A concat moves two tensors, each into its own channels of the result.
 class ConcatParts {
  public:
+  /// Each part has the transform of the part of `cache` that it will meet, if there is one.
   ConcatParts(Call& call, const ConcatNames& names, const Concat& concat,
-              const RopeOptions& options) {
+              const RopeOptions& options, const CacheLayout* cache = nullptr) {
     const Checker& check = call.check();
     if (options.q_norm || options.k_norm) {
       check.refuse("q_norm or k_norm is set; an MLA head comes in parts, so it needs neither");
     }
-    if (options.v_norm || options.position_scale) {
-      check.refuse("v_norm or position_scale is set; an MLA call needs neither");
-    }
+    if (options.position_scale || !options.rotate_q)
+      check.refuse("position_scale or rotate_q is set; an MLA head needs neither");
+    if (cache == nullptr && (options.v_norm || options.hadamard != 0))
+      check.refuse("v_norm or hadamard is set; a concat needs neither");
     const Array& whole = concat.whole.array;
     strides_of_activations(check, {names.nope, concat.nope}, {names.whole, whole});
     const int heads = head_axis(whole);
@@ -46,9 +48,11 @@ class ConcatParts {
     front_ = {slice(whole, channels, 0, nope_width), concat.whole.scale};
     back_ = {slice(whole, channels, nope_width, rope_width), concat.whole.scale};
 
-    nope.write(names.whole, front_);
+    nope.transform(cache != nullptr ? cache->values.hadamard : 0).write(names.whole, front_);
     if (names.shares_rope) rope.broadcast(whole.extent[heads]);
-    rope.rotate(options.rotary_offset).write(names.whole, back_);
+    rope.rotate(options.rotary_offset)
+        .transform(cache != nullptr ? cache->keys.hadamard : 0)
+        .write(names.whole, back_);
   }
 
  private:
@@ -80,17 +84,21 @@ void concat_mla_q(const Instance& on, const Concat& q, const AngleSource* angles
 }
 
 void rope_and_cache_mla(const Instance& on, const Concat& q, const InOut& k_rope,
-                        const Array& latent, const AngleSource& angles, const CacheLayout& cache,
+                        const InOut& latent, const AngleSource& angles, const CacheLayout& cache,
                         const SlotSource& slots, const RopeOptions& options) {
   static const std::string label = "ropewalk::rope_and_cache_mla";
   Call call(label, on, {kQuery.nope, q.nope});
   call.use_angles(angles, options);
   call.use_slots(cache, slots);
-  const ConcatParts planned(call, kQuery, q, options);
-  call.read({"latent", latent}).cache("the cache's latent part", cache.values);
+  require_same_hadamard(call.check(), options, cache);
+  const ConcatParts planned(call, kQuery, q, options, &cache);
+  call.read({"latent", latent.source})
+      .normalise("v_norm", if_given(options.v_norm))
+      .write("the latent's output", latent)
+      .cache("the cache's latent part", cache.values);
   call.read({"k_rope", k_rope.source})
       .rotate(options.rotary_offset)
-      .write_if(options.store_k, "k_rope's output", k_rope.target)
+      .write_if(options.store_k, "k_rope's output", k_rope)
       .cache("the cache's rope part", cache.keys);
   call.launch(options.status, options.overlap);
 }

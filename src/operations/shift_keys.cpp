@@ -26,6 +26,7 @@ void shift_keys(const Instance& on, const AngleSource& angles, const CacheLayout
                    3,
                    {distances.extent[0], stored.extent[2], width_of(cache.keys)}};
   Call call(label, on, {"distances", keys});
+  require_same_hadamard(call.check(), options, cache);
   call.use_distances(angles, options);
   call.use_slots(cache, slots);
   call.may_rewrite_cache();

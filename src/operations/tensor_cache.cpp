@@ -31,14 +31,29 @@ GroupRule rule_of(const GroupFormat& format) {
           .power_of_two = is_power_of_two,
           // A power of two's reciprocal is exact, and quicker.
           .by_reciprocal = format.by_reciprocal || (is_power_of_two && !is_e4m3),
-          .ties_away = format.ties_away};
+          .ties_away = format.ties_away,
+          .four_over_six = format.four_over_six};
+}
+
+/// Scale j of slot o is number 4 groups (o / 4) + 4 j + o % 4 of its head's [page_size, groups].
+void swizzle(Groups<>& groups, const Array& scales) {
+  const std::int64_t size = size_of(scales.type);
+  auto& [page, outer, inner, head, group] = groups.scales.byte_strides;
+  groups.y = Divisor(kSwizzledSlots);
+  groups.gap_bytes = inner - scales.extent[4] * size;
+  if (groups.gap_bytes != 0 && !is_empty(scales))
+    groups.run = Divisor(static_cast<std::uint32_t>(scales.extent[4] / kSwizzledSlots));
+  outer = kSwizzledSlots * inner;
+  inner = size;
+  group = kSwizzledSlots * size;
 }
 
 }  // namespace
 
 TensorBuilder& TensorBuilder::cache(const char* name, const PageLayout& pages) {
-  if (tensor_.is_encoded()) {
-    check_.refuse(operand_.name, " goes both to a cache and into fp8; its output needs the type ",
+  if (tensor_.is_encoded() || tensor_.has_cache()) {
+    check_.refuse(operand_.name,
+                  " goes both to a cache and into fp8 or a format; its output needs the type ",
                   name_of(operand_.array.type));
   }
   use_pages({name, pages.array}, pages);
@@ -68,6 +83,7 @@ void TensorBuilder::use_pages(Argument pages, const PageLayout& layout) {
   } else {
     use_encoding(pages, layout.scale);
   }
+  transform(layout.hadamard);
   if (tensor_.head.width > 0) tensor_.cache = paged_view_of(layout);
 }
 
@@ -82,12 +98,14 @@ void TensorBuilder::use_groups(const char* name, const PageLayout& layout) {
   }
   use_scale(name, layout.scale);
   const GroupFormat& format = layout.format;
+  const std::int64_t y = std::max<std::int64_t>(layout.group_scales.extent[2], 1);
   tensor_.groups = {strided_view_of<void, 5>(layout.group_scales),
-                    Divisor(static_cast<std::uint32_t>(layout.group_scales.extent[2])),
+                    Divisor(static_cast<std::uint32_t>(y)),
                     Divisor(static_cast<std::uint32_t>(format.group_width)),
                     static_cast<std::uint32_t>(tensor_.head.width - format.bfloat16_channels),
                     static_cast<std::uint32_t>(alignment_of(layout)),
                     rule_of(format)};
+  if (format.swizzled) swizzle(tensor_.groups, layout.group_scales);
 }
 
 }  // namespace ropewalk::detail

@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
 #include "checks/arrays.hpp"
+#include "checks/tokens.hpp"
 #include "operations/call.hpp"
 
 namespace ropewalk::detail {
@@ -35,7 +37,44 @@ TensorBuilder& TensorBuilder::normalise(const char* name, const RmsNorm* norm) {
                   .weight = use_weights({name, weight}, "weights", norm->across_heads),
                   .bias = use_weights({name, bias}, "biases", norm->across_heads),
                   .epsilon = norm->epsilon};
+  if (Access::description(norm->sums).is_given() || norm->total_width != 0)
+    use_given_sums(name, *norm);
   return *this;
+}
+
+void TensorBuilder::use_given_sums(const char* name, const RmsNorm& norm) {
+  const Argument sums{"the View of sums", Access::description(norm.sums)};
+  if (!sums.array.is_given()) check_.refuse(name, " has a total_width, which needs sums");
+  if (!norm.across_heads || norm.after_rotation)
+    check_.refuse(name, " has sums, which need across_heads and no after_rotation");
+  const std::int64_t own = std::int64_t{tensor_.heads} * tensor_.head.width;
+  if (norm.total_width < std::max<std::int64_t>(own, 1) ||
+      (own > 0 && norm.total_width % tensor_.head.width != 0)) {
+    check_.refuse(name, " has total_width ", norm.total_width, "; with sums it needs the channels ",
+                  "of all ranks' heads, which are whole heads and at least this rank's ", own);
+  }
+  use_sums(sums);
+  check_.reads(sums);
+  tensor_.norm.total_width = norm.total_width;
+}
+
+TensorBuilder& TensorBuilder::sum_squares(Argument sums) {
+  static const RmsNorm across{.across_heads = true};
+  normalise(sums.name, &across);
+  if (tensor_.heads == 0 || tensor_.head.width == 0)
+    check_.refuse(operand_.name, " has no channels; it needs some to add up");
+  use_sums(sums);
+  check_.writes(sums);
+  tensor_.norm.writes_sums = true;
+  return *this;
+}
+
+void TensorBuilder::use_sums(Argument sums) {
+  check_.require_rank(sums, 1, "[tokens], with a batch's sequences one after another");
+  check_.require_extent(sums, 0, "tokens", tokens_in(operand_.array), operand_.name);
+  check_.require_type(sums, operand_.array.type == Type::float64 ? Type::float64 : Type::float32,
+                      "the norm's arithmetic");
+  tensor_.norm.sums = strided_view_of<void, 1>(sums.array);
 }
 
 StridedView<const void, 2> TensorBuilder::use_weights(Argument weights, const char* unit,

@@ -176,7 +176,9 @@ bool fits_32_bits(const Plan& plan) {
     all |= any_stride(tensor.source) | any_stride(tensor.target) |
            any_stride(tensor.cache.first_chunk) | tensor.cache.chunks.byte_stride |
            any_stride(tensor.encoding.scales) | any_stride(tensor.groups.scales) |
-           any_stride(tensor.norm.weight) | any_stride(tensor.norm.bias);
+           any_stride(tensor.norm.weight) | any_stride(tensor.norm.bias) |
+           any_stride(tensor.norm.sums) | tensor.groups.gap_bytes |
+           any_stride(tensor.target_in_pages.factors);
   }
   return counts >> 31 == 0 && all >> 32 == 0;
 }

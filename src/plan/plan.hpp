@@ -32,6 +32,14 @@ struct Norm {
   StridedView<const void, 2> bias;
   double epsilon = 0;
 
+  /// [tokens], of a norm across heads. They are read, unless the call only `writes_sums`.
+  StridedView<void, 1> sums{};
+  std::int64_t total_width = 0;  ///< The channels that sums which are read stand for.
+  bool writes_sums = false;
+
+  /// Whether a token's heads must be added up together.
+  [[nodiscard]] bool adds_up_heads() const { return across_heads && total_width == 0; }
+
   /// An RMS norm of each head before its rotation, with the same weights for all.
   [[nodiscard]] bool is_plain() const {
     return !subtract_mean && !across_heads && !after_rotation && weight.byte_strides[0] == 0 &&
@@ -49,9 +57,18 @@ struct EvictFirst {
 /// Of a chunk of x-packed pages, as the engines lay them out.
 inline constexpr int kChunkBytes = 16;
 
+/// A target that chooses its scales is written as a cache is, in which each sequence is a page.
+struct TargetInPages {
+  bool enabled = false;
+  bool factors_are_float32 = false;
+  float multiplier = 1;
+  Divisor sequence_length{};
+  StridedView<const void, 3> factors{};  ///< [sequences, length, heads]
+};
+
 enum Destinations : unsigned { kToTarget = 1, kToCache = 2, kToBoth = 3 };
 
-/// One tensor's way through a call: source -> norm -> rotation -> target and cache.
+/// One tensor's way through a call: source -> norm -> rotation -> transform -> target and cache.
 /// One without a source is read from its cache.
 struct Tensor {
   StridedView<void, 3> source;  ///< [tokens, heads, width]
@@ -66,13 +83,18 @@ struct Tensor {
   Groups<> groups;               ///< With these, `encoding` has only their global scale.
   Norm norm;
   PositionFactor position_factor;
+  std::uint32_t hadamard = 0;     ///< Its block. What is read from a cache has had it already.
+  TargetInPages target_in_pages;  ///< If so, `cache` is that target.
   EvictFirst evict_first;
 
   [[nodiscard]] ROPEWALK_FUNCTION bool has_cache() const {
     return cache.first_chunk.data != nullptr;
   }
   [[nodiscard]] ROPEWALK_FUNCTION bool is_encoded() const { return encoding.format != Type::none; }
-  [[nodiscard]] bool is_extended() const { return groups || position_factor || !norm.is_plain(); }
+  [[nodiscard]] bool is_extended() const {
+    return groups || position_factor || hadamard != 0 || !norm.is_plain();
+  }
+  [[nodiscard]] bool has_slots() const { return has_cache() && !target_in_pages.enabled; }
 
   /// Those that take a unit as it is. Groups are stored in a step of their own.
   [[nodiscard]] ROPEWALK_FUNCTION unsigned destinations() const {
@@ -195,7 +217,8 @@ inline bool reads_cache(const Plan& plan) { return plan.gathers || plan.rotation
 /// A tensor that changes in place keeps its values.
 inline std::uint32_t heads_to_fill_with_nan(const Plan& plan, const Tensor& tensor) {
   const bool is_separate =
-      tensor.target.data != nullptr && tensor.target.data != tensor.source.data;
+      tensor.target_in_pages.enabled ||
+      (tensor.target.data != nullptr && tensor.target.data != tensor.source.data);
   return plan.fills_with_nan && is_separate ? tensor.heads : 0;
 }
 

@@ -50,6 +50,34 @@ struct GivenLatents {
   bool power_of_two_scales;
 };
 
+/// Of a cache's Hadamard transforms.
+struct GivenBlocks {
+  explicit GivenBlocks(Fields& fields)
+      : of_keys(fields.integer("key_block")), of_values(fields.integer("value_block")) {}
+
+  std::int64_t of_keys;
+  std::int64_t of_values;
+};
+
+detail::CacheLayout layout_of(const GivenPages& keys, const GivenPages& values,
+                              const GivenLatents& latents, detail::Type own_keys) {
+  const auto [latent_width, key_type, power_of_two_scales] = latents;
+  if (keys.layout == "mla") return detail::mla_cache_layout(keys.storage, latent_width);
+  if (keys.layout == "entries")
+    return detail::entry_cache_layout(keys.storage.array, keys.format.value());
+  if (keys.layout == "deepseek") {
+    if (detail::is_half(own_keys) && own_keys != key_type) {
+      detail::refuse("ropewalk", "the call's keys are ", name_of(own_keys),
+                     ", but the cache's are ", name_of(key_type),
+                     "; it needs deepseek_fp8_cache(entries, key_dtype='", name_of(own_keys),
+                     "'), if its bytes hold that");
+    }
+    return detail::deepseek_fp8_cache_layout(keys.storage.array, key_type, power_of_two_scales);
+  }
+  if (values.layout.empty()) return {.keys = keys.laid_out(), .has_values = false};
+  return {keys.laid_out(), values.laid_out()};
+}
+
 /// Reads the angles' fields up to their positions, and keeps those that `angles` has no place for.
 struct GivenRotation {
   GivenRotation(Fields& fields, detail::AngleSource& angles, RopeOptions& options) {
@@ -104,6 +132,11 @@ std::map<std::string, Parameters> CallReader::groups() {
   add("position_scale", [&] { call.position_scale(); });
   add("pages", [&] { return GivenPages(fields, fields.array("the storage"), Use::read); });
   add("latents", [&] { return GivenLatents(fields); });
+  add("blocks", [&] { return GivenBlocks(fields); });
+  add("quantised", [&] {
+    detail::InOut unused;
+    call.read_quantised(unused);
+  });
   add("slots", [&] { call.slots(); });
   return groups;
 }
@@ -132,9 +165,34 @@ detail::InOut CallReader::in_out(const char* name, const char* out_name) {
 }
 
 std::optional<detail::InOut> CallReader::optional_in_out(const char* name, const char* out_name) {
-  const detail::InOut in_out = flow_or_nothing(name, out_name);
+  detail::InOut in_out = flow_or_nothing(name, out_name);
+  read_quantised(in_out);
   if (!in_out.source.is_given()) return std::nullopt;
   return in_out;
+}
+
+detail::InOut CallReader::quantised_in_out(const char* name, const char* out_name) {
+  detail::InOut both = in_out(name, out_name);
+  read_quantised(both);
+  return both;
+}
+
+detail::InOut CallReader::values(const char* name, const char* out_name) {
+  detail::InOut both{optional_activations(name),
+                     {optional_activations(out_name, Use::written), {}}};
+  if (both.target.array.is_given() && !both.source.is_given())
+    refuse_type(out_name, " is given, but ", name, " is None");
+  return both;
+}
+
+void CallReader::read_quantised(detail::InOut& in_out) {
+  const detail::Array scales = optional_activations("the scales", Use::written);
+  const auto format = fields_.format();
+  const detail::Array factors = optional_activations("the factors");
+  const double multiplier = fields_.number("multiplier");
+  if (!format) return;
+  in_out.quantised = detail::output_layout(
+      {in_out.target.array, {scales, in_out.target.scale}, format->groups}, factors, multiplier);
 }
 
 detail::InOut CallReader::flow_or_nothing(const char* name, const char* out_name) {
@@ -226,7 +284,9 @@ std::optional<RmsNorm> CallReader::norm(const char* name) {
                      .subtract_mean = has[2],
                      .bias = detail::Access::make<NormWeight>(fields_.optional_array("the bias")),
                      .across_heads = has[3],
-                     .after_rotation = has[4]};
+                     .after_rotation = has[4],
+                     .sums = detail::Access::make<NormSums>(fields_.optional_array("the sums")),
+                     .total_width = fields_.integer("total_width")};
   if (!has[0]) return std::nullopt;
   return norm;
 }
@@ -251,22 +311,12 @@ std::optional<PositionScale> CallReader::position_scale() {
 detail::CacheLayout CallReader::cache(detail::Type own_keys, Use use) {
   const GivenPages keys(fields_, fields_.array("the cache", use), use);
   const GivenPages values(fields_, fields_.optional_array("the value cache", use), use);
-  const auto [latent_width, key_type, power_of_two_scales] = GivenLatents(fields_);
+  const GivenLatents latents(fields_);
+  const GivenBlocks blocks(fields_);
   if (!fields_.is_a_call()) return {};
-  if (keys.layout == "mla") return detail::mla_cache_layout(keys.storage, latent_width);
-  if (keys.layout == "entries")
-    return detail::entry_cache_layout(keys.storage.array, keys.format.value());
-  if (keys.layout == "deepseek") {
-    if (detail::is_half(own_keys) && own_keys != key_type) {
-      detail::refuse("ropewalk", "the call's keys are ", name_of(own_keys),
-                     ", but the cache's are ", name_of(key_type),
-                     "; it needs deepseek_fp8_cache(entries, key_dtype='", name_of(own_keys),
-                     "'), if its bytes hold that");
-    }
-    return detail::deepseek_fp8_cache_layout(keys.storage.array, key_type, power_of_two_scales);
-  }
-  if (values.layout.empty()) return {.keys = keys.laid_out(), .has_values = false};
-  return {keys.laid_out(), values.laid_out()};
+  const detail::CacheLayout layout = layout_of(keys, values, latents, own_keys);
+  if ((blocks.of_keys | blocks.of_values) == 0) return layout;
+  return detail::with_hadamard(layout, blocks.of_keys, blocks.of_values);
 }
 
 detail::SlotSource CallReader::slots() {

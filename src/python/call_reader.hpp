@@ -32,6 +32,7 @@ class CallReader {
     return fields_.optional_array(name, use);
   }
   bool flag(const char* name) { return fields_.flag(name); }
+  std::int64_t integer(const char* name) { return fields_.integer(name); }
 
   /// Comes before any activations, which are then described in the order of the compiled code.
   void read_order() {
@@ -49,8 +50,14 @@ class CallReader {
   /// A source, a target and a scale. A target alone changes in place, and a source alone stays.
   detail::InOut in_out(const char* name, const char* out_name);
 
-  /// Absent if the source and the target are None.
+  /// The same, and then what makes the target choose its scales.
+  detail::InOut quantised_in_out(const char* name, const char* out_name);
+
+  /// The same, but absent if the source and the target are None.
   std::optional<detail::InOut> optional_in_out(const char* name, const char* out_name);
+
+  /// A source, which may be None, and a target only if it is to be written.
+  detail::InOut values(const char* name, const char* out_name);
 
   /// Fills in `angles` and its part of `options`. Returns whether there are any.
   bool read_angles();
@@ -81,6 +88,7 @@ class CallReader {
  private:
   [[nodiscard]] detail::Array ordered(const char* name, const detail::Array& array) const;
   detail::InOut flow_or_nothing(const char* name, const char* out_name);
+  void read_quantised(detail::InOut& in_out);
   void use_rope(std::int64_t number);
   void use_origin_of_table();
   void use_words_of_rope();

@@ -59,6 +59,7 @@ void visit_members(EntryFormat& format, const Visit& visit) {
   visit("ties_away", format.groups.ties_away);
   visit("swizzled", format.groups.swizzled);
   visit("bfloat16_channels", format.groups.bfloat16_channels);
+  visit("four_over_six", format.groups.four_over_six);
   visit("width", format.width);
   visit("scales_apart", format.scales_apart);
 }
@@ -133,7 +134,7 @@ std::optional<AxisMap> Fields::axis_map() {
 std::optional<EntryFormat> Fields::format() {
   const nb::handle object = next("float[]?", "the format");
   if (object.is_none()) return std::nullopt;
-  const auto numbers = cast_or_refuse<std::array<double, 11>>(object, "the format", "numbers");
+  const auto numbers = cast_or_refuse<std::array<double, 12>>(object, "the format", "numbers");
   EntryFormat format;
   std::size_t read = 0;
   visit_members(format, [&]<class T>(const char* /*name*/, T& member) {

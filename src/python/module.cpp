@@ -11,6 +11,7 @@
 #include "python/call_reader.hpp"
 #include "python/models.hpp"
 #include "python/pytorch.hpp"
+#include "python/refuse_type.hpp"
 #include "python/turn.hpp"
 #include "ropewalk/version.hpp"
 
@@ -27,20 +28,27 @@ const T* pointer_to(const std::optional<T>& value) {
 
 void apply_rope(CallReader& call) {
   call.read_order();
-  const auto q = call.in_out("q", "q_out");
+  const auto q = call.quantised_in_out("q", "q_out");
   const auto k = call.optional_in_out("k", "k_out");
+  const auto v = call.values("v", "v_out");
   call.read_angles();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
+  call.options.v_norm = call.norm("v_norm");
   call.options.position_scale = call.position_scale();
+  call.options.rotate_q = call.flag("rotate_q");
+  call.options.hadamard = call.integer("hadamard");
   call.run([&](const Instance& on) {
-    detail::apply_rope(on, q, pointer_to(k), call.angles, call.options);
+    if (v.source.is_given() != v.target.array.is_given())
+      detail::refuse("ropewalk::apply_rope", "v and v_out need each other");
+    detail::apply_rope(on, q, pointer_to(k), v.source.is_given() ? &v : nullptr, call.angles,
+                       call.options);
   });
 }
 
 void apply_rope_backward(CallReader& call) {
   call.read_order();
-  const auto dq = call.in_out("dq", "dq_out");
+  const auto dq = call.quantised_in_out("dq", "dq_out");
   const auto dk = call.optional_in_out("dk", "dk_out");
   call.read_angles();
   call.options.q_norm = call.norm("q_norm");
@@ -55,7 +63,7 @@ void apply_rope_backward(CallReader& call) {
 
 void apply_rms_norm(CallReader& call) {
   call.read_order();
-  const auto q = call.in_out("q", "q_out");
+  const auto q = call.quantised_in_out("q", "q_out");
   const auto k = call.optional_in_out("k", "k_out");
   const auto q_norm = call.norm("q_norm");
   const auto k_norm = call.norm("k_norm");
@@ -66,6 +74,25 @@ void apply_rms_norm(CallReader& call) {
     }
     detail::apply_rms_norm(on, q, *q_norm, pointer_to(k), pointer_to(k_norm),
                            {call.options.overlap});
+  });
+}
+
+void apply_hadamard(CallReader& call) {
+  call.read_order();
+  const auto x = call.quantised_in_out("x", "x_out");
+  const auto block = call.integer("block");
+  call.run(
+      [&](const Instance& on) { detail::apply_hadamard(on, x, block, {call.options.overlap}); });
+}
+
+void sum_squares(CallReader& call) {
+  call.read_order();
+  const auto q = call.activations("q");
+  const auto k = call.optional_activations("k");
+  const auto q_sums = call.array("q_sums", Use::written);
+  const auto k_sums = call.optional_array("k_sums", Use::written);
+  call.run([&](const Instance& on) {
+    detail::sum_squares(on, q, k, q_sums, k_sums, {call.options.overlap});
   });
 }
 
@@ -84,18 +111,19 @@ void move_rows(CallReader& call) {
 
 void rope_and_cache(CallReader& call) {
   call.read_order();
-  const auto q = call.in_out("q", "q_out");
+  const auto q = call.quantised_in_out("q", "q_out");
   const auto k = call.in_out("k", "k_out");
-  const auto v = call.optional_activations("v");
+  const auto v = call.values("v", "v_out");
   call.read_angles();
   const auto cache = call.cache(k.source.type);
-  call.require_v(v, cache);
+  call.require_v(v.source, cache);
   const auto slots = call.slots();
   call.options.q_norm = call.norm("q_norm");
   call.options.k_norm = call.norm("k_norm");
   call.options.v_norm = call.norm("v_norm");
   call.options.position_scale = call.position_scale();
   call.options.store_k = call.flag("store_k");
+  call.options.rotate_q = call.flag("rotate_q");
   call.run([&](const Instance& on) {
     detail::rope_and_cache(on, q, k, v, call.angles, cache, slots, call.options);
   });
@@ -117,12 +145,14 @@ void rope_and_cache_mla(CallReader& call) {
   const detail::Concat q{call.scaled_output("q"), call.activations("q_nope"),
                          call.activations("q_rope")};
   const auto k_rope = call.in_out("k_rope", "k_rope_out");
-  const auto latent = call.activations("latent");
+  const auto latent = call.values("latent", "latent_out");
   call.read_angles();
-  const auto cache = call.cache(latent.type);
+  const auto cache = call.cache(latent.source.type);
   const auto slots = call.slots();
+  call.options.v_norm = call.norm("v_norm");
   call.options.store_k = call.flag("store_k");
   call.run([&](const Instance& on) {
+    if (!latent.source.is_given()) refuse_type("latent is None; it needs an array");
     detail::rope_and_cache_mla(on, q, k_rope, latent, call.angles, cache, slots, call.options);
   });
 }
@@ -165,6 +195,8 @@ void bind_operations(nb::module_& module) {
       {"apply_rope", apply_rope},
       {"apply_rope_backward", apply_rope_backward},
       {"apply_rms_norm", apply_rms_norm},
+      {"apply_hadamard", apply_hadamard},
+      {"sum_squares", sum_squares},
       {"write_kv_cache", move_rows<detail::write_kv_cache, Use::read, Use::written>},
       {"gather_kv_cache", move_rows<detail::gather_kv_cache, Use::written, Use::read>},
       {"rope_and_cache", rope_and_cache},
@@ -201,6 +233,7 @@ nb::dict format_named(const std::string& name) {
       {"flashinfer_e5m2", {formats::flashinfer_e5m2}},
       {"nvfp4", {formats::nvfp4}},
       {"nvfp4_swizzled", {formats::nvfp4_swizzled}},
+      {"nvfp4_4over6", {formats::nvfp4_4over6}},
       {"mxfp4", {formats::mxfp4}},
       {"mxfp8", {formats::mxfp8}},
       {"deepseek_v32_no_rope", formats::deepseek_v32_no_rope},

@@ -55,6 +55,48 @@ TEST_F(Refusal, Rope) {
   EXPECT_REFUSED("rotary width of 0", apply_rope(exec, q, decltype(angles){}));
 }
 
+TEST_F(Refusal, TheHadamardTransform) {
+  const auto slots = slot_mapping(ids);
+  EXPECT_REFUSED("block is 6; it needs a power of two", apply_hadamard(exec, q, 6));
+  EXPECT_REFUSED("block is 0", apply_hadamard(exec, q, 0));
+  EXPECT_REFUSED("to divide a head's 8", apply_rope(exec, q, k, angles, {.hadamard = 16}));
+  EXPECT_REFUSED("block is -8", with_hadamard(cache, 8, -8));
+  EXPECT_REFUSED("has a transform already", with_hadamard(with_hadamard(cache, 8), 0, 8));
+  EXPECT_REFUSED("the cache needs it too",
+                 rope_and_cache(exec, q, k, v, angles, cache, slots, {.hadamard = 8}));
+  EXPECT_REFUSED("a backward pass takes neither",
+                 apply_rope_backward(exec, q, angles, {.hadamard = 8}));
+}
+
+TEST_F(Refusal, Sums) {
+  const Dense<float*, Default> sums("sums", 4);
+  const auto normalise = [&](const RmsNorm& norm) { apply_rms_norm(exec, q, norm); };
+  EXPECT_REFUSED("q_sums has 3 tokens", sum_squares(exec, q, Dense<float*, Default>("few", 3)));
+  EXPECT_REFUSED("q_sums has type float64",
+                 sum_squares(exec, q, Dense<double*, Default>("wide", 4)));
+  EXPECT_REFUSED("k_sums overlaps q_sums", sum_squares(exec, q, k, sums, sums));
+  EXPECT_REFUSED("need across_heads", normalise({.sums = sums, .total_width = 32}));
+  EXPECT_REFUSED("needs sums", normalise({.across_heads = true, .total_width = 32}));
+  for (const std::int64_t width : {0, 8, 20})
+    EXPECT_REFUSED("has total_width",
+                   normalise({.across_heads = true, .sums = sums, .total_width = width}));
+}
+
+TEST_F(Refusal, AnOutputThatChoosesItsScales) {
+  const Dense<std::uint8_t***, Default> bytes("bytes", 4, 2, 8);
+  const Dense<float**, Default> scales("scales", 4, 2), other("other", 4, 3);
+  const auto out = quantised(bytes, scales, formats::vllm_fp8);
+  EXPECT_REFUSED("the scales are for 3 heads", into(quantised(bytes, other, formats::vllm_fp8), q));
+  EXPECT_REFUSED("the factors are for 3 heads", quantised(bytes, scales, formats::vllm_fp8, other));
+  EXPECT_REFUSED("scales are float32",
+                 quantised(bytes, bytes, {.group_width = 1, .scale = ScaleFormat::e8m0}, scales));
+  EXPECT_REFUSED(
+      "q's output has 4 tokens; it needs 3",
+      apply_rms_norm(exec, into(out, Kokkos::subview(q, std::pair(0, 3), ALL, ALL)), {}));
+  EXPECT_REFUSED("goes both to a cache and into fp8 or a format",
+                 rope_and_cache(exec, q, into(out, k), v, angles, cache, slot_mapping(ids)));
+}
+
 TEST_F(Refusal, AdaptersAndAxes) {
   const auto stacked = make_stacked_table(exec, make_frequencies(8, 100), 6, {1, 2});
   EXPECT_REFUSED("need by_adapter", apply_rope(exec, q, table_angles(stacked, ids)));

@@ -4,6 +4,7 @@
 
 #include "emulated_gpu/launch.hpp"
 #include "kernels/gpu/choice.hpp"
+#include "kernels/gpu/team_order.hpp"
 #include "support/check.hpp"
 
 namespace ropewalk::test {
@@ -30,8 +31,8 @@ std::string name_of(const Features& entry) {
     return "teams" + steps + " " + std::to_string(entry.pack_bytes) +
            (entry.threads == Threads::one_head ? " one row" : "") + (entry.loops ? " loops" : "");
   }
-  return word(entry.threads, {"one head", "two heads", "small blocks", "batches"}) + steps +
-         word(entry.angles, {"", " table", " native", " computed", " any"}) +
+  return word(entry.threads, {"one head", "two heads", "small blocks", "batches", "any heads"}) +
+         steps + word(entry.angles, {"", " table", " native", " computed", " any"}) +
          word(entry.cache, {"", " slots", " pages"});
 }
 
@@ -50,6 +51,7 @@ class KernelList : public testing::Test {
     const auto with_tokens = [](std::int64_t tokens) {
       detail::Plan plan = emulation().last_plan;
       plan.tokens = tokens;
+      detail::fold_wide_heads(plan);
       return name_of(kKernels.at(detail::choose_kernel(plan, kH200).entry));
     };
     return with_tokens(16) + ", " + with_tokens(8196);
@@ -79,6 +81,9 @@ Scenario scenario_for(const Features& entry, Kind kind) {
   s.norm_variant.has_bias = entry.steps == StepAxis::extended;
   s.fp8_cache = entry.steps == StepAxis::encoded || entry.pack_bytes == 32;
   if (entry.steps == StepAxis::gather) s.operation = Operation::gather;
+  if (entry.steps == StepAxis::gather && entry.loops && entry.pack_bytes == 16 &&
+      kind != Kind::byte)
+    s.hadamard = 16;
   if (entry.threads == Threads::any_heads) s.kv_heads = 40;
   if (entry.steps == StepAxis::shift) {
     s.operation = Operation::shift;
@@ -95,7 +100,9 @@ Scenario scenario_for(const Features& entry, Kind kind) {
   if (entry.mapping == Mapping::tiles) s.layout = Layout::left;
   if (entry.loops && entry.pack_bytes == 16 && s.has_q()) s.layout = Layout::left;
   if (entry.splits_packs && entry.angles != AngleAxis::none) s.rotary_dim = 3 * 16 / size_of(kind);
-  if (entry.pack_bytes < 16) s.head_size = 64 + std::max(entry.pack_bytes / 2, 1);
+  if (entry.mapping == Mapping::channels && entry.pack_bytes == 8) s.rotary_dim = 24;
+  if (entry.mapping == Mapping::teams && entry.pack_bytes < 16)
+    s.head_size = 64 + std::max(entry.pack_bytes / 2, 1);
   return s;
 }
 
@@ -151,11 +158,16 @@ TEST_F(KernelList, TheCommonestLayersGetTheChannelMapping) {
   EXPECT_EQ(kernels_of(qwen3), "one head norm table slots, two heads norm table slots");
   EXPECT_EQ(kernels_of(with(qwen3, &Scenario::fp8_cache, true)),
             "one head encoded table slots, two heads encoded table slots");
+  EXPECT_EQ(kernels_of(with(with(qwen3, &Scenario::operation, Operation::rope),
+                            &Scenario::has_v_out, true)),
+            "one head norm table slots, two heads norm table slots");
   const Scenario gemma3 = layer(32, 16, 256, 256, NormKind::unit_offset);
   EXPECT_EQ(kernels_of(with(gemma3, &Scenario::angles, AngleKind::native_table)),
             "one head encoded native slots, two heads encoded native slots");
   const Scenario neox = with(layer(32, 32, 128, 32), &Scenario::operation, Operation::rope);
   EXPECT_EQ(kernels_of(neox), "one head plain table, small blocks plain table");
+  EXPECT_EQ(kernels_of(layer(32, 8, 120, 120)),
+            "any heads plain table slots, any heads plain table slots");
   const Scenario deepseek{
       .operation = Operation::mla, .q_heads = 16, .value_width = 512, .interleaved = true};
   EXPECT_EQ(kernels_of(deepseek), "one head plain table slots, two heads plain table slots");
@@ -173,6 +185,11 @@ TEST_F(KernelList, OtherLayersGetTeamsWithTheWidestPacks) {
         with(qwen3, &Scenario::positions, PositionKind::interleaved_axes),
         with(qwen3, &Scenario::slots, SlotKind::prefill),
         with(qwen3, &Scenario::format, formats::nvfp4),
+        with(with(qwen3, &Scenario::format, formats::mxfp4), &Scenario::hadamard, 128),
+        with(layer(64, 1, 128, 64), &Scenario::q_format, formats::deepseek_indexer.groups),
+        layer(12, 2, 128, 64, weight, {.across_heads = true, .has_sums = true}),
+        with(with(layer(1, 1, 64, 64, weight), &Scenario::unrotated_q, 1536),
+             &Scenario::value_width, 512),
         with(layer(40, 8, 128, 128), &Scenario::scales_by_position, true)}) {
     EXPECT_EQ(kernels_of(scenario), "teams 16 one row, teams 16") << scenario;
   }

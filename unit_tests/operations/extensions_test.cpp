@@ -120,6 +120,61 @@ TEST_P(Extensions, QIsScaledInALayerWithoutRope) {
   expect_same(rearranged(plain), plain);
 }
 
+TEST_P(Extensions, AWideQThatDoesNotRotateHasTheBitsOfAnyOtherHead) {
+  for (const std::int64_t width : {768, 1536, 2048}) {
+    const Scenario plain{.operation = Operation::rope_and_cache,
+                         .tokens = 3,
+                         .q_heads = 1,
+                         .kv_heads = 1,
+                         .value_width = 512,
+                         .q_norm = NormKind::native_weight,
+                         .v_norm = NormKind::float_weight,
+                         .unrotated_q = width,
+                         .has_v_out = true,
+                         .has_padding = true};
+    Scenario other = plain;
+    other.layout = Layout::misaligned;
+    other.as_separate_calls = true;
+    expect_same(other, plain);
+  }
+}
+
+TEST_P(Extensions, EveryBlockOfTheTransformIsWrittenGatheredAndShifted) {
+  for (std::int64_t block = 2; block <= 512; block *= 2) {
+    for (const Operation operation :
+         {Operation::rope_and_cache, Operation::gather, Operation::shift}) {
+      const Scenario plain{.operation = operation,
+                           .tokens = 2,
+                           .q_heads = 1,
+                           .kv_heads = 1,
+                           .head_size = block < 256 ? 128 : 2 * block,
+                           .value_width = 3 * block,
+                           .angles = AngleKind::computed,
+                           .hadamard = block,
+                           .value_hadamard = block,
+                           .page_size = 2};
+      expect_same(rearranged(plain), plain);
+    }
+  }
+}
+
+TEST_P(Extensions, AQThatChoosesItsScalesIsWrittenForPaddingToo) {
+  expect_right({.operation = Operation::rope_and_cache,
+                .head_size = 128,
+                .hadamard = 128,
+                .q_format = formats::deepseek_indexer.groups,
+                .has_factors = true,
+                .has_padding = true});
+}
+
+TEST_P(Extensions, ANormTakesTheSumsOfAllRanks) {
+  expect_right({.operation = Operation::rope_and_cache,
+                .tokens = 3,
+                .q_norm = NormKind::native_weight,
+                .k_norm = NormKind::float_weight,
+                .norm_variant = {.across_heads = true, .has_sums = true}});
+}
+
 TEST_P(Extensions, AShiftSkipsBadDistances) {
   expect_right({.operation = Operation::shift,
                 .angles = AngleKind::computed,

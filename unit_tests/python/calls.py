@@ -28,6 +28,9 @@ def tensors():
         **{name: noise(8) for name in ("q_weight", "k_weight")},
         **{name: noise(2) for name in ("k_scale", "v_scale", "q_scale")},
         "q8": noise(3, 2, 8).to(FP8),
+        **{name: noise(3, 2, 8) for name in ("v_out", "x", "x_out")},
+        **{name: noise(3, 2) for name in ("q_scales", "factors")},
+        **{name: noise(3) for name in ("q_sums", "k_sums")},
         "whole": noise(3, 2, 16),
         "entries": noise(2, 4, 16),
         "table": noise(12, 8),
@@ -86,6 +89,24 @@ def fused_keeping_k(q, k, v, table, positions, keys, values, slots):
     fused(q, k, v, table, positions, keys, values, slots, store_k=False)
 
 
+def fused_with_outputs(q, k, v, positions, keys, values, slots, q8, q_scales, factors, v_out):
+    cache = rw.with_hadamard(rw.paged_cache(rw.nhd_pages(keys), rw.nhd_pages(values)), 8, 4)
+    q_out = rw.quantised(q8, q_scales, rw.formats.vllm_fp8, factors, 0.5)
+    rw.rope_and_cache(q, k, v, ROPE.angles(positions), cache, slots, q_out=q_out, v_out=v_out)
+
+
+def transform(x, x_out):
+    rw.apply_hadamard(x, 4, x_out=x_out)
+
+
+def add_up(q, k, q_sums, k_sums):
+    rw.sum_squares(q, k, q_sums, k_sums)
+
+
+def normalise_by_sums(q, q_sums):
+    rw.apply_rms_norm(q, None, rw.RmsNorm(across_heads=True, sums=q_sums, total_width=32))
+
+
 def concat_k(whole, nope, k_rope, bounds, starts):
     rw.concat_mla_k(whole, nope, k_rope, ROPE.angles(rw.RaggedPositions(bounds, starts)))
 
@@ -134,6 +155,10 @@ CALLS = [
     Call(gather, {"k", "v"}),
     Call(fused, {"q", "k", "keys", "values"}),
     Call(fused_keeping_k, {"q", "keys", "values"}),
+    Call(fused_with_outputs, {"q8", "q_scales", "k", "v_out", "keys", "values"}),
+    Call(transform, {"x_out"}),
+    Call(add_up, {"q_sums", "k_sums"}),
+    Call(normalise_by_sums, {"q"}),
     Call(concat_k, {"whole"}),
     Call(concat_q, {"whole"}),
     Call(mla, {"whole", "k_rope_out", "entries"}),

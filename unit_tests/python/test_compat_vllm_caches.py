@@ -124,7 +124,7 @@ def test_a_cache_of_another_format_is_refused(write, kind, dtype):
         write(*randn(2, 5, 2, 32), dtype, torch.tensor(SLOTS), kind, torch.tensor(1.0))
 
 
-@pytest.mark.parametrize("kind", ["nvfp4", "nvfp4_ds_mla", "fp8_per_token_head", "fp8_inc"])
+@pytest.mark.parametrize("kind", ["nvfp4_ds_mla", "fp8_per_token_head", "fp8_inc"])
 def test_a_kind_that_ropewalk_lacks_is_refused(write, kind):
     with pytest.raises(ropewalk.Error, match=f"kv_cache_dtype is '{kind}'"):
         write(*randn(2, 5, 2, 32), torch.uint8, torch.tensor(SLOTS), kind, torch.tensor(1.0))

@@ -1,44 +1,43 @@
 #pragma once
 
 #include <optional>
-#include <ropewalk/ropewalk.hpp>
-#include <type_traits>
 
-#include "support/managed_copies.hpp"
-#include "support/problem.hpp"
-#include "support/spaces.hpp"
+#include "support/arguments.hpp"
 
 namespace ropewalk::test {
 
-/// A Problem's tensors as Views, and its call with them.
+/// Makes a Problem's call, or the separate calls that it stands for.
 template <class Exec, class T>
 class Calls {
  public:
   Calls(const Problem& problem, Status* status)
-      : p_(problem), s_(problem.scenario), status_(status) {}
+      : p_(problem), s_(problem.scenario), a_(problem), status_(status) {}
 
   void run() {
     RopeOptions options{.pairing = s_.interleaved ? Pairing::interleaved : Pairing::half_split,
                         .rotary_offset = s_.rotary_offset,
                         .inverse = s_.inverse,
-                        .q_norm = norm(s_.q_norm, p_.q_norm, s_.norm_variant),
-                        .k_norm = norm(s_.k_norm, p_.k_norm, s_.norm_variant),
+                        .q_norm = a_.norm(s_.q_norm, p_.q_norm, s_.norm_variant),
+                        .k_norm = a_.norm(s_.k_norm, p_.k_norm, s_.norm_variant),
                         .store_k = s_.store_k,
                         .status = status_,
-                        .v_norm = norm(s_.v_norm, p_.v_norm, {})};
+                        .v_norm = a_.norm(s_.v_norm, p_.v_norm, {}),
+                        .rotate_q = s_.unrotated_q == 0,
+                        .hadamard = s_.has_cache() ? 0 : s_.hadamard};
     if (s_.scales_by_position) options.position_scale = {kBeta, kInterval, kOffset};
     if (s_.operation == Operation::write) {
-      write(p_.k, p_.v, status_);
+      write(p_.k, p_.v, a_.cache(), status_);
     } else if (s_.operation == Operation::gather && s_.has_keys_alone()) {
-      gather_kv_cache(exec_, rows(p_.k), cache(), slots(), {status_});
+      gather_kv_cache(exec_, rows(p_.k), a_.cache(), a_.slots(), {status_});
     } else if (s_.operation == Operation::gather) {
-      gather_kv_cache(exec_, rows(p_.k), rows(p_.v), cache(), slots(), {status_});
+      gather_kv_cache(exec_, rows(p_.k), rows(p_.v), a_.cache(), a_.slots(), {status_});
     } else if (s_.is_concat() && !s_.rotates()) {
-      concat(p_.q);
+      concat(p_.nope, p_.q);
     } else if constexpr (sizeof(T) > 1) {
+      add_up_squares();
       if (s_.shifts()) {
         options.k_norm.reset();
-        shift_keys(exec_, angles(), cache(), slots(), options);
+        shift_keys(exec_, a_.angles(), a_.cache(), a_.slots(), options);
       } else if (s_.as_separate_calls) {
         separately(options);
       } else {
@@ -46,267 +45,74 @@ class Calls {
       }
     }
     exec_.fence();
-    managed_.write_back();
+    a_.write_back();
   }
 
  private:
-  using Space = typename Exec::memory_space;
+  static auto rows(const Tensor& tensor) { return Arguments<Exec, T>::rows(tensor); }
 
-  template <class Data>
-  static auto unmanaged(const Tensor& tensor) {
-    using View = Kokkos::View<Data, Kokkos::LayoutStride, Space>;
-    Kokkos::LayoutStride layout;
-    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-      layout.dimension[axis] = tensor.shape[axis];
-      layout.stride[axis] = tensor.strides[axis];
-    }
-    auto* start = static_cast<typename View::value_type*>(tensor.buffer->memory.get());
-    return View(start == nullptr ? nullptr : start + tensor.offset, layout);
-  }
-
-  template <class Data>
-  [[nodiscard]] auto view(const Tensor& tensor) const {
-    auto plain = unmanaged<Data>(tensor);
-    if constexpr (kIsHost<Exec>) {
-      if (s_.has_managed_views) return managed_.of(plain);
-    }
-    return plain;
-  }
-
-  /// Activations are never copied, since a call tells by their address that it works in place.
-  static auto rows(const Tensor& tensor) { return unmanaged<T***>(tensor); }
-
-  /// visit(E{}) with the tensor's index type.
-  template <class Visit>
-  static auto with_index_type(const Tensor& tensor, const Visit& visit) {
-    if (tensor.kind == Kind::uint32) return visit(std::uint32_t{});
-    if (tensor.kind == Kind::uint64) return visit(std::uint64_t{});
-    return tensor.kind == Kind::int32 ? visit(std::int32_t{}) : visit(std::int64_t{});
-  }
-
-  template <class Visit>
-  auto with_indices(const Tensor& tensor, const Visit& visit) const {
-    return with_index_type(tensor, [&]<class E>(E) { return visit(view<const E*>(tensor)); });
-  }
-
-  template <class Visit>
-  auto with_index_rows(const Tensor& tensor, const Visit& visit) const {
-    return with_index_type(tensor, [&]<class E>(E) { return visit(view<const E**>(tensor)); });
-  }
-
-  template <class E, int Rank>
-  using Data = std::conditional_t<Rank == 3, E***, std::conditional_t<Rank == 4, E****, E*****>>;
-
-  /// visit(a View of T, or of fp8 with or without its scale).
-  template <int Rank, class Visit>
-  auto with_output(const Scaled& out, const Visit& visit) const {
-    const auto as = [&]<class E>(E) {
-      const auto bytes = view<Data<E, Rank>>(out.tensor);
-      if (out.is_number) return visit(scaled(bytes, out.scale.values().at(0)));
-      return out.scale ? visit(scaled(bytes, view<const float*>(out.scale))) : visit(bytes);
-    };
-    if (out.tensor.kind == Kind::e4m3) return as(float8_e4m3{});
-    if (out.tensor.kind == Kind::e5m2) return as(float8_e5m2{});
-    if (out.tensor.kind == Kind::e4m3fnuz) return as(float8_e4m3fnuz{});
-    if (out.tensor.kind == Kind::e5m2fnuz) return as(float8_e5m2fnuz{});
-    return visit(&out == &p_.q_out ? unmanaged<Data<T, Rank>>(out.tensor)
-                                   : view<Data<T, Rank>>(out.tensor));
-  }
-
-  /// The same for a cache, which may also hold float32's values in 16 bits.
-  template <int Rank, class Visit>
-  auto with_storage(const Scaled& storage, const Visit& visit) const {
-    const Tensor& tensor = storage.tensor;
-    if (tensor.kind == Kind::float16) return visit(view<Data<float16, Rank>>(tensor));
-    if (tensor.kind == Kind::bfloat16) return visit(view<Data<bfloat16, Rank>>(tensor));
-    return with_output<Rank>(storage, visit);
-  }
-
-  static NormWeight weights(const Tensor& tensor) {
-    const auto as = [&]<class E>(E) {
-      return tensor.shape.size() == 1 ? NormWeight(unmanaged<const E*>(tensor))
-                                      : NormWeight(unmanaged<const E**>(tensor));
-    };
-    if (!tensor) return {};
-    return tensor.kind == Kind::float32 ? as(float{}) : as(T{});
-  }
-
-  static std::optional<RmsNorm> norm(NormKind kind, const NormTensors& tensors,
-                                     const NormVariant& variant) {
-    if (kind == NormKind::none) return std::nullopt;
-    return RmsNorm{weights(tensors.weight),       kEpsilon,
-                   kind == NormKind::unit_offset, variant.subtract_mean,
-                   weights(tensors.bias),         variant.across_heads,
-                   variant.after_rotation};
-  }
-
-  [[nodiscard]] Pages<Space> grouped_pages(const Scaled& storage, Order order) const {
-    const auto with_scales = [&](const auto& scales) {
-      if (order == Order::x_packed) {
-        return x_packed_pages(
-            quantised(view<std::uint8_t*****>(storage.tensor), scales, *s_.format));
-      }
-      const auto both = quantised(view<std::uint8_t****>(storage.tensor), scales, *s_.format);
-      if (order == Order::transposed) return transposed_pages(both);
-      return order == Order::nhd ? nhd_pages(both) : hnd_pages(both);
-    };
-    const Tensor& scales = storage.group_scales;
-    if (scales.kind == Kind::float32) return with_scales(view<float****>(scales));
-    if (!storage.scale) return with_scales(view<std::uint8_t****>(scales));
-    const auto fp8 = view<float8_e4m3****>(scales);
-    return storage.is_number ? with_scales(scaled(fp8, storage.scale.values().at(0)))
-                             : with_scales(scaled(fp8, view<const float*>(storage.scale)));
-  }
-
-  [[nodiscard]] Pages<Space> pages(const Scaled& storage, Order order) const {
-    if (s_.format) return grouped_pages(storage, order);
-    if (order == Order::x_packed) {
-      return with_storage<5>(storage, [](const auto& x) { return x_packed_pages(x); });
-    }
-    return with_storage<4>(storage, [&](const auto& x) {
-      if (order == Order::transposed) return transposed_pages(x);
-      return order == Order::nhd ? nhd_pages(x) : hnd_pages(x);
-    });
-  }
-
-  [[nodiscard]] PagedCache<Space> cache() const {
-    if (s_.is_deepseek()) {
-      return deepseek_fp8_cache<std::conditional_t<sizeof(T) == 2, T, bfloat16>>(
-          view<std::uint8_t***>(p_.values.tensor),
-          {.power_of_two_scales = s_.scales == ScaleKind::deepseek_power_of_two});
-    }
-    if (s_.is_mla()) {
-      return with_storage<3>(p_.values,
-                             [&](const auto& x) { return mla_cache(x, s_.value_width); });
-    }
-    if (s_.has_keys_alone()) return paged_cache(pages(p_.keys, s_.key_order));
-    return paged_cache(pages(p_.keys, s_.key_order), pages(p_.values, s_.value_order));
-  }
-
-  /// Past the public function, since it would be compiled for 320 combinations of index types.
-  [[nodiscard]] Slots<Space> lists_of_pages() const {
-    const auto array_of = [&](const Tensor& tensor) {
-      return with_indices(tensor, [](const auto& x) { return detail::describe(x); });
-    };
-    return detail::Access::make<Slots<Space>>(detail::SlotSource{
-        .block_table = array_of(p_.block_table),
-        .lengths = array_of(p_.lengths),
-        .cu_seqlens = p_.slot_bounds ? array_of(p_.slot_bounds) : detail::Array{},
-        .indptr = array_of(p_.indptr)});
-  }
-
-  [[nodiscard]] Slots<Space> slots() const {
-    return s_.has_padding ? padded(given_slots()) : given_slots();
-  }
-
-  [[nodiscard]] Slots<Space> given_slots() const {
-    if (p_.slots) return with_indices(p_.slots, [](const auto& x) { return slot_mapping(x); });
-    if (p_.indptr) return lists_of_pages();
-    return with_index_rows(p_.block_table, [&](const auto& table) {
-      return with_indices(p_.lengths, [&](const auto& lengths) {
-        if (!p_.slot_bounds) return block_table(table, lengths);
-        return with_indices(p_.slot_bounds, [&](const auto& bounds) {
-          return block_table(table, lengths, bounds);
-        });
-      });
-    });
-  }
-
-  template <class Visit>
-  [[nodiscard]] Angles<Space> with_positions(const Visit& visit) const {
-    if (s_.positions == PositionKind::ids) return with_indices(p_.positions, visit);
-    if (s_.positions == PositionKind::ragged) {
-      const auto ragged = with_indices(p_.position_bounds, [&](const auto& bounds) {
-        return with_indices(p_.starts, [&](const auto& x) { return ragged_positions(bounds, x); });
-      });
-      return visit(s_.has_padding ? padded(ragged) : ragged);
-    }
-    const AxisMap map = s_.positions == PositionKind::sectioned_axes
-                            ? AxisMap::sectioned(p_.sections)
-                            : AxisMap::interleaved(p_.sections);
-    return visit(
-        with_index_rows(p_.positions, [&](const auto& x) { return multi_axis_positions(x, map); }));
-  }
-
-  [[nodiscard]] Adapters<Space> adapters() const {
-    return with_indices(p_.adapters, [&](const auto& x) {
-      return s_.adapters == AdapterKind::by_index ? by_adapter(x) : by_row_offset(x);
-    });
-  }
-
-  template <class E>
-  [[nodiscard]] Angles<Space> from_table() const {
-    if (p_.table) {
-      return with_positions(
-          [&](const auto& x) { return table_angles(view<const E**>(p_.table), x); });
-    }
-    const auto stacked = make_stacked_table<E>(exec_, {p_.radians, kMagnitude}, kBaseRows,
-                                               {kAdapterFactors.begin(), kAdapterFactors.end()});
-    return with_positions([&](const auto& x) { return table_angles(stacked, x, adapters()); });
-  }
-
-  /// The stacked table and the phase steps are locals, which the result has to keep alive.
-  [[nodiscard]] Angles<Space> angles() const {
-    if (!s_.rotates()) {
-      const auto none = make_phase_steps(exec_, Frequencies{.radians = {}, .rotates = false});
-      if (p_.positions)
-        return with_positions([&](const auto& x) { return computed_angles(none, x); });
-      return computed_angles(none, Kokkos::View<int*, Space>("positions", s_.tokens));
-    }
-    if (p_.cos) return token_angles(view<const T**>(p_.cos), view<const T**>(p_.sin));
-    if (s_.angles == AngleKind::table) return from_table<float>();
-    if (s_.angles == AngleKind::native_table) return from_table<T>();
-    if (s_.angles == AngleKind::half_table) {
-      return s_.half() == Kind::float16 ? from_table<float16>() : from_table<bfloat16>();
-    }
-    std::vector<Frequencies> sets(p_.adapters ? kAdapterFactors.size() : 1,
-                                  {p_.radians, kMagnitude});
-    for (std::size_t j = 0; j < sets.size(); ++j) {
-      for (double& radians : sets[j].radians) radians /= kAdapterFactors.at(j);
-    }
-    const auto steps = make_phase_steps(exec_, sets);
-    return with_positions([&](const auto& x) {
-      return p_.adapters ? computed_angles(steps, x, adapters()) : computed_angles(steps, x);
-    });
+  void add_up_squares() const {
+    const Tensor& of_q = p_.q_norm.own_sums;
+    const Tensor& of_k = p_.k_norm.own_sums;
+    if (of_q && of_k)
+      return sum_squares(exec_, rows(p_.q), rows(p_.k), a_.sums(of_q), a_.sums(of_k));
+    if (of_q) sum_squares(exec_, rows(p_.q), a_.sums(of_q));
+    if (of_k) sum_squares(exec_, rows(p_.k), a_.sums(of_k));
   }
 
   template <class... AnglesAndOptions>
-  void concat(const Tensor& rope, const AnglesAndOptions&... rotation) const {
-    with_output<3>(p_.q_out, [&](const auto& whole) {
+  void concat(const Tensor& nope, const Tensor& rope, const AnglesAndOptions&... rotation) const {
+    a_.template with_output<3>(p_.q_out, [&](const auto& whole) {
       if (s_.operation == Operation::concat_k) {
-        concat_mla_k(exec_, whole, rows(p_.nope), rows(rope), rotation...);
+        concat_mla_k(exec_, whole, rows(nope), rows(rope), rotation...);
       } else {
-        concat_mla_q(exec_, whole, rows(p_.nope), rows(rope), rotation...);
+        concat_mla_q(exec_, whole, rows(nope), rows(rope), rotation...);
       }
     });
   }
 
-  void write(const Tensor& k, const Tensor& v, Status* status) const {
-    if (s_.has_keys_alone()) return write_kv_cache(exec_, rows(k), cache(), slots(), {status});
-    write_kv_cache(exec_, rows(k), rows(v), cache(), slots(), {status});
+  template <class Cache>
+  void write(const Tensor& k, const Tensor& v, const Cache& cache, Status* status) const {
+    if (s_.has_keys_alone()) return write_kv_cache(exec_, rows(k), cache, a_.slots(), {status});
+    write_kv_cache(exec_, rows(k), rows(v), cache, a_.slots(), {status});
   }
 
-  void rope(const Tensor& q, const Tensor& k, const Tensor& k_out, const RopeOptions& options) {
-    const Angles<Space> turn = angles();
-    with_output<3>(p_.q_out, [&](const auto& q_out) {
-      if (!s_.has_k) return apply_rope(exec_, into(q_out, rows(q)), turn, options);
-      apply_rope(exec_, into(q_out, rows(q)), into(rows(k_out), rows(k)), turn, options);
+  void rope(const Tensor& q, const Tensor& k, const Tensor& k_out, const Tensor& v,
+            const RopeOptions& options) {
+    const auto angles = a_.angles();
+    const auto keys = into(rows(k_out), rows(k));
+    a_.with_q(q, [&](const auto& queries) {
+      if (!s_.has_k) return apply_rope(exec_, queries, angles, options);
+      if (!p_.v_out) return apply_rope(exec_, queries, keys, angles, options);
+      apply_rope(exec_, queries, keys, into(rows(p_.v_out), rows(v)), angles, options);
     });
   }
 
+  /// visit(v), as a fused write takes it.
+  template <class Visit>
+  void with_v(const Visit& visit) const {
+    p_.v_out ? visit(into(rows(p_.v_out), rows(p_.v))) : visit(rows(p_.v));
+  }
+
   void fused(const RopeOptions& options) {
-    if (s_.operation == Operation::rope) return rope(p_.q, p_.k, p_.k_out, options);
-    if (s_.is_concat()) return concat(p_.q, angles(), options);
+    if (s_.operation == Operation::rope) return rope(p_.q, p_.k, p_.k_out, p_.v, options);
+    if (s_.is_concat()) return concat(p_.nope, p_.q, a_.angles(), options);
     const auto k = into(rows(p_.k_out), rows(p_.k));
-    with_output<3>(p_.q_out, [&](const auto& q_out) {
-      const auto q = into(q_out, rows(p_.q));
-      if (s_.operation == Operation::mla) {
-        rope_and_cache_mla(exec_, q_out, rows(p_.nope), rows(p_.q), k, rows(p_.v), angles(),
-                           cache(), slots(), options);
-      } else if (s_.operation == Operation::rope_and_cache && s_.has_keys_alone()) {
-        rope_and_cache(exec_, q, k, angles(), cache(), slots(), options);
+    if (s_.operation == Operation::mla) {
+      return a_.template with_output<3>(p_.q_out, [&](const auto& whole) {
+        with_v([&](const auto& v) {
+          rope_and_cache_mla(exec_, whole, rows(p_.nope), rows(p_.q), k, v, a_.angles(), a_.cache(),
+                             a_.slots(), options);
+        });
+      });
+    }
+    a_.with_q(p_.q, [&](const auto& q) {
+      if (s_.operation == Operation::rope_and_cache && s_.has_keys_alone()) {
+        rope_and_cache(exec_, q, k, a_.angles(), a_.cache(), a_.slots(), options);
       } else if (s_.operation == Operation::rope_and_cache) {
-        rope_and_cache(exec_, q, k, rows(p_.v), angles(), cache(), slots(), options);
+        with_v([&](const auto& v) {
+          rope_and_cache(exec_, q, k, v, a_.angles(), a_.cache(), a_.slots(), options);
+        });
       } else if (s_.has_k) {
         apply_rms_norm(exec_, q, k, *options.q_norm, *options.k_norm);
       } else {
@@ -315,8 +121,14 @@ class Calls {
     });
   }
 
+  Tensor transformed(const Tensor& x, const Tensor& scratch, std::int64_t block) const {
+    if (block == 0) return x;
+    apply_hadamard(exec_, into(rows(scratch), rows(x)), block);
+    return scratch;
+  }
+
   void separately(RopeOptions options) {
-    if (s_.operation == Operation::norm) return fused(options);
+    if (s_.operation == Operation::norm || (s_.is_mla() && p_.v_out)) return fused(options);
     const auto normalised = [&](const Tensor& x, const Tensor& scratch,
                                 std::optional<RmsNorm>& step) {
       if (!step || step->after_rotation) return x;
@@ -326,25 +138,27 @@ class Calls {
     };
     const Tensor q = normalised(p_.q, p_.q_scratch, options.q_norm);
     const Tensor k = normalised(p_.k, p_.k_scratch, options.k_norm);
-    const Tensor v = normalised(p_.v, p_.v_scratch, options.v_norm);
+    const Tensor v = transformed(normalised(p_.v, p_.v_scratch, options.v_norm), p_.v_scratch,
+                                 s_.value_hadamard);
     const Tensor& k_out = s_.store_k ? p_.k_out : p_.k_scratch;
     options.store_k = true;
+    options.hadamard = s_.hadamard;
     if (s_.is_mla()) {
-      const Angles<Space> turn = angles();
-      apply_rope(exec_, into(rows(p_.q_scratch), rows(q)), turn, options);
-      concat(p_.q_scratch);
-      if (s_.has_cache()) apply_rope(exec_, into(rows(k_out), rows(k)), turn, options);
+      const auto angles = a_.angles();
+      apply_rope(exec_, into(rows(p_.q_scratch), rows(q)), angles, options);
+      concat(transformed(p_.nope, p_.nope_scratch, s_.value_hadamard), p_.q_scratch);
+      if (s_.has_cache()) apply_rope(exec_, into(rows(k_out), rows(k)), angles, options);
     } else {
-      rope(q, k, k_out, options);
+      rope(q, k, k_out, v, options);
     }
-    if (s_.has_cache()) write(k_out, v, nullptr);
+    if (s_.has_cache()) write(k_out, v, a_.plain_cache(), nullptr);
   }
 
   Exec exec_;
   const Problem& p_;
   const Scenario& s_;
+  Arguments<Exec, T> a_;
   Status* status_;
-  mutable ManagedCopies managed_;
 };
 
 }  // namespace ropewalk::test

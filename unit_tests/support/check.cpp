@@ -41,6 +41,9 @@ std::vector<Tensor> separate_outputs(const Problem& problem) {
     outputs.push_back(problem.q_out.tensor);
   if (s.has_q() && s.has_k && !s.is_concat() && problem.k_out.buffer != problem.k.buffer)
     outputs.push_back(problem.k_out);
+  for (const Tensor& other : {problem.v_out, problem.q_out.group_scales}) {
+    if (other) outputs.push_back(other);
+  }
   return outputs;
 }
 
@@ -84,10 +87,17 @@ Verdict check(const Backend& backend, const Scenario& scenario) {
   if (scenario.defect == Defect::garbage_indices) {
     for (const Tensor& output :
          {problem.q_out.tensor, problem.k_out, problem.k, problem.v, problem.keys.tensor,
-          problem.values.tensor, problem.keys.group_scales, problem.values.group_scales}) {
+          problem.values.tensor, problem.keys.group_scales, problem.values.group_scales,
+          problem.v_out, problem.q_out.group_scales, problem.q_norm.own_sums,
+          problem.k_norm.own_sums}) {
       if (output) output.allow_changes();
     }
-  } else if (!must_throw) {
+  } else if (must_throw) {
+    // They are written by a call before the one that throws.
+    for (const Tensor& sums : {problem.q_norm.own_sums, problem.k_norm.own_sums}) {
+      if (sums) sums.allow_changes();
+    }
+  } else {
     verdict = compare_with_reference(problem);
     if (verdict.failure.empty()) verdict.failure = judge_status(problem, status, bad_tokens);
     if (verdict.failure.empty() && scenario.fills_with_nan && backend.runs_gpu_kernels())

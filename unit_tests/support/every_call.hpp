@@ -17,6 +17,7 @@ struct EveryCall {
   Dense<bfloat16***, Exec> nope = filled<bfloat16***, Exec>({5}, 2, 1, 32);
   Dense<bfloat16***, Exec> whole{"whole", 2, 1, 64};
   Dense<bfloat16***, Exec> entries{"entries", 2, 4, 64};
+  Dense<float*, Exec> sums{"sums", 2};
   Dense<float**, Exec> table = make_table(Exec(), make_frequencies(32, 100), 8);
   PhaseSteps<typename Exec::memory_space> steps =
       make_phase_steps(Exec(), make_frequencies(32, 100));
@@ -31,6 +32,8 @@ struct EveryCall {
     const auto slots = slot_mapping(ids);
     return {{"ropewalk::apply_rope", [=, this, &exec] { apply_rope(exec, q, k, angles); }},
             {"ropewalk::apply_rms_norm", [=, this, &exec] { apply_rms_norm(exec, q, k, {}, {}); }},
+            {"ropewalk::apply_hadamard", [=, this, &exec] { apply_hadamard(exec, q, 32); }},
+            {"ropewalk::sum_squares", [=, this, &exec] { sum_squares(exec, q, sums); }},
             {"ropewalk::write_kv_cache",
              [=, this, &exec] { write_kv_cache(exec, k, v, cache, slots); }},
             {"ropewalk::gather_kv_cache",
@@ -55,7 +58,7 @@ struct EveryCall {
   }
 
   [[nodiscard]] std::vector<std::vector<double>> contents() const {
-    return {values_of(q), values_of(k), values_of(whole), values_of(entries)};
+    return {values_of(q), values_of(k), values_of(whole), values_of(entries), values_of(sums)};
   }
 };
 

@@ -92,6 +92,10 @@ Tensor scales_of_slot(const GroupFormat& format, const Tensor& block, std::int64
   Tensor scales = block.at(0, slot / 4 * 4);
   scales.offset += slot % 4;
   scales.strides = {4};
+  if (block.shape[1] % 4 == 0) {
+    scales.shape = {4, block.shape[1] / 4};
+    scales.strides = {block.strides[0], 4};
+  }
   return scales;
 }
 

@@ -86,9 +86,9 @@ void Problem::add_operands() {
   const Scenario& s = scenario;
   const std::int64_t q_heads = s.operation == Operation::concat_k ? 1 : s.q_heads;
   const std::int64_t kv_heads = s.is_mla() ? 1 : s.kv_heads;
-  const Shape q_shape{s.tokens, q_heads, s.head_size};
+  const Shape q_shape{s.tokens, q_heads, s.q_width()};
   const Shape k_shape{s.tokens, kv_heads, s.head_size};
-  if (s.packed_qkv) {
+  if (s.packed_qkv && s.unrotated_q == 0) {
     const Tensor qkv = arena.add(
         "qkv", s.kind, {s.tokens, q_heads + 2 * kv_heads, std::max(s.head_size, s.value_width)});
     q = qkv.slice(1, 0, q_heads).slice(2, 0, s.head_size);
@@ -111,18 +111,38 @@ void Problem::add_operands() {
   const bool q_stays = s.in_place && !s.fp8_output && !s.is_mla();
   q_out = with_scale(q_stays ? q : arena.add("q_out", s.fp8_output ? s.fp8 : s.kind, out_shape),
                      "q_scale", s.q_heads);
+  if (s.q_format) add_quantised_q();
+  if (s.has_v_out) v_out = arena.add("v_out", s.kind, v.shape);
   k_out = s.in_place || !s.store_k ? k : arena.add("k_out", s.kind, k_shape);
 
-  q_norm = add_norm("q", s.q_norm, s.norm_variant, q_heads, s.head_size);
+  q_norm = add_norm("q", s.q_norm, s.norm_variant, q_heads, s.q_width());
   k_norm = add_norm("k", s.k_norm, s.norm_variant, kv_heads, s.head_size);
   v_norm = add_norm("v", s.v_norm, {}, kv_heads, s.value_width);
   if (!s.as_separate_calls) return;
   q_scratch = arena.add_dense("q_scratch", s.kind, q_shape);
   k_scratch = arena.add_dense("k_scratch", s.kind, k_shape);
   v_scratch = arena.add_dense("v_scratch", s.kind, v.shape);
-  v_scratch.allow_changes();
-  q_scratch.allow_changes();
-  k_scratch.allow_changes();
+  nope_scratch = arena.add_dense("nope_scratch", s.kind, nope ? nope.shape : Shape{0});
+  for (const Tensor& scratch : {q_scratch, k_scratch, v_scratch, nope_scratch})
+    scratch.allow_changes();
+}
+
+void Problem::add_quantised_q() {
+  const Scenario& s = scenario;
+  const GroupFormat& format = *s.q_format;
+  const auto shape_of = [&](std::int64_t last) { return Shape{s.tokens, s.q_heads, last}; };
+  const Tensor scales = arena.add("q_scales", kind_of_scales(format),
+                                  shape_of(s.q_width() / group_width_of(format, s.q_width())));
+  q_out = with_scale(scales, "q_global", s.q_heads);
+  q_out.group_scales = scales;
+  q_out.tensor = arena.add("q_elements", Kind::byte, shape_of(bytes_of_head(format, s.q_width())));
+  if (!s.has_factors) return;
+  // Powers of two, so that the scale which was chosen can be had back.
+  factors = arena.add("factors", s.seed % 2 == 0 ? s.kind : Kind::float32, {s.tokens, s.q_heads});
+  Random random(s.seed);
+  std::vector<double> drawn(factors.places().size());
+  for (double& factor : drawn) factor = random.pick({-2.0, 0.5, 1.0, 4.0, 8.0});
+  factors.assign(drawn);
 }
 
 NormTensors Problem::add_norm(const std::string& name, NormKind kind, const NormVariant& variant,
@@ -135,8 +155,16 @@ NormTensors Problem::add_norm(const std::string& name, NormKind kind, const Norm
                          kind == NormKind::float_weight ? Kind::float32 : scenario.kind, shape,
                          -0.5, 1.5);
   };
-  return {kind == NormKind::unweighted ? Tensor{} : add("_weight"),
-          variant.has_bias ? add("_bias") : Tensor{}};
+  NormTensors norm{kind == NormKind::unweighted ? Tensor{} : add("_weight"),
+                   variant.has_bias ? add("_bias") : Tensor{}};
+  if (!variant.has_sums || heads == 0) return norm;
+  const Kind real = scenario.kind == Kind::float64 ? Kind::float64 : Kind::float32;
+  norm.total_width = kRanks * heads * width;
+  const auto channels = static_cast<double>(norm.total_width);
+  norm.sums =
+      random_tensor((name + "_sums").c_str(), real, {scenario.tokens}, channels, 2 * channels);
+  norm.own_sums = arena.add(name + "_own_sums", real, {scenario.tokens});
+  return norm;
 }
 
 void Problem::fill_groups(const Scaled& pages, const char* name) const {
@@ -163,7 +191,8 @@ void Problem::add_grouped_cache() {
     return shape_of_pages(order, {pages_, s.page_size, s.kv_heads, last}, Kind::byte);
   };
   const auto add = [&](const std::string& name, Order& order, std::int64_t width) {
-    if (format.swizzled || format.bfloat16_channels > 0) order = Order::hnd;
+    if ((format.swizzled && groups_of(width) % 4 != 0) || format.bfloat16_channels > 0)
+      order = Order::hnd;
     const std::int64_t bytes = bytes_of_head(format, width);
     Scaled pages;
     if (s.sharing == Sharing::side_by_side && !format.swizzled && bytes % 4 == 0 &&

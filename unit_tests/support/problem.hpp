@@ -12,7 +12,9 @@ inline constexpr std::int64_t kBaseRows = 12;
 inline constexpr std::array kAdapterFactors{1.0, 2.5, 4.0};
 inline constexpr double kMagnitude = 1.125;
 inline constexpr double kEpsilon = 0.01;
-inline constexpr double kBeta = 0.3;  ///< This and the next two are of a PositionScale.
+inline constexpr double kMultiplier = 0.25;  ///< Beside the factors of a quantised output.
+inline constexpr std::int64_t kRanks = 3;    ///< Of a norm that has sums.
+inline constexpr double kBeta = 0.3;         ///< This and the next two are of a PositionScale.
 inline constexpr std::int64_t kInterval = 5;
 inline constexpr std::int64_t kOffset = 1;
 
@@ -35,6 +37,9 @@ struct Scaled {
 struct NormTensors {
   Tensor weight;
   Tensor bias;
+  Tensor sums{};      ///< Of all ranks, which are made up.
+  Tensor own_sums{};  ///< For sum_squares to write.
+  std::int64_t total_width = 0;
 };
 
 /// A scenario's tensors. For MLA, q and k are the rope parts and v is the latent.
@@ -55,9 +60,9 @@ class Problem {
 
   Tensor q, k, v, nope;
   Scaled q_out;  ///< For a concat, the whole.
-  Tensor k_out;
+  Tensor k_out, v_out, factors;
   NormTensors q_norm, k_norm, v_norm;
-  Tensor q_scratch, k_scratch, v_scratch;  ///< Between separate calls.
+  Tensor q_scratch, k_scratch, v_scratch, nope_scratch;  ///< Between separate calls.
 
   Tensor table, cos, sin, positions, position_bounds, starts, adapters;
   Tensor slots, block_table, lengths, slot_bounds, indptr;
@@ -68,6 +73,7 @@ class Problem {
   void fill(const Tensor& tensor, const char* name, double low, double high) const;
   Scaled with_scale(const Tensor& tensor, const char* name, std::int64_t heads);
   void add_operands();
+  void add_quantised_q();
   void add_cache();
   void add_grouped_cache();
   void fill_groups(const Scaled& pages, const char* name) const;

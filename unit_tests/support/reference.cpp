@@ -1,6 +1,7 @@
 #include "support/reference.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <sstream>
@@ -32,16 +33,27 @@ double scale_of(const Tensor& scales, std::int64_t head) {
   return scales ? scales.at(0, scales.shape[0] == 1 ? 0 : head).values()[0] : 1;
 }
 
+/// Of the scales for a largest magnitude from `least` to `most`.
+double nearest_scale(const GroupFormat& format, double scale, double least, double most,
+                     double global) {
+  // Four over six rounds its quotient in another way.
+  const double margin = format.four_over_six ? 4 * FLT_EPSILON : 0;
+  return std::clamp(scale, scale_for(format, least * (1 - margin), global),
+                    scale_for(format, most * (1 + margin), global));
+}
+
 class Reference {
  public:
   explicit Reference(const Problem& problem) : p_(problem), s_(problem.scenario) {}
 
   Verdict run() {
     for (t_ = 0; t_ < s_.tokens; ++t_) {
+      expect_sum(p_.q, p_.q_norm.own_sums);
+      expect_sum(p_.k, p_.k_norm.own_sums);
       if (token().is_bad) continue;
       if (s_.operation == Operation::gather) {
-        gather(p_.k, p_.logical_keys());
-        gather(p_.v, p_.logical_values());
+        gather(p_.k, p_.logical_keys(), s_.hadamard);
+        gather(p_.v, p_.logical_values(), s_.value_hadamard);
       } else if (s_.shifts()) {
         shift();
       } else if (s_.is_mla()) {
@@ -99,8 +111,11 @@ class Reference {
         return sum / static_cast<double>(all.size());
       };
       const double mean = variant.subtract_mean ? mean_of([](Value x) { return x.exact; }) : 0;
-      const double rms =
-          std::sqrt(mean_of([&](Value x) { return std::pow(x.exact - mean, 2); }) + kEpsilon);
+      const double squares =
+          tensors.sums
+              ? tensors.sums.at(0, t_).values()[0] / static_cast<double>(tensors.total_width)
+              : mean_of([&](Value x) { return std::pow(x.exact - mean, 2); });
+      const double rms = std::sqrt(squares + kEpsilon);
       // Neither the mean nor the root of the squares moves by more than the inputs' own root.
       const double moved = std::sqrt(mean_of([](Value x) { return x.slack * x.slack; })) +
                            (variant.subtract_mean ? 16 * arithmetic() : 0);
@@ -115,6 +130,22 @@ class Reference {
                      {unit * gain + bias, slack * std::abs(gain) + DBL_EPSILON * std::abs(bias)});
       }
     }
+  }
+
+  [[nodiscard]] Row transformed(const Row& row, std::size_t block) const {
+    if (block == 0) return row;
+    const double root = std::sqrt(static_cast<double>(block));
+    Row result;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      Value sum{0};
+      for (std::size_t j = 0; j < block; ++j) {
+        const Value x = row[i - i % block + j];
+        sum.exact += std::popcount(i & j) % 2 == 0 ? x.exact : -x.exact;
+        sum.slack += x.slack + 16 * arithmetic() * std::abs(x.exact);
+      }
+      result.push_back(rounded(s_.kind, {sum.exact / root, sum.slack / root}));
+    }
+    return result;
   }
 
   [[nodiscard]] Row scaled_by_position(Row row) const {
@@ -198,14 +229,14 @@ class Reference {
                           token().offset);
   }
 
-  /// Each scale must suit its group's values, and each element the scale that was stored.
-  void expect_groups(const Scaled& pages, std::int64_t h, const Row& row) {
-    const GroupFormat& format = *s_.format;
-    const Tensor bytes = entry(pages.tensor).at(0, h);
+  /// Each scale must suit its group's values, and each element the scale that was stored. `factor`
+  /// has multiplied that.
+  void expect_groups(const GroupFormat& format, const Tensor& bytes, const Tensor& of_groups,
+                     const Row& row, double global, double factor = 1) {
     const auto elements = decode_head(format, results_of(bytes));
-    const auto stored = results_of(group_scales(pages, h));
-    const auto scales = decode_scales(format, stored);
-    const double global = scale_of(pages.scale, h);
+    const auto stored = results_of(of_groups);
+    auto scales = decode_scales(format, stored);
+    for (double& scale : scales) scale /= factor;
     const std::size_t width = row.size() / scales.size();
     for (std::size_t group = 0, first = 0; group < scales.size(); ++group, first += width) {
       const bool is_quantised = first < row.size() - format.bfloat16_channels;
@@ -223,16 +254,19 @@ class Reference {
                     ? Value{quotient, slack + element_error(format, std::abs(quotient) + slack)}
                     : rounded(Kind::bfloat16, rounded(Kind::float32, row[d])));
       }
-      const double wanted = std::clamp(scales[group], scale_for(format, least, global),
-                                       scale_for(format, most, global));
-      compare(pages.group_scales, group,
-              is_quantised ? scales[group] : static_cast<double>(stored[group]),
+      double wanted = nearest_scale(format, scales[group], least, most, global);
+      if (format.four_over_six && wanted != scales[group])
+        wanted = nearest_scale(format, scales[group], 1.5 * least, 1.5 * most, global);
+      compare(of_groups, group, is_quantised ? scales[group] : static_cast<double>(stored[group]),
               {is_quantised ? wanted : 0});
     }
   }
 
   void expect_cached(const Scaled& pages, std::int64_t h, const Row& row) {
-    if (s_.format) return expect_groups(pages, h, row);
+    if (s_.format) {
+      return expect_groups(*s_.format, entry(pages.tensor).at(0, h), group_scales(pages, h), row,
+                           scale_of(pages.scale, h));
+    }
     expect(entry(pages.tensor).at(0, h), row, scale_of(pages.scale, h));
   }
 
@@ -252,68 +286,88 @@ class Reference {
     return row;
   }
 
+  void expect_sum(const Tensor& heads, const Tensor& sums) {
+    if (!sums) return;
+    double sum = 0;
+    for (const double x : heads.at(0, t_).values()) sum += x * x;
+    expect(sums.slice(0, t_, 1), {{sum, 16 * arithmetic() * sum}});
+  }
+
+  void expect_q(std::int64_t h, const Row& row) {
+    const auto& [out, scale, is_number, scales] = p_.q_out;
+    if (!s_.q_format) return expect(head(out, h), row, scale_of(scale, h));
+    expect_groups(*s_.q_format, head(out, h), head(scales, h), row, scale_of(scale, h),
+                  p_.factors ? head(p_.factors, h).values()[0] * kMultiplier : 1);
+  }
+
+  /// Which are also expected in v's output.
+  std::vector<Row> values() {
+    auto v = heads_of(p_.v, s_.v_norm, p_.v_norm, {}, false);
+    for (std::int64_t h = 0; h < std::ssize(v); ++h) {
+      v[h] = transformed(v[h], s_.value_hadamard);
+      if (p_.v_out) expect(head(p_.v_out, h), v[h]);
+    }
+    return v;
+  }
+
   void grouped_query() {
     if (s_.has_q()) {
-      const auto q = heads_of(p_.q, s_.q_norm, p_.q_norm, s_.norm_variant, true);
-      for (std::int64_t h = 0; h < s_.q_heads; ++h) {
-        expect(head(p_.q_out.tensor, h), scaled_by_position(q[h]), scale_of(p_.q_out.scale, h));
-      }
+      const bool rotates = s_.unrotated_q == 0;
+      const auto q = heads_of(p_.q, s_.q_norm, p_.q_norm, s_.norm_variant, rotates);
+      for (std::int64_t h = 0; h < s_.q_heads; ++h)
+        expect_q(h, scaled_by_position(transformed(q[h], rotates ? s_.hadamard : 0)));
     }
     const auto k =
         heads_of(p_.k, s_.has_q() ? s_.k_norm : NormKind::none, p_.k_norm, s_.norm_variant, true);
-    const auto v = heads_of(p_.v, s_.v_norm, p_.v_norm, {}, false);
+    const auto v = values();
     for (std::int64_t h = 0; h < (s_.has_k ? s_.kv_heads : 0); ++h) {
-      if (s_.has_q() && s_.store_k) expect(head(p_.k_out, h), k[h]);
+      const Row key = transformed(k[h], s_.hadamard);
+      if (s_.has_q() && s_.store_k) expect(head(p_.k_out, h), key);
       if (!s_.has_cache() || token().page < 0) continue;
-      expect_cached(p_.logical_keys(), h, k[h]);
+      expect_cached(p_.logical_keys(), h, key);
       expect_cached(p_.logical_values(), h, v[h]);
     }
   }
 
-  void gather(const Tensor& target, const Scaled& pages) {
+  void gather(const Tensor& target, const Scaled& pages, std::int64_t block) {
     for (std::int64_t h = 0; h < (token().page < 0 ? 0 : s_.kv_heads); ++h) {
-      expect(head(target, h), cached(pages, h));
+      expect(head(target, h), transformed(cached(pages, h), block));
     }
   }
 
   void shift() {
     const Scaled keys = p_.logical_keys();
     for (std::int64_t h = 0; h < (token().page < 0 ? 0 : s_.kv_heads); ++h) {
-      expect_cached(keys, h, rotated(cached(keys, h)));
+      const Row key = transformed(cached(keys, h), s_.hadamard);
+      expect_cached(keys, h, transformed(rotated(key), s_.hadamard));
     }
   }
 
   void concat() {
     for (std::int64_t h = 0; h < s_.q_heads; ++h) {
-      Row row = row_of(head(p_.nope, h));
-      const Row rope = rotated(row_of(head(p_.q, s_.operation == Operation::concat_k ? 0 : h)));
+      Row row = transformed(row_of(head(p_.nope, h)), s_.value_hadamard);
+      const Row part = row_of(head(p_.q, s_.operation == Operation::concat_k ? 0 : h));
+      const Row rope = transformed(rotated(part), s_.hadamard);
       row.insert(row.end(), rope.begin(), rope.end());
-      expect(head(p_.q_out.tensor, h), row, scale_of(p_.q_out.scale, h));
+      expect_q(h, row);
     }
   }
 
   void write_latent() {
-    const Row k = rotated(row_of(head(p_.k, 0)));
+    const Row k = transformed(rotated(row_of(head(p_.k, 0))), s_.hadamard);
     if (s_.store_k) expect(head(p_.k_out, 0), k);
+    Row row = values().at(0);
     if (token().page < 0) return;
     const Tensor bytes = entry(p_.values.tensor);
     if (!s_.is_deepseek()) {
-      Row row = row_of(head(p_.v, 0));
       row.insert(row.end(), k.begin(), k.end());
       expect(bytes, row, scale_of(p_.values.scale, 0));
       return;
     }
-    for (std::int64_t group = 0; group < 4; ++group) {
-      const Row row = row_of(head(p_.v, 0).slice(0, 128 * group, 128));
-      double most = 0;
-      for (const Value& x : row) most = std::max(most, std::abs(x.exact));
-      double scale = std::max(static_cast<float>(most) / 448, FLT_MIN);
-      if (s_.scales == ScaleKind::deepseek_power_of_two) {
-        scale = std::exp2(std::ceil(std::log2(std::max(scale, 1e-4))));
-      }
-      expect(bytes.slice(0, 128 * group, 128).as(Kind::e4m3), row, scale);
-      expect(bytes.slice(0, 512 + 4 * group, 4).as(Kind::float32), {{scale}});
-    }
+    const bool rounds_up = s_.scales == ScaleKind::deepseek_power_of_two;
+    expect_groups(
+        {.group_width = 128, .least_scale = rounds_up ? 1e-4F : 0, .power_of_two = rounds_up},
+        bytes.slice(0, 0, 512), bytes.slice(0, 512, 16).as(Kind::float32), row, 1);
     expect(bytes.slice(0, 528, 128).as(s_.kind == Kind::float32 ? Kind::bfloat16 : s_.kind), k);
   }
 

@@ -1,6 +1,7 @@
 #include "support/scenario.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "support/random.hpp"
 
@@ -69,7 +70,7 @@ void draw_shift(Scenario& s) {
   if (s.defect > Defect::garbage_indices) s.defect = Defect::none;
 }
 
-void draw_format(Random& random, Scenario& s) {
+GroupFormat any_format(Random& random) {
   GroupFormat format{.element = any_up_to(random, ElementFormat::e2m1),
                      .group_width = random.pick({0, 0, 2, 6, 8, 16, 16, 32, 64}),
                      .scale = any_up_to(random, ScaleFormat::e8m0),
@@ -78,6 +79,13 @@ void draw_format(Random& random, Scenario& s) {
                      .by_reciprocal = random.one_in(2)};
   if (random.one_in(3)) format.element = ElementFormat::e2m1;
   format.ties_away = format.element >= ElementFormat::int8 && random.one_in(2);
+  format.four_over_six = format.element == ElementFormat::e2m1 && format.group_width != 0 &&
+                         format.group_width <= 32 && random.one_in(4);
+  return format;
+}
+
+void draw_format(Random& random, Scenario& s) {
+  GroupFormat format = any_format(random);
   format.swizzled = s.page_size % 4 == 0 && random.one_in(2);
   if (format.group_width % 4 == 0 && random.one_in(4))
     format.bfloat16_channels = format.group_width;
@@ -135,6 +143,44 @@ void draw_steps(Random& random, Scenario& s, std::int64_t granule) {
   draw_position_scale(random, s);
 }
 
+/// 0 if no block divides the width.
+std::int64_t any_block(Random& random, std::int64_t width) {
+  const std::int64_t widest = std::gcd<std::int64_t>(width, 512);
+  return width == 0 || widest == 1 ? 0
+                                   : std::max<std::int64_t>(widest / random.pick({1, 1, 2, 8}), 2);
+}
+
+void draw_q_format(Random& random, Scenario& s) {
+  GroupFormat format = any_format(random);
+  if (format.group_width != 0) format.group_width = std::gcd(format.group_width, s.q_width());
+  if (format.element == ElementFormat::e2m1 && (format.group_width | s.q_width()) % 2 != 0) {
+    format.element = ElementFormat::int8;
+    format.four_over_six = false;
+  }
+  s.q_format = format;
+  s.fp8_output = false;
+  s.has_factors = format.scale == ScaleFormat::float32 && !random.one_in(3);
+}
+
+/// What depends on the final widths and types.
+void draw_outputs(Random& random, Scenario& s) {
+  if (s.kind == Kind::byte || s.is_concat() || s.defect > Defect::garbage_indices) return;
+  const bool rotates = s.has_q() && s.operation != Operation::norm;
+  if (s.operation != Operation::norm && random.one_in(4))
+    s.hadamard = any_block(random, s.head_size);
+  if (s.has_cache() && random.one_in(5)) s.value_hadamard = any_block(random, s.value_width);
+  s.has_v_out = rotates && s.has_k && s.value_width > 0 && random.one_in(5);
+  if ((s.has_v_out || s.is_mla()) && s.value_width > 0 && random.one_in(4))
+    s.v_norm = NormKind::native_weight;
+  if (rotates && s.has_k && !s.is_mla() && random.one_in(8)) {
+    s.unrotated_q = random.pick({24, 99, 768, 1024, 1536, 2048});
+    s.q_heads = random.pick({1, 1, 2});
+  }
+  if (s.has_q() && !s.is_mla() && random.one_in(6)) draw_q_format(random, s);
+  NormVariant& variant = s.norm_variant;
+  variant.has_sums = variant.across_heads && !variant.after_rotation && random.one_in(2);
+}
+
 enum class Storage { native, half, fp8, groups };
 
 /// `s` has its operation, type, layout, order and seed.
@@ -152,6 +198,7 @@ Scenario crossed(Scenario s, Storage storage) {
     s.format->bfloat16_channels = 0;
   }
   if (s.shifts()) draw_shift(s);
+  draw_outputs(random, s);
   return s;
 }
 
@@ -170,6 +217,7 @@ Scenario random_scenario(std::uint64_t seed) {
   if (random.one_in(4)) s.defect = any_up_to(random, Defect::no_memory);
   s.fills_with_nan = random.one_in(2);
   if (s.shifts()) draw_shift(s);
+  draw_outputs(random, s);
   return s;
 }
 
@@ -212,6 +260,10 @@ std::ostream& operator<<(std::ostream& out, const Scenario& s) {
     out << "grouped:" << SHOW(format->element) << SHOW(format->group_width) << SHOW(format->scale)
         << SHOW(format->swizzled) << SHOW(format->bfloat16_channels) << " ";
   }
+  if (s.q_format) {
+    out << SHOW(q_format->element) << SHOW(q_format->group_width) << SHOW(q_format->scale)
+        << SHOW(has_factors) << " ";
+  }
   return out << name_of(s.kind) << SHOW(operation) << SHOW(tokens) << SHOW(q_heads)
              << SHOW(kv_heads) << SHOW(head_size) << SHOW(value_width) << SHOW(has_k)
              << SHOW(in_place) << SHOW(store_k) << SHOW(angles) << SHOW(rotary_dim)
@@ -219,12 +271,13 @@ std::ostream& operator<<(std::ostream& out, const Scenario& s) {
              << SHOW(adapters) << SHOW(q_norm) << SHOW(k_norm) << SHOW(v_norm)
              << SHOW(norm_variant.subtract_mean) << SHOW(norm_variant.has_bias)
              << SHOW(norm_variant.for_each_head) << SHOW(norm_variant.across_heads)
-             << SHOW(norm_variant.after_rotation) << SHOW(scales_by_position) << SHOW(slots)
-             << SHOW(page_size) << SHOW(has_padding) << SHOW(fp8) << SHOW(fp8_cache)
-             << SHOW(half_cache) << SHOW(fp8_output) << SHOW(scales) << SHOW(defect) << SHOW(seed)
-             << SHOW(layout) << SHOW(odd_one_out) << SHOW(packed_qkv) << SHOW(key_order)
-             << SHOW(value_order) << SHOW(sharing) << SHOW(as_page_lists) << SHOW(as_separate_calls)
-             << SHOW(has_managed_views) << SHOW(fills_with_nan);
+             << SHOW(norm_variant.after_rotation) << SHOW(norm_variant.has_sums)
+             << SHOW(unrotated_q) << SHOW(hadamard) << SHOW(value_hadamard) << SHOW(has_v_out)
+             << SHOW(scales_by_position) << SHOW(slots) << SHOW(page_size) << SHOW(has_padding)
+             << SHOW(fp8) << SHOW(fp8_cache) << SHOW(half_cache) << SHOW(fp8_output) << SHOW(scales)
+             << SHOW(defect) << SHOW(seed) << SHOW(layout) << SHOW(odd_one_out) << SHOW(packed_qkv)
+             << SHOW(key_order) << SHOW(value_order) << SHOW(sharing) << SHOW(as_page_lists)
+             << SHOW(as_separate_calls) << SHOW(has_managed_views) << SHOW(fills_with_nan);
 #undef SHOW
 }
 

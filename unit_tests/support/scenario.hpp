@@ -40,6 +40,7 @@ struct NormVariant {
   bool for_each_head = false;
   bool across_heads = false;
   bool after_rotation = false;
+  bool has_sums = false;  ///< Other ranks have twice as many heads.
 };
 
 /// One call. The values depend on `seed`, and never on the members that follow it.
@@ -67,6 +68,12 @@ struct Scenario {
   NormKind v_norm = NormKind::none;
   NormVariant norm_variant{};
   bool scales_by_position = false;
+  std::int64_t unrotated_q = 0;  ///< If not 0, the width of a q that does not rotate.
+  std::int64_t hadamard = 0;     ///< The block for q and k.
+  std::int64_t value_hadamard = 0;
+  bool has_v_out = false;
+  std::optional<GroupFormat> q_format{};  ///< Of q's output, in place of `fp8_output`.
+  bool has_factors = false;
 
   SlotKind slots = SlotKind::mapping;
   std::int64_t page_size = 16;
@@ -105,6 +112,7 @@ struct Scenario {
   [[nodiscard]] bool has_keys_alone() const {
     return value_width == 0 && !is_mla() && defect == Defect::none && seed % 2 == 1;
   }
+  [[nodiscard]] std::int64_t q_width() const { return unrotated_q != 0 ? unrotated_q : head_size; }
   [[nodiscard]] bool is_deepseek() const { return fp8_cache && scales >= ScaleKind::deepseek; }
 
   /// A 16-bit type that the activations do not have.

@@ -14,6 +14,9 @@ namespace ropewalk::detail {
 /// The most channels in a head, if a call has a GroupFormat, a shift, or steps beyond a plain norm.
 inline constexpr std::uint32_t kWidestExtendedHead = 4096;
 
+/// The most channels that one Hadamard transform mixes.
+inline constexpr std::uint32_t kWidestHadamard = 512;
+
 inline constexpr std::int64_t kWorkspaceDoubles = 1 << 21;
 
 enum class Backend { serial, openmp, threads, device, other };
@@ -35,12 +38,6 @@ struct Scale {
 struct Output {
   Array array;
   Scale scale;
-};
-
-/// An operand that is read and then written, in place or elsewhere.
-struct InOut {
-  Array source;
-  Output target;
 };
 
 struct PositionSource {
@@ -93,12 +90,27 @@ struct PageLayout {
   Scale scale;
   Array group_scales;  ///< [pages, page_size / y, y, heads, groups], chosen by the write.
   GroupFormat format{};
+  std::int64_t hadamard = 0;  ///< The block of the transform that the stored values have had.
 };
 
 struct CacheLayout {
   PageLayout keys;
   PageLayout values{};
   bool has_values = true;
+};
+
+/// An output that chooses its scales. It is laid out as a cache in which each sequence is a page.
+struct QuantisedOutput {
+  PageLayout layout;
+  Array factors;  ///< [pages, page_size, heads]. With `multiplier`, they multiply a stored scale.
+  double multiplier = 1;
+};
+
+/// An operand that is read and then written, in place or elsewhere. Only v may lack a target.
+struct InOut {
+  Array source;
+  Output target{};
+  std::optional<QuantisedOutput> quantised{};  ///< `target` then has its elements.
 };
 
 }  // namespace ropewalk::detail

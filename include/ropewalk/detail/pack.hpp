@@ -170,6 +170,12 @@ struct Permute<E, N, std::integer_sequence<int, I...>> {
             pick<(2 * I - I % Run + Run)...>(p.first, p.second)};
   }
 
+  /// Each element changes places with the one that is `Distance` away, a power of two.
+  template <int Distance>
+  ROPEWALK_FUNCTION static P exchanged(const P& p) {
+    return pick<(I ^ Distance)...>(p, p);
+  }
+
   ROPEWALK_FUNCTION static Two<P> zip(const Two<P>& p) {
     return {pick<(I / 2 + I % 2 * N)...>(p.first, p.second),
             pick<((N + I) / 2 + (N + I) % 2 * N)...>(p.first, p.second)};

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cmath>
+#include <concepts>
 #include <cstdint>
 
+#include "ropewalk/axis_map.hpp"
 #include "ropewalk/detail/device_support.hpp"
 #include "ropewalk/detail/steps/angles.hpp"
 #include "ropewalk/tables.hpp"
@@ -47,6 +50,51 @@ struct ShiftTurn : ComputedTurn {
   template <class T>
   [[nodiscard]] KOKKOS_FUNCTION Turn<T, 1> of_pair(std::uint32_t pair) const {
     return turn_of_phases<T, 1>([&](int) { return phase_of_distance(steps[pair], distance); }, 1);
+  }
+};
+
+/// The base is that of the coordinate's magnitude.
+struct GridTurn : ComputedTurn {
+  double coordinate;
+
+  template <class T>
+  [[nodiscard]] KOKKOS_FUNCTION Turn<T, 1> of_pair(std::uint32_t pair) const {
+    const auto frequency = bit_cast<double>(steps[pair_count + kMagnitudeWords + pair]);
+    return turn_of_phases<T, 1>([&](int) { return phase_of_coordinate(frequency, coordinate); },
+                                load_magnitude<T>(steps + pair_count));
+  }
+};
+
+template <class Angles, int Axes>
+struct TurnByAxis {
+  const std::uint32_t* axis_bits;
+  Elements<Angles, Axes> on_axis;
+  ModelFacts model;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t pairs() const { return on_axis.at[0].pairs(); }
+
+  template <class T>
+  [[nodiscard]] KOKKOS_FUNCTION Turn<T, 1> of_pair(std::uint32_t pair) const {
+    const std::uint32_t axis = axis_bits[pair / 16] >> (pair % 16 * 2) & 3;
+    Turn<T, 1> turn{};
+    repeat<Axes>([&](std::uint32_t i) {
+      if (i == axis) turn = on_axis.at[i].template of_pair<T>(pair);
+    });
+    return turn;
+  }
+};
+
+template <class Angles>
+struct InverseTurn {
+  Angles forward;
+  ModelFacts model;
+
+  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t pairs() const { return forward.pairs(); }
+
+  template <class T>
+  [[nodiscard]] KOKKOS_FUNCTION Turn<T, 1> of_pair(std::uint32_t pair) const {
+    const auto [cos, sin] = forward.template of_pair<T>(pair);
+    return {cos, -sin};
   }
 };
 
@@ -111,6 +159,38 @@ KOKKOS_FUNCTION auto angles_of_shift(const PhaseSteps<Space>& steps, std::int64_
                   "ropewalk::device::angles_of_shift: the distance is 2^31 or more");
   return detail::ShiftTurn{angles_at(steps, distance < 0 ? -distance : distance, adapter),
                            static_cast<std::int32_t>(distance)};
+}
+
+/// Computed, for a grid's coordinate, which may be negative or fractional.
+template <class Space>
+KOKKOS_FUNCTION auto angles_on_grid(const PhaseSteps<Space>& steps, double coordinate,
+                                    std::int64_t adapter = 0) {
+  const double magnitude = coordinate < 0 ? -coordinate : coordinate;
+  detail::require(magnitude <= 0x1p31,
+                  "ropewalk::device::angles_on_grid: the coordinate is not within 2^31 of 0");
+  return detail::GridTurn{
+      angles_at(steps, static_cast<std::int64_t>(std::ceil(magnitude)), adapter), coordinate};
+}
+
+/// For M-RoPE and grids: each pair has the angles of its own axis. They refer to `map`.
+template <class Angles, std::same_as<Angles>... Others>
+KOKKOS_FUNCTION auto by_axis(const AxisMap& map, const Angles& first, const Others&... others) {
+  constexpr int axes = 1 + sizeof...(Others);
+  const auto& [bits, was_told_axes] = detail::Access::description(map);
+  detail::require(map.axes() == axes || (!was_told_axes && axes == 3 && map.axes() < 3),
+                  "ropewalk::device::by_axis: the map needs the angles of each of its axes");
+  const auto pairs = static_cast<std::uint32_t>(map.pairs());
+  detail::require(((first.pairs() == pairs) && ... && (others.pairs() == pairs)),
+                  "ropewalk::device::by_axis: the map and the angles differ in their pairs");
+  detail::TurnByAxis<Angles, axes> angles{bits, {{first, others...}}, first.model};
+  angles.model.is_axial = false;
+  return angles;
+}
+
+/// Angles that turn the other way.
+template <class Angles>
+KOKKOS_FUNCTION auto inverse(const Angles& angles) {
+  return detail::InverseTurn<Angles>{angles, angles.model};
 }
 
 }  // namespace device

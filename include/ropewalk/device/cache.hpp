@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
-#include "ropewalk/detail/cache_side.hpp"
+#include "ropewalk/detail/cache_reader.hpp"
 #include "ropewalk/detail/device_support.hpp"
 #include "ropewalk/paged_cache.hpp"
 
@@ -13,7 +14,8 @@ namespace device {
 using Slot = detail::BasicSlot<std::int64_t>;
 
 /// The keys or the values of a cache in any layout and encoding, as rows of T. A kernel captures it
-/// by value. Like a View, it shares the cache's memory and keeps it alive.
+/// by value. Like a View, it shares the cache's memory and keeps it alive, and with a const T it
+/// can only be read.
 template <class T>
 class CacheRows {
  public:
@@ -26,88 +28,99 @@ class CacheRows {
   detail::Allocations<6> allocations_;
 };
 
-/// These two are called on the host, for kernels that will run on `exec`. They throw Error unless
-/// the cache holds T, is quantised, or holds a 16-bit type if T is float.
-template <class T, class Exec, class Space>
-CacheRows<T> keys_of(const Exec& exec, const PagedCache<Space>& cache) {
-  return detail::make_reference<CacheRows<T>>(
-      detail::cache_side(detail::instance_of(exec), detail::description_for<Exec>(cache), true,
-                         detail::type_of<T>()),
-      cache);
-}
-
-template <class T, class Exec, class Space>
-CacheRows<T> values_of(const Exec& exec, const PagedCache<Space>& cache) {
-  return detail::make_reference<CacheRows<T>>(
-      detail::cache_side(detail::instance_of(exec), detail::description_for<Exec>(cache), false,
-                         detail::type_of<T>()),
-      cache);
-}
-
 }  // namespace device
 
 namespace detail {
 
-/// Calls visit(the scale that the caller gave for the head) between barriers, unless for padding.
+template <class T, class Exec, class Space, bool IsWritable>
+auto rows_of(const Exec& exec, const PagedCache<Space, IsWritable>& cache, bool is_keys) {
+  return make_reference<device::CacheRows<std::conditional_t<IsWritable, T, const T>>>(
+      cache_side(instance_of(exec), description_for<Exec>(cache), is_keys,
+                 type_of<std::remove_const_t<T>>()),
+      cache);
+}
+
+KOKKOS_FORCEINLINE_FUNCTION void require_head(const CacheSide& side, const device::Slot& slot,
+                                              std::int64_t head) {
+  require(head >= 0 && head < side.heads, "ropewalk::device: the cache has no such head");
+  require(slot.page < side.pages && slot.offset >= 0 && slot.offset < side.page_size,
+          "ropewalk::device: the slot is outside the cache");
+}
+
+/// Calls visit() between barriers, unless for padding.
 template <class Member, class T, class Row, class Visit>
 KOKKOS_FUNCTION void visit_head(const Member& member, const device::CacheRows<T>& rows,
                                 const device::Slot& slot, std::int64_t head, const Row& row,
                                 const Visit& visit) {
   static_assert(
-      kIsHead<Row> && std::is_same_v<typename Row::non_const_value_type, T>,
+      kIsHead<Row> && std::is_same_v<typename Row::const_value_type, const T>,
       "ropewalk: a row must be a floating-point View of rank 1, with the type of its CacheRows");
   const CacheSide& side = Access::description(rows);
   require(row.extent(0) == side.width,
           "ropewalk::device: the row's length is not the cache's width");
-  require(head >= 0 && head < side.heads, "ropewalk::device: the cache has no such head");
-  require(slot.page < side.pages && slot.offset >= 0 && slot.offset < side.page_size,
-          "ropewalk::device: the slot is outside the cache");
+  require_head(side, slot, head);
   member.team_barrier();
-  const auto& scales = side.encoding.scales;
-  if (!slot.is_padding())
-    visit(scales.data == nullptr ? side.encoding.scale : *scales.from(head).data);
+  if (!slot.is_padding()) visit();
   member.team_barrier();
-}
-
-/// Calls visit(the head), which refers to a copy of the groups. With a reference into a kernel's
-/// arguments, nvcc would have each thread copy them all.
-template <class Visit>
-KOKKOS_FORCEINLINE_FUNCTION void visit_groups(const CacheSide& side, const device::Slot& slot,
-                                              std::int64_t head, float global_scale,
-                                              const Visit& visit) {
-  const Groups<> groups = side.groups;
-  visit(GroupedHead<std::int64_t, false>(groups, groups.rule, side.elements.as<std::uint8_t>(),
-                                         slot, static_cast<std::uint32_t>(head), global_scale));
 }
 
 }  // namespace detail
 
 namespace device {
 
+/// These two are called on the host, for kernels that will run on `exec`. They throw Error unless
+/// the cache holds T, is quantised, or holds a 16-bit type if T is float.
+template <class T, class Exec, class Space, bool IsWritable>
+auto keys_of(const Exec& exec, const PagedCache<Space, IsWritable>& cache) {
+  return detail::rows_of<T>(exec, cache, true);
+}
+
+template <class T, class Exec, class Space, bool IsWritable>
+auto values_of(const Exec& exec, const PagedCache<Space, IsWritable>& cache) {
+  return detail::rows_of<T>(exec, cache, false);
+}
+
+/// The N channels of a head from `first` on, dequantised, or zeros for padding. N is a power of
+/// two that divides `first`. The calling thread reads them alone, with the widest loads it can.
+template <int N, class T>
+KOKKOS_FORCEINLINE_FUNCTION Kokkos::Array<std::remove_const_t<T>, N> read_pack(
+    const CacheRows<T>& rows, const Slot& slot, std::int64_t head, std::int64_t first) {
+  using namespace detail;
+  using Values = Kokkos::Array<std::remove_const_t<T>, N>;
+  static_assert(N > 0 && (N & (N - 1)) == 0, "ropewalk: a pack must be a power of two");
+  const CacheSide& side = Access::description(rows);
+  require_head(side, slot, head);
+  require(first >= 0 && first % N == 0 && first <= std::int64_t{side.width} - N,
+          "ropewalk::device::read_pack: the pack is outside the head, or not at a multiple of N");
+  if (slot.is_padding()) return {};
+  if constexpr (ROPEWALK_ON_GPU) {
+    return bit_cast<Values>(read_channels<ElementOf<Kokkos::View<T*>>, N>(side, slot, head, first));
+  } else {
+    Values values;
+    read_channels<std::remove_const_t<T>>(side, slot, head, first, N, {values.data(), {sizeof(T)}});
+    return values;
+  }
+}
+
 /// Fills `row` with one head of a slot, dequantised. For padding it is left as it is.
 template <class Member, class T, detail::IsView Row>
 KOKKOS_FUNCTION void read_row(const Member& member, const CacheRows<T>& rows, const Slot& slot,
                               std::int64_t head, const Row& row) {
   using namespace detail;
-  using E = ElementOf<Row>;
+  static_assert(ViewAdapter<Row>::kIsWritable, "ropewalk: an output must not be a View of const");
   const CacheSide& side = Access::description(rows);
-  visit_head(member, rows, slot, head, row, [&](float scale) {
-    share_out(member, side.width, [&](std::uint32_t channel) {
-      if (side.groups) {
-        return visit_groups(side, slot, head, scale, [&](const auto& stored) {
-          set_bits(row, channel, stored.template load<E, 1>(channel));
-        });
-      }
-      const auto place = side.elements.from(slot, head, channel);
-      const Type format = side.encoding.format;
-      if (format == Type::none) {
-        return set_bits(row, channel, load_elements<1>(place.as<const E>()));
-      }
-      visit_stored<E>(format, [&]<class Stored>(Stored stored) {
-        const auto bits = load_elements<1>(place.template as<const Stored>());
-        set_bits(row, channel, decode<E, 1>(stored, {bits, bits}, format, scale).first);
+  visit_head(member, rows, slot, head, row, [&] {
+    if constexpr (ROPEWALK_ON_GPU) {
+      share_out(member, side.width, [&](std::uint32_t channel) {
+        set_bits(row, channel, read_channels<ElementOf<Row>, 1>(side, slot, head, channel));
       });
-    });
+    } else {
+      share_out(member, 1, [&](std::uint32_t /*all of it*/) {
+        const auto stride = static_cast<std::int64_t>(row.stride(0) * sizeof(T));
+        read_channels<std::remove_const_t<T>>(side, slot, head, 0, side.width,
+                                              {row.data(), {stride}});
+      });
+    }
   });
 }
 
@@ -123,16 +136,18 @@ KOKKOS_FUNCTION void write_row(const Member& member, const CacheRows<T>& rows, c
                                std::int64_t head, const Row& row) {
   using namespace detail;
   using E = ElementOf<Row>;
+  static_assert(!std::is_const_v<T>, "ropewalk: these rows are const, so they cannot be written");
   const CacheSide& side = Access::description(rows);
-  visit_head(member, rows, slot, head, row, [&](float scale) {
+  visit_head(member, rows, slot, head, row, [&] {
     if (side.groups) {
       return share_out(member, side.width / side.groups.width.value(), [&](std::uint32_t group) {
-        visit_groups(side, slot, head, scale, [&](const auto& stored) {
+        visit_groups(side, slot, head, [&](const auto& stored, const GroupRule& /*rule*/) {
           stored.template store_group<1>(
               group, [&](std::uint32_t channel) { return as_floats<E>(bits_at(row, channel)); });
         });
       });
     }
+    const float scale = given_scale(side, head);
     share_out(member, side.width, [&](std::uint32_t channel) {
       const auto place = side.elements.from(slot, head, channel);
       const auto bits = bits_at(row, channel);

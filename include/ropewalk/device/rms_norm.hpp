@@ -50,7 +50,8 @@ KOKKOS_FUNCTION void normalise_heads(const Member& member, const Heads<View>& he
   };
   const auto factor_of = [&](E squares) {
     const std::uint32_t count = Kind == NormKind::across_heads ? heads.count() : 1;
-    return inverse_rms(squares, static_cast<E>(1.0 / width / count), static_cast<E>(epsilon));
+    return inverse_rms(squares, static_cast<E>(1 / (static_cast<double>(width) * count)),
+                       static_cast<E>(epsilon));
   };
   const auto scale = [&](std::uint32_t head, std::uint32_t channel, E mean, E factor) {
     const auto x = widen<T>(bits_at(heads[head], channel));

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "kernels/cpu/cache_reader.hpp"
 #include "kernels/cpu/large_stores.hpp"
 #include "kernels/cpu/staged.hpp"
 #include "kernels/unit.hpp"
@@ -50,6 +51,19 @@ TokenKernel best_kernel(Plan& plan, int widest) {
   return choose_token_kernel<InstructionSet::portable>(plan, widest);
 }
 
+/// Returns choose<Set>() for the best set, where AVX-512 has no code of its own.
+template <class Choose>
+auto with_set_up_to_avx2(const Choose& choose) {
+  [[maybe_unused]] const InstructionSet set = chosen_instruction_set();
+#if defined(ROPEWALK_X86_KERNELS)
+  if (set == InstructionSet::avx2 || set == InstructionSet::avx512)
+    return choose.template operator()<InstructionSet::avx2>();
+#elif defined(ROPEWALK_ARM_KERNELS)
+  if (set == InstructionSet::neon) return choose.template operator()<InstructionSet::neon>();
+#endif
+  return choose.template operator()<InstructionSet::portable>();
+}
+
 Staging staging_of(const Plan& plan, const Tensor& tensor) {
   if (!tensor.is_extended() && !plan.rotation.shifts) return {};
   constexpr std::uint32_t moments = sizeof(Moments<double>);
@@ -77,6 +91,7 @@ CpuTensor CpuTensor::heads(std::int64_t first, std::int64_t end) const {
   skip(part.tensor.cache.first_chunk, 2);
   skip(part.tensor.encoding.scales, 0);
   skip(part.tensor.groups.scales, 3);
+  skip(part.tensor.target_in_pages.factors, 2);
   skip(part.tensor.norm.weight, 0);
   skip(part.tensor.norm.bias, 0);
   return part;
@@ -120,15 +135,12 @@ BackwardSlice prepare_cpu_backward(Backward& backward) {
   place_partial_sums(backward, {slices, slices});
   backward.slices = slices;
   const int widest = widest_pack(backward.plan, Alignment::free);
-  [[maybe_unused]] const InstructionSet set = chosen_instruction_set();
-#if defined(ROPEWALK_X86_KERNELS)
-  if (set == InstructionSet::avx2 || set == InstructionSet::avx512)
-    return choose_backward_slice<InstructionSet::avx2>(backward, widest);
-#elif defined(ROPEWALK_ARM_KERNELS)
-  if (set == InstructionSet::neon)
-    return choose_backward_slice<InstructionSet::neon>(backward, widest);
-#endif
-  return choose_backward_slice<InstructionSet::portable>(backward, widest);
+  return with_set_up_to_avx2(
+      [&]<InstructionSet Set>() { return choose_backward_slice<Set>(backward, widest); });
+}
+
+CpuReader* cpu_reader_for(Type type) {
+  return with_set_up_to_avx2([&]<InstructionSet Set>() { return choose_reader<Set>(type); });
 }
 
 void throw_at_bad_index(const std::string& label, const Plan& plan) {

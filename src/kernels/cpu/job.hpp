@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/backward.hpp"
 #include "kernels/cpu/kernel.hpp"
+#include "ropewalk/detail/cache_side.hpp"
 
 namespace ropewalk::detail {
 
@@ -16,5 +17,8 @@ BackwardSlice prepare_cpu_backward(Backward& backward);
 
 /// Reads every index, and throws at a bad one.
 void throw_at_bad_index(const std::string& label, const Plan& plan);
+
+/// For the device functions.
+CpuReader* cpu_reader_for(Type type);
 
 }  // namespace ropewalk::detail

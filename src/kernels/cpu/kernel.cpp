@@ -260,7 +260,9 @@ __attribute__((flatten)) void run_token(const CpuJob& job, const CpuTensors& ten
     }
   }
   for (int i = 0; i < tensors.count; ++i) {
-    const bool only_has_cache = plan.gathers || tensors.at[i].tensor.target.data == nullptr;
+    const Tensor& tensor = tensors.at[i].tensor;
+    const bool only_has_cache =
+        plan.gathers || (tensor.has_slots() && tensor.target.data == nullptr);
     if (!only_has_cache || !token.found.slot.is_padding())
       run_tensor<T, N>(plan, tensors.at[i], token);
   }

@@ -46,7 +46,7 @@ void run_part(const CpuJob& job, int part, int parts) {
   for (const Tensor& tensor : tensors_of(job.plan)) heads += tensor.heads;
   // A norm across heads needs a whole token.
   const bool by_token = std::ranges::any_of(
-      tensors_of(job.plan), [](const Tensor& tensor) { return tensor.norm.across_heads; });
+      tensors_of(job.plan), [](const Tensor& tensor) { return tensor.norm.adds_up_heads(); });
   const std::int64_t items = job.plan.tokens * (by_token ? 1 : heads);
   const auto start_of = [&](std::int64_t i) {
     return (items / parts * i + std::min(i, items % parts)) * (by_token ? heads : 1);

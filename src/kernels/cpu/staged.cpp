@@ -41,7 +41,7 @@ __attribute__((noinline, flatten)) void run_steps(const Plan& plan, const CpuTen
   const Staging staging = work.staging;
   ScratchLine lines[kCpuScratchBytes / sizeof(ScratchLine)];
   const StagedMemory<T, std::int64_t> scratch(lines, staging);
-  scratch.token(0) = {.slot = found.slot,
+  scratch.token(0) = {.slot = steps.slot_of(token, found.slot),
                       .position_factor = steps.position_factor(found.position),
                       .is_live = true};
   if (!V::kReadsCache && token + 1 < plan.tokens && steps.has_contiguous_source()) {

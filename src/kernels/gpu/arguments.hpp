@@ -14,9 +14,10 @@ namespace ropewalk::detail {
 /// at a time.
 template <class V, class Layout, int R = V::kPack>
 struct Arguments {
-  /// Only a call that both rotates and writes a cache has more than two.
-  static constexpr int kTensors =
-      V::kHasCache && V::kRotates && !V::kShifts ? kTensorsOfALaunch : 2;
+  /// Only a call that both rotates and writes a cache is given more than two tensors.
+  static constexpr bool kMayHaveMore = V::kHasCache && V::kRotates && !V::kShifts;
+  static constexpr bool kTakesOne = kTensorsOfALaunch < kMaxTensors && sizeof(typename V::Int) == 8;
+  static constexpr int kTensors = kTakesOne ? 1 : (kMayHaveMore ? kTensorsOfALaunch : 2);
 
   struct Part {
     TensorSteps<V> steps;

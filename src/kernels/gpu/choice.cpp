@@ -64,7 +64,8 @@ bool scatters(const Plan& plan) {
 }
 
 CacheAxis cache_needed(const Plan& plan) {
-  if (!plan.addressing.enabled) return CacheAxis::none;
+  // Only the variants that have a cache hold three tensors.
+  if (!plan.addressing.enabled) return plan.tensor_count > 2 ? CacheAxis::simple : CacheAxis::none;
   return scatters(plan) || plan.addressing.by_block_table ? CacheAxis::any : CacheAxis::simple;
 }
 
@@ -75,8 +76,8 @@ bool has_sparse_rows(const Plan& plan, std::int64_t most_bytes) {
 }
 
 bool concatenates(const Plan& plan) {
-  return any_tensor(plan, [](const Tensor& tensor) {
-    return !tensor.has_cache() && tensor.head.rotary_dim == 0 && !tensor.norm.enabled;
+  return !normalises(plan) && any_tensor(plan, [](const Tensor& tensor) {
+    return !tensor.has_cache() && tensor.head.rotary_dim == 0 && tensor.hadamard == 0;
   });
 }
 
@@ -137,7 +138,7 @@ int widest_pack_bytes(const Plan& plan) {
 }
 
 Mapping preferred_mapping(const Plan& plan, int pack, double waves, const GpuSize& gpu) {
-  if (any_tensor(plan, [](const Tensor& tensor) { return static_cast<bool>(tensor.groups); }))
+  if (any_tensor(plan, [](const Tensor& tensor) { return tensor.is_extended(); }))
     return Mapping::teams;
   if (wants_tiles(plan, waves) && !has_gaps(plan) && !plan.rotation.grid &&
       heads_fit(plan, pack, kMostUnitsInATile))
@@ -175,19 +176,22 @@ KernelChoice choose_kernel(const Plan& plan, const GpuSize& gpu) {
   const int pack = kWidestPackBytes / size;
   const double waves = waves_of(plan, pack, gpu);
   const int rotated_bytes = widest_rotated_pack(plan) * size;
+  const int bytes_in_memory = widest_pack_bytes(plan);
+  const int whole_bytes = std::min(bytes_in_memory, rotated_bytes);
   Features call{.mapping = preferred_mapping(plan, pack, waves, gpu),
                 .types = static_cast<unsigned>(size),
                 .steps = steps_needed(plan),
-                .angles = angles_needed(plan, pack),
+                .angles = angles_needed(plan, std::clamp(whole_bytes / size, 1, pack)),
                 .cache = cache_needed(plan),
-                .pack_bytes = widest_pack_bytes(plan),
-                .splits_packs = rotated_bytes < kWidestPackBytes};
+                .pack_bytes = whole_bytes};
   call.threads = choose_threads(plan, call, waves);
-  if (!call.splits_packs) call.pack_bytes = std::min(call.pack_bytes, rotated_bytes);
 
   std::size_t entry = entry_for(call);
   if (entry == kKernels.size() || call.mapping == Mapping::teams) {
     call.mapping = Mapping::teams;
+    // Teams can move wider packs than they rotate.
+    call.splits_packs = rotated_bytes < kWidestPackBytes;
+    if (call.splits_packs) call.pack_bytes = bytes_in_memory;
     call.threads =
         order_teams(plan, pack, gpu).has_one_row ? Threads::one_head : Threads::any_heads;
     call.loops = teams_need_loops(plan, gpu);

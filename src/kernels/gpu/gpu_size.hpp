@@ -13,7 +13,7 @@ inline constexpr std::uint32_t kWidestTeam = 512;
 inline constexpr std::uint32_t kMostScratchBytes = 38 << 10;
 
 /// On SYCL, Kokkos fences before a kernel whose arguments have 1,800 bytes, as those of three
-/// tensors may.
+/// tensors may. With 64-bit strides, so may those of two, and a launch then takes one.
 #ifdef SYCL_LANGUAGE_VERSION
 inline constexpr int kTensorsOfALaunch = 2;
 #else

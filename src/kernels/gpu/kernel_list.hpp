@@ -27,7 +27,7 @@ enum class Threads {
   two_heads,     ///< They share the thread's indices and angles.
   small_blocks,  ///< One head, in blocks of one warp: the best for short rows far apart.
   batches,       ///< Two heads, with the code for a batch's gaps and for the inverse.
-  any_heads,     ///< A team's threads, unless they take one head each.
+  any_heads,     ///< For calls of any size: two heads without a batch's code, or a team's many.
 };
 
 /// What an entry serves, or what a call needs.
@@ -57,8 +57,8 @@ using Cache = CacheAxis;
 /// Two heads that take a norm just fit in 64 registers. Left to itself the compiler may take a few
 /// more, which costs a block and a tenth of the speed.
 constexpr KernelEntry channels(unsigned types, StepAxis steps, Angles angles, Cache cache,
-                               Threads threads) {
-  return {{Mapping::channels, types, steps, angles, cache, threads},
+                               Threads threads, int pack_bytes = kWidestPackBytes) {
+  return {{Mapping::channels, types, steps, angles, cache, threads, pack_bytes},
           {.block_threads = threads == small_blocks ? 32U : 128U,
            .resident_blocks = threads == two_heads && steps != plain ? 8U : 0U}};
 }
@@ -131,6 +131,11 @@ inline constexpr std::array kEntries{
     channels(k16Bits | kFloats, plain, Angles::any, Cache::none, one_head),
     channels(k16Bits, plain, Angles::any, Cache::none, two_heads),
 
+    // Rotary widths such as 24, 72 and 120, and doubles. Teams reach only two thirds of their
+    // speed.
+    channels(k16Bits, plain, Angles::float_table, Cache::simple, any_heads, 8),
+    channels(kDoubles, plain, Angles::native_table, Cache::simple, any_heads),
+
     tiles(k16Bits | kFloats, plain),
     tiles(k16Bits | kFloats, encoded),
     tiles(k16Bits, gather),
@@ -143,7 +148,7 @@ inline constexpr std::array kEntries{
     teams(kBytes, plain, 16, kLoops),
     teams(k16Bits, gather, 16, kOneRow),
     teams(k16Bits | kFloats, gather, 16, kAtOnce),
-    teams(kBytes, gather, 16, kLoops),
+    teams(kBytes | k16Bits | kFloats, gather, 16, kLoops),
     teams(k16Bits, gather, 4, kLoops),
     teams(kFloats, shift, 32, kOneRow),  // Eight quantised keys.
     teams(kFloats, shift, 32, kAtOnce),
@@ -163,7 +168,8 @@ inline constexpr const auto& kKernels = kernel_list::kEntries;
 
 constexpr bool serves(const Features& entry, const Features& call) {
   const bool has_threads =
-      entry.threads == call.threads || entry.threads == Threads::any_heads ||
+      entry.threads == call.threads ||
+      (entry.threads == Threads::any_heads && call.threads != Threads::batches) ||
       (entry.threads == Threads::batches && call.threads == Threads::two_heads);
   const bool has_mapping =
       entry.mapping == call.mapping && (entry.mapping == Mapping::tiles || has_threads);
@@ -213,7 +219,7 @@ constexpr int pack_of(const Features& entry, int element_size) {
 }
 
 constexpr int heads_for_each_thread(Threads threads) {
-  return threads == Threads::two_heads || threads == Threads::batches ? 2 : 1;
+  return threads == Threads::one_head || threads == Threads::small_blocks ? 1 : 2;
 }
 
 }  // namespace ropewalk::detail

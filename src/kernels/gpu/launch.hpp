@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "kernels/gpu/choice.hpp"
+#include "kernels/gpu/team_order.hpp"
 #include "plan/types.hpp"
 
 namespace ropewalk::detail {
@@ -38,8 +39,12 @@ void launch_one_kernel(Plan& plan, const GpuSize& gpu, const Launch& launch) {
 /// The same for as many tensors at a time as a launch takes. It uses up the plan.
 template <class Launch>
 void launch_chosen_kernel(Plan& plan, const GpuSize& gpu, const Launch& launch) {
+  fold_wide_heads(plan);
   for (int left = plan.tensor_count; left > 0; plan.reports = false) {
     plan.tensor_count = std::min(left, gpu.tensors_of_a_launch);
+    if (gpu.tensors_of_a_launch < kMaxTensors &&
+        kKernels[choose_kernel(plan, gpu).entry].pack_bytes == 0)
+      plan.tensor_count = 1;
     launch_one_kernel(plan, gpu, launch);
     left -= plan.tensor_count;
     std::copy_n(plan.tensors + plan.tensor_count, left, plan.tensors);

@@ -38,6 +38,13 @@ ROPEWALK_FUNCTION void fill_heads_with_nan(const TensorSteps<V>& steps, typename
                                            std::uint32_t first, std::uint32_t end) {
   ROPEWALK_NO_UNROLL
   for (std::uint32_t head = first; head < end; ++head) {
+    if constexpr (V::kHasTargetInPages) {
+      if (steps.target_in_pages()) {
+        steps.grouped_head({token, head, steps.slot_of(token, {})}, steps.groups().rule, 1)
+            .fill_with_nan(steps.head().width);
+        continue;
+      }
+    }
     ROPEWALK_NO_UNROLL
     for (std::uint32_t channel = 0; channel < steps.units().width(); ++channel)
       store_nans<1>(steps, token, head, channel);

@@ -180,6 +180,7 @@ class TeamKernel {
     if (search.finds_slot) {
       typename V::Slot slot;
       if (!fault) fault = arguments_.lookups.slots.resolve(token, indices.slot, position, slot);
+      slot = steps.slot_of(token, slot);
       // Member by member, since nvcc would store a whole struct in single bytes.
       auto& found = scratch.token(search.token);
       found.slot.page = slot.page;

@@ -22,7 +22,7 @@ constexpr std::uint32_t kSearchers = 64;
 /// With 1,024 threads on a multiprocessor, this keeps 128 KiB on their way, and leaves a token's
 /// angles room. Twice as much gains on some calls what it loses on others.
 constexpr std::uint32_t kBytesOfAThread = 128;
-constexpr std::uint32_t kRoomOfAThread = 208;
+constexpr std::uint32_t kRoomForAngles = 80;
 
 /// Along the tokens, neighbouring threads should move two sectors together.
 constexpr std::uint32_t kBytesAlongTokens = 64;
@@ -64,6 +64,7 @@ bool lanes_hold_heads(const Plan& plan, const Tensor& tensor) {
 bool lanes_hold_groups(const Tensor& tensor) {
   const std::uint32_t width = tensor.groups.width.value();
   return width % kChannelsOfALane == 0 && width <= kNormBlock &&
+         !tensor.groups.rule.four_over_six &&
          (width == tensor.head.width || std::has_single_bit(width));
 }
 
@@ -83,7 +84,8 @@ Staging one_row_of(const Plan& plan, const Tensor& tensor) {
   staging.sines_offset =
       pitch_of(std::uint64_t{turners_of(tensor)} * kPairsAtOnce * real_size(plan));
   if (staging.sines_offset != 0) staging.turns_pitch = pitch_of(2 * staging.sines_offset, is_odd);
-  if (!plan.gathers) staging.heads_pitch = pitch_of(tensor.head.width * size_of(plan.type), is_odd);
+  if (!plan.gathers || tensor.hadamard != 0)
+    staging.heads_pitch = pitch_of(tensor.head.width * size_of(plan.type), is_odd);
   return staging;
 }
 
@@ -93,7 +95,8 @@ Staging contents_of(const Plan& plan, const Tensor& tensor, std::uint32_t pack,
   Staging staging = one_row_of(plan, tensor);
   const auto fits = [&] { return bytes_of(staging, plan, tensor) <= gpu.scratch_bytes; };
   staging.rotates_packs = static_cast<std::uint32_t>(widest_rotated_pack(plan)) >= pack;
-  if (plan.rotation.shifts && !tensor.groups && staging.rotates_packs) staging.heads_pitch = 0;
+  if (plan.rotation.shifts && !tensor.is_extended() && staging.rotates_packs)
+    staging.heads_pitch = 0;
   if (!fits()) staging.turns_pitch = 0;
   // The other steps need scratch memory, which is why their heads have a limit.
   if (!fits() && !tensor.is_extended() && !plan.rotation.shifts) staging.heads_pitch = 0;
@@ -114,6 +117,11 @@ struct Sizes {
   std::uint32_t searchers = 0;  ///< The team's last threads, which are workers too in a long call.
 };
 
+/// A call that only sums has no stores to keep the memory busy, and gains a sixth from more loads.
+std::uint32_t bytes_of_a_thread(const Plan& plan) {
+  return plan.tensors[0].norm.writes_sums ? 2 * kBytesOfAThread : kBytesOfAThread;
+}
+
 std::uint32_t tokens_along(const Plan& plan) { return kBytesAlongTokens / size_of(plan.type); }
 
 /// A thread takes as few rows as fill the GPU once. A team widens if it must hold more than usual.
@@ -123,7 +131,7 @@ Sizes sizes_of(const Plan& plan, const TeamOrder& order, const GpuSize& gpu) {
                        kChannelsOfALane / static_cast<double>(gpu.threads);
   // Rows that need no scratch memory are best taken as if they had 16 bits.
   const std::int64_t size = order.tensors[0].staging.heads_pitch == 0 ? 2 : size_of(plan.type);
-  const double most = kBytesOfAThread / static_cast<double>(kChannelsOfALane * size);
+  const double most = bytes_of_a_thread(plan) / static_cast<double>(kChannelsOfALane * size);
   Sizes sizes{.is_short = waves <= 0.1875,
               .rows = static_cast<std::uint32_t>(std::min(std::ceil(2 * waves), most)),
               .tokens = std::bit_ceil(static_cast<std::uint32_t>(
@@ -132,7 +140,7 @@ Sizes sizes_of(const Plan& plan, const TeamOrder& order, const GpuSize& gpu) {
   for (int i = 0; i < plan.tensor_count; ++i) {
     const Tensor& tensor = plan.tensors[i];
     const Staging& staging = order.tensors[i].staging;
-    const double heads = tensor.norm.across_heads ? std::max(tensor.heads / sizes.rows, 1U) : 1;
+    const double heads = tensor.norm.adds_up_heads() ? std::max(tensor.heads / sizes.rows, 1U) : 1;
     const double tokens =
         lies_along_tokens(staging) ? std::min(tokens_along(plan), sizes.tokens) : 1;
     workers = std::max(workers, heads * tokens * (1U << staging.lane_bits));
@@ -157,8 +165,9 @@ void choose_rows(const Plan& plan, const Tensor& tensor, const Sizes& sizes, Sta
   staging.token_bits = std::countr_zero(
       std::bit_floor(std::clamp(tokens, 1U, std::min(side_by_side, sizes.tokens))));
   const std::uint32_t teams =
-      tensor.norm.across_heads ? 1
-                               : divide_up(tensor.heads, std::max(rows >> staging.token_bits, 1U));
+      tensor.norm.adds_up_heads()
+          ? 1
+          : divide_up(tensor.heads, std::max(rows >> staging.token_bits, 1U));
   staging.heads = divide_up(tensor.heads, teams);
 }
 
@@ -166,7 +175,8 @@ void choose_rows(const Plan& plan, const Tensor& tensor, const Sizes& sizes, Sta
 void shrink_to_fit(const Plan& plan, const Tensor& tensor, const Sizes& sizes, const GpuSize& gpu,
                    Staging& staging) {
   const bool along_tokens = lies_along_tokens(staging);
-  const std::uint32_t usual = std::min(kRoomOfAThread * sizes.workers, gpu.scratch_bytes);
+  const std::uint32_t usual =
+      std::min((bytes_of_a_thread(plan) + kRoomForAngles) * sizes.workers, gpu.scratch_bytes);
   while (!along_tokens && staging.token_bits > 0 && bytes_of(staging, plan, tensor) > usual)
     --staging.token_bits;
   while (bytes_of(staging, plan, tensor) > gpu.scratch_bytes &&
@@ -186,7 +196,7 @@ void share_out(const Tensor& tensor, const Sizes& sizes, TensorTeams& teams) {
       lies_along_tokens(staging) && !sizes.is_short ? kRoundsAlongTokens : 1;
   teams.heads = tensor.heads;
   teams.heads_of_a_team =
-      tensor.norm.across_heads
+      tensor.norm.adds_up_heads()
           ? tensor.heads
           : std::max(staging.heads * rounds, divide_up(tensor.heads, kMostTeamsOfAToken));
   teams.teams_of_a_token = Divisor(divide_up(tensor.heads, teams.heads_of_a_team));
@@ -201,7 +211,7 @@ void share_out(const Tensor& tensor, const Sizes& sizes, TensorTeams& teams) {
 void choose_runs(const Plan& plan, TeamOrder& order) {
   for (const TensorTeams& teams : order.tensors)
     order.run_tokens = std::max(order.run_tokens, teams.staging.tokens());
-  if (!plan.tensors[0].has_cache()) {
+  if (!plan.tensors[0].has_slots()) {
     const auto tokens = static_cast<double>(plan.tokens);
     const double widest = std::max<double>(channels_of_a_token(plan), 1 << 13);
     const double runs = std::ceil(tokens * widest / kMostChannelsOfALongRun);
@@ -217,6 +227,22 @@ void choose_runs(const Plan& plan, TeamOrder& order) {
 
 }  // namespace
 
+void fold_wide_heads(Plan& plan) {
+  for (Tensor& tensor : tensors_of(plan)) {
+    const auto [width, rotary_dim, rotary_offset] = tensor.head;
+    if (tensor.heads != 1 || !tensor.norm.enabled || tensor.is_extended() || tensor.has_cache() ||
+        rotary_dim != 0 || width <= kNormBlock || width > kFewHeads * kNormBlock ||
+        width % kNormBlock != 0)
+      continue;
+    tensor.heads = width / kNormBlock;
+    tensor.head.width = kNormBlock;
+    tensor.norm.across_heads = true;
+    tensor.norm.weight.byte_strides[0] = kNormBlock * tensor.norm.weight.byte_strides[1];
+    for (auto* view : {&tensor.source, &tensor.target})
+      view->byte_strides[1] = kNormBlock * view->byte_strides[2];
+  }
+}
+
 bool fits_in_scratch(const Plan& plan, const GpuSize& gpu) {
   return std::ranges::all_of(tensors_of(plan), [&](const Tensor& tensor) {
     Staging staging = one_row_of(plan, tensor);
@@ -228,10 +254,11 @@ bool teams_need_loops(const Plan& plan, const GpuSize& gpu) {
   return !has_contiguous_rows(plan) ||
          std::ranges::any_of(tensors_of(plan), [&](const Tensor& tensor) {
            Staging staging = one_row_of(plan, tensor);
-           if (tensor.norm.across_heads) staging.heads = tensor.heads;
+           if (tensor.norm.adds_up_heads()) staging.heads = tensor.heads;
            return !lanes_hold_heads(plan, tensor) || tensor.heads > kMostTeamsOfAToken ||
                   (tensor.groups && !plan.gathers && !lanes_hold_groups(tensor)) ||
-                  lies_along_tokens(staging) || bytes_of(staging, plan, tensor) > gpu.scratch_bytes;
+                  (tensor.hadamard != 0 && reads_cache(plan)) || lies_along_tokens(staging) ||
+                  bytes_of(staging, plan, tensor) > gpu.scratch_bytes;
          });
 }
 

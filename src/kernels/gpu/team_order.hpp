@@ -29,6 +29,10 @@ struct TeamOrder {
   bool has_one_row = false;  ///< No thread needs a loop.
 };
 
+/// Lanes cannot hold a head as wide as MLA's compressed q. So its norm is taken as one across its
+/// blocks, which has the same bits.
+void fold_wide_heads(Plan& plan);
+
 /// Whether one head of each tensor does, together with a token's angles.
 bool fits_in_scratch(const Plan& plan, const GpuSize& gpu);
 

@@ -19,6 +19,11 @@ ROPEWALK_FUNCTION void for_each_grouped_head(const OwnRows<V, Team>& own, const 
   own.for_each_row_together([&](std::uint32_t i, const auto& staged, bool is_own) ROPEWALK_INLINED {
     if (own.steps.has_scale_for_each_head() && stores && is_own && i != own.head)
       head.use_global_scale(own.steps.load_scale(own.row(i)));
+    if constexpr (V::kHasTargetInPages) {
+      const auto& target = own.steps.target_in_pages();
+      if (target.has_factors() && stores && is_own)
+        head.use_factor(target.factor(own.found().slot, own.row(i).head));
+    }
     body(head, staged,
          Lanes<Team>{own.team, Team::kIsAlone ? 1 : own.staging.group_lanes, stores && is_own});
     head.go_on(own.step());

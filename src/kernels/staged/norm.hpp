@@ -28,7 +28,10 @@ struct StagedNorm {
   ROPEWALK_FUNCTION void run(bool adds_up, bool applies) const {
     const auto& norm = own.steps.norm();
     const bool is_held = kCanHold && (OwnRows<V, Team>::kIsDirect || own.width() <= kNormBlock);
-    if (norm.is_across_heads() ? adds_up : !is_held) {
+    if (norm.reads_sums()) {
+      if (own.has_rows())
+        total.factor = norm.factor(arch::load<E>(norm.sum_of(own.row(0).token), false));
+    } else if (norm.is_across_heads() ? adds_up : !is_held) {
       if (is_held) {
         if (own.takes_part()) measure_held();
       } else {
@@ -36,16 +39,21 @@ struct StagedNorm {
       }
       if (norm.is_across_heads()) add_up();
     }
-    if (!applies || !own.is_staged()) return;
+    if (!applies || norm.writes_sums() || !own.is_staged()) return;
     if (is_held) {
       if (own.takes_part()) apply_held();
       return;
     }
     own.wait_for_rows();
     own.update([&](const auto& packs, std::uint32_t i, const Unit& unit) ROPEWALK_INLINED {
-      const Moments<E> moments = own.scratch.moments(own.token, i);
-      const E factor = norm.is_across_heads() ? total.factor : norm.factor(moments.squares);
-      return norm.apply(packs, moments.mean, factor, own.row(i).head, unit);
+      E mean = 0;
+      E factor = total.factor;
+      if (!norm.is_across_heads()) {
+        const Moments<E> moments = own.scratch.moments(own.token, i);
+        mean = moments.mean;
+        factor = norm.factor(moments.squares);
+      }
+      return norm.apply(packs, mean, factor, own.row(i).head, unit);
     });
   }
 
@@ -117,11 +125,14 @@ struct StagedNorm {
   /// In the order of sum_over_heads(), however many heads are in scratch memory together.
   ROPEWALK_FUNCTION void add_up() const {
     own.team.team_barrier();
-    const std::uint32_t first = (own.lane - own.heads.first) & (own.lanes() - 1);
-    for (std::uint32_t i = first; i < own.heads.count; i += own.lanes())
+    const auto& norm = own.steps.norm();
+    const std::uint32_t lanes = Team::kIsAlone ? 1 : own.staging.lanes_that_add;
+    for (auto i = (own.lane - own.heads.first) & (lanes - 1); i < own.heads.count; i += lanes)
       total.squares += own.scratch.moments(own.token, i).squares;
-    const double squares = Lanes<Team>{own.team, own.lanes(), true}.sum(total.squares);
-    total.factor = own.steps.norm().factor(static_cast<E>(squares));
+    const auto squares = static_cast<E>(Lanes<Team>{own.team, lanes, true}.sum(total.squares));
+    total.factor = norm.factor(squares);
+    if (norm.writes_sums() && own.head == 0 && own.lane == 0)
+      arch::store(norm.sum_of(own.row(0).token), squares, false);
   }
 
   /// The commonest norms are compiled apart, which halves their instructions.

@@ -25,6 +25,11 @@ struct OwnRows {
   static constexpr bool kMaySplitPacks =
       V::kRotates && N > 1 && !Team::kIsAlone && !(kIsDirect && V::kShifts);
 
+  /// Whether a Hadamard transform may be needed. What reads a cache leaves it to the general
+  /// kernels.
+  static constexpr bool kMayTransform =
+      V::kExtends || (V::kReadsCache && !kIsDirect && sizeof(T) > 1);
+
   /// Whether a lane has at most one of a head's units of packs of R.
   template <int R>
   static constexpr bool kTakesOne = kIsDirect && 2 * R >= kChannelsOfALane;
@@ -72,14 +77,18 @@ struct OwnRows {
   /// Heads from a cache need scratch memory only for some steps, and only the kernel for single
   /// elements serves heads that do not fit.
   [[nodiscard]] ROPEWALK_FUNCTION bool is_staged() const {
-    return !V::kGathers && ((N > 1 && !V::kShifts) || staging.heads_pitch != 0);
+    return V::kGathers ? transforms() : (N > 1 && !V::kShifts) || staging.heads_pitch != 0;
+  }
+
+  [[nodiscard]] ROPEWALK_FUNCTION bool transforms() const {
+    return kMayTransform && staging.hadamard != 0;
   }
 
   [[nodiscard]] ROPEWALK_FUNCTION bool rotates_packs() const {
     return !kMaySplitPacks || staging.rotates_packs;
   }
   [[nodiscard]] ROPEWALK_FUNCTION bool rotates_as_it_loads() const {
-    return V::kShifts && rotates_packs();
+    return V::kShifts && rotates_packs() && !transforms();
   }
   [[nodiscard]] ROPEWALK_FUNCTION bool loads_along_tokens() const {
     return !kIsDirect && staging.loads_along_tokens && (V::kReadsCache || is_staged());

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/staged/groups.hpp"
+#include "kernels/staged/hadamard.hpp"
 #include "kernels/staged/load.hpp"
 #include "kernels/staged/norm.hpp"
 #include "kernels/staged/units.hpp"
@@ -35,7 +36,7 @@ class Passes {
     } else {
       // A norm across more heads than fit goes through them twice.
       const std::uint32_t heads = all_.staging.heads;
-      const bool measures_first = all_.steps.normalises_across_heads() && all_.heads.count > heads;
+      const bool measures_first = all_.steps.measures_all_heads() && all_.heads.count > heads;
       bool is_loading = !V::kReadsCache;
       ROPEWALK_NO_UNROLL
       for (int left = measures_first ? 2 : 1; left > 0; --left) {
@@ -57,12 +58,18 @@ class Passes {
                                   bool adds_up, bool stores) const {
     // One test lets the threads that only look up tokens go on to the barrier.
     if (!V::kHasOneRow || own.staging.meets_early || own.takes_part()) {
+      if constexpr (Rows::kMayTransform && V::kReadsCache) {
+        if (own.transforms()) transform_rows(own);
+      }
       if (V::kExtends && own.staging.rotates_before_norm) units_.rotate_in_scratch(own);
       if constexpr (V::kNormalises) {
         if (own.steps.is_normalised()) Norm{own, total}.run(adds_up, stores);
       }
-      if (stores && Rows::kMaySplitPacks && own.staging.rotates_apart)
+      if (stores && (Rows::kMaySplitPacks || Rows::kMayTransform) && own.staging.rotates_apart)
         units_.rotate_in_scratch(own);
+      if constexpr (Rows::kMayTransform && !V::kGathers) {
+        if (stores && own.transforms()) transform_rows(own);
+      }
     }
     if (stores) units_.finish(own, scale);
     if constexpr (V::kWritesGroups) {

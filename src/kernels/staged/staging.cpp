@@ -1,5 +1,6 @@
 #include "kernels/staged/staging.hpp"
 
+#include <algorithm>
 #include <cstdint>
 
 namespace ropewalk::detail {
@@ -23,8 +24,11 @@ void Staging::plan_passes(const Plan& plan, const Tensor& tensor) {
   // A step comes ahead of the last pass if the next one needs its result from other lanes.
   const bool rotates = tensor.head.rotary_dim != 0;
   rotates_before_norm = rotates && tensor.norm.after_rotation;
-  rotates_apart = rotates && !rotates_before_norm && !rotates_packs;
-  meets_early = rotates_before_norm || rotates_apart || tensor.norm.across_heads;
+  rotates_apart = rotates && !rotates_before_norm && (!rotates_packs || tensor.hadamard != 0);
+  meets_early = rotates_before_norm || rotates_apart || tensor.norm.adds_up_heads();
+  hadamard = tensor.hadamard;
+  lanes_that_add =
+      std::min(detail::lanes_that_add(tensor.heads, tensor.head.width), 1U << lane_bits);
 
   const bool is_staged = heads_pitch != 0;
   const bool writes_groups = tensor.groups && !plan.gathers;

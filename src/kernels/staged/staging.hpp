@@ -74,6 +74,8 @@ struct Staging {
   std::uint8_t stores_along_tokens = 0;  ///< Destinations.
 
   // plan_passes() sets these.
+  std::uint16_t hadamard = 0;       ///< The block of the tensor's transform.
+  std::uint8_t lanes_that_add = 1;  ///< In a norm across heads.
   bool rotates_before_norm = false;
   bool rotates_apart = false;  ///< After any norm, but in a pass of its own.
   bool meets_early = false;    ///< At a barrier before the last pass.

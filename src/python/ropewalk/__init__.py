@@ -17,12 +17,13 @@ from ._cache import (
     mla_cache,
     nhd_pages,
     paged_cache,
-    quantised,
     transposed_pages,
+    with_hadamard,
     x_packed_pages,
 )
 from ._native import Error
 from ._operations import (
+    apply_hadamard,
     apply_rms_norm,
     apply_rope,
     check,
@@ -34,9 +35,11 @@ from ._operations import (
     rope_and_cache,
     rope_and_cache_mla,
     shift_keys,
+    sum_squares,
     warm_up,
     write_kv_cache,
 )
+from ._quantised import quantised
 from ._rope import Rope, make_frequencies
 from .formats import EntryFormat, GroupFormat
 
@@ -59,6 +62,7 @@ __all__ = [
     "RaggedPositions",
     "RmsNorm",
     "Rope",
+    "apply_hadamard",
     "apply_rms_norm",
     "apply_rope",
     "check",
@@ -82,10 +86,12 @@ __all__ = [
     "rope_and_cache",
     "rope_and_cache_mla",
     "shift_keys",
+    "sum_squares",
     "table_angles",
     "token_angles",
     "transposed_pages",
     "warm_up",
+    "with_hadamard",
     "write_kv_cache",
     "x_packed_pages",
 ]

@@ -33,6 +33,8 @@ class RmsNorm:
 
     weight and bias are [head_size] or [heads, head_size]. subtract_mean makes it a LayerNorm.
     across_heads takes one mean over all heads, whose weight may then be [heads * head_size].
+    If those are divided among ranks, sums has the results of sum_squares, added over the ranks,
+    and total_width is how many channels of a token all the ranks have together.
     """
 
     weight: Array | None = None
@@ -42,6 +44,8 @@ class RmsNorm:
     bias: Array | None = None
     across_heads: bool = False
     after_rotation: bool = False
+    sums: Array | None = None
+    total_width: int = 0
 
 
 @dataclass(frozen=True)

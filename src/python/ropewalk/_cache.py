@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from ._arguments import Array, Padded, Scale, wrong_kind
-from ._groups import Flat, latent_fields, page_fields, slot_fields
+from ._groups import Flat, block_fields, latent_fields, page_fields, slot_fields
 from ._native import Error
-from .formats import EntryFormat, GroupFormat
+from ._quantised import Quantised
+from .formats import EntryFormat
+
+_NO_BLOCKS = block_fields()
 
 
 class Pages:
@@ -22,8 +25,8 @@ class PagedCache:
 
     __slots__ = ("_flat",)
 
-    def __init__(self, flat: Flat) -> None:
-        self._flat = flat
+    def __init__(self, storage: Flat, blocks: Flat = _NO_BLOCKS) -> None:
+        self._flat = storage + blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,33 +58,12 @@ class PageLists:
 Slots = Array | BlockTable | PageLists | Padded[Array | BlockTable | PageLists]
 
 
-@dataclass(frozen=True, eq=False)
-class Quantised:
-    """Made by quantised."""
-
-    elements: Array
-    scales: Array
-    format: GroupFormat
-
-
-def quantised(elements: Array, scales: Array, format: GroupFormat) -> Quantised:
-    """The storage of a GroupFormat. `elements` has bytes where plain storage has channels.
-
-    `scales` is [pages, page_size, heads, groups] in nhd_pages, and [pages, heads, page_size,
-    groups] in the others. Their `scale` is then NVFP4's global scale.
-    """
-    if not isinstance(format, GroupFormat):
-        raise wrong_kind("the format", format, "a ropewalk.GroupFormat")
-    if scales is None:
-        raise wrong_kind("scales", scales, "an array")
-    return Quantised(elements, scales, format)
-
-
 def _pages(storage: Array | Quantised, scale: Scale | None, layout: str) -> Pages:
     if not isinstance(storage, Quantised):
         return Pages(page_fields(storage=storage, scale=scale, layout=layout))
-    elements, scales = storage.elements, storage.scales
-    format = EntryFormat(storage.format, 0)._numbers()
+    if storage.factors is not None or storage.multiplier != 1:
+        raise Error("ropewalk: pages have factors or a multiplier, which only an output takes")
+    elements, scales, format = storage.elements, storage.scales, storage.format
     return Pages(
         page_fields(storage=elements, scale=scale, layout=layout, scales=scales, format=format)
     )
@@ -152,6 +134,18 @@ def entry_cache(entries: Array, format: EntryFormat) -> PagedCache:
         raise wrong_kind("the format", format, "a ropewalk.EntryFormat")
     pages = page_fields(storage=entries, layout="entries", format=format._numbers())
     return paged_cache(Pages(pages))
+
+
+def with_hadamard(cache: PagedCache, key_block: int, value_block: int = 0) -> PagedCache:
+    """The same memory, as a cache that holds transformed keys, and values if value_block is not 0.
+
+    Writes make the transform, and gathers and shifts undo it. A fused call gives it to q as well.
+    """
+    flat = flat_cache(cache)
+    storage, blocks = flat[: -len(_NO_BLOCKS)], flat[-len(_NO_BLOCKS) :]
+    if blocks != _NO_BLOCKS:
+        raise Error("ropewalk::with_hadamard: the cache has a transform already")
+    return PagedCache(storage, block_fields(key_block=key_block, value_block=value_block))
 
 
 def flat_cache(cache: PagedCache) -> Flat:

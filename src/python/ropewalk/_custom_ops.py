@@ -19,15 +19,19 @@ _library = torch.library.Library("ropewalk", "DEF")
 class CustomOp:
     """One operation. PyTorch passes its arguments joined into one list.
 
-    A schema has no unions, so a scale that is a number moves to the end of that list.
+    A schema has no unions, so a scale that is a number moves to the end of that list. It has at
+    most 64 arguments, so the integers and flags follow as one.
     """
 
     def __init__(self, name: str, parameters: list[tuple[str, str]]) -> None:
         self._name = name
         self._direct = getattr(_native, name)
         self._parameters = parameters
-        self._scales = [i for i, (kind, _) in enumerate(self._parameters) if kind == "Scale"]
-        self._ropes = [i for i, (_, name) in enumerate(self._parameters) if name == "the Rope"]
+        self._integers = [i for i, (kind, _) in enumerate(parameters) if kind in ("int", "bool")]
+        self._others = [i for i in range(len(parameters)) if i not in self._integers]
+        self._declared = [parameters[i] for i in self._others]
+        self._scales = [i for i, (kind, _) in enumerate(parameters) if kind == "Scale"]
+        self._ropes = [i for i, (_, name) in enumerate(self._declared) if name == "the Rope"]
         # Any strides work, and a copy made to change them would cost more than the call.
         _library.define(self._schema(), tags=(torch.Tag.flexible_layout,))
         self._op = getattr(torch.ops.ropewalk, name).default
@@ -46,46 +50,54 @@ class CustomOp:
         flat = _joined(groups)
         if any(isinstance(x, torch.Tensor) and hasattr(x, "device_mesh") for x in flat):
             self._refuse("a tensor is distributed; it needs to be a plain one, as from to_local()")
-        self._op(*self._with_numbers_last(flat))
+        self._op(*self._as_declared(flat))
 
     def call_in_mode(self, *groups: Flat) -> None:
         """For a call under a tracer, a mode of PyTorch's or forward-mode AD."""
         flat = _joined(groups)
-        if not any(self._tensors(flat)):
+        others = tuple([flat[i] for i in self._others])
+        tensors = [x for _, x in self._tensors(others)]
+        if not tensors:
             self._direct(flat)
-        elif private.is_being_traced() or all(private.is_fake(x) for _, x in self._tensors(flat)):
-            self._record(flat)
+        elif private.is_being_traced() or all(private.is_fake(x) for x in tensors):
+            self._record(self._as_declared(flat))
         else:
             # A mode, such as torch.device, would be called for each question about a tensor.
             with private.without_function_modes():
-                self._require_no_tangent(flat)
+                self._require_no_tangent(others)
                 self._direct(flat)
 
-    def _record(self, flat: Flat) -> None:
-        pin_ropes(flat[i] for i in self._ropes)
+    def _record(self, declared: Flat) -> None:
+        pin_ropes(declared[i] for i in self._ropes)
         try:
-            self._op(*self._with_numbers_last(flat))
+            self._op(*declared)
         except (AssertionError, RuntimeError) as error:
             raise Error(
                 f"ropewalk::{self._name}: PyTorch cannot trace this call: {error}"
             ) from error
 
-    def _with_numbers_last(self, flat: Flat) -> Flat:
+    def _as_declared(self, flat: Flat) -> Flat:
         values, numbers = list(flat), []
         for index in self._scales:
             scale = flat[index]
             if isinstance(scale, Real):
                 values[index] = None
             numbers.append(float(scale) if isinstance(scale, Real) else None)
-        return *values, *numbers
+        integers = [
+            (1 if flat[i] else 0) if self._parameters[i][0] == "bool" else flat[i]
+            for i in self._integers
+        ]
+        return *[values[i] for i in self._others], *numbers, integers
 
-    def _run(self, *flat: object) -> None:
-        count = len(self._parameters)
-        values = list(flat[:count])
-        for index, number in zip(self._scales, flat[count:], strict=True):
+    def _run(self, *declared: Any) -> None:
+        count = len(self._others)
+        values = dict(
+            zip(self._others + self._integers, [*declared[:count], *declared[-1]], strict=True)
+        )
+        for index, number in zip(self._scales, declared[count:-1], strict=True):
             if number is not None:
                 values[index] = number
-        self._direct(tuple(values))
+        self._direct(tuple([values[i] for i in range(len(values))]))
 
     def _autograd(self, keys: Any, *flat: object) -> None:
         """PyTorch's default would run the operator and leave it out of the derivative."""
@@ -122,7 +134,7 @@ class CustomOp:
         """A written view that PyTorch would misplace goes through a copy."""
         views = {
             index: value
-            for index, ((kind, _), value) in enumerate(zip(self._parameters, flat, strict=False))
+            for index, ((kind, _), value) in enumerate(zip(self._declared, flat, strict=False))
             if "!" in kind and isinstance(value, torch.Tensor) and _would_be_misplaced(value)
         }
         with mode:
@@ -141,7 +153,7 @@ class CustomOp:
                 self._refuse(f"{name} has a tangent, but ropewalk has no forward-mode derivative")
 
     def _tensors(self, flat: Flat) -> Iterator[tuple[str, torch.Tensor]]:
-        for (_, name), value in zip(self._parameters, flat, strict=False):
+        for (_, name), value in zip(self._declared, flat, strict=False):
             if isinstance(value, torch.Tensor):
                 yield name, value
 
@@ -149,9 +161,9 @@ class CustomOp:
         raise Error(f"ropewalk::{self._name}: {reason}")
 
     def _schema(self) -> str:
-        declarations = declarations_of(self._parameters)
+        declarations = declarations_of(self._declared)
         declarations += [f"float? number_{index}" for index in self._scales]
-        return f"{self._name}({', '.join(declarations)}) -> ()"
+        return f"{self._name}({', '.join(declarations)}, int[] integers) -> ()"
 
 
 def _prepare_compiler() -> None:

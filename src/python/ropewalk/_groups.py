@@ -52,6 +52,8 @@ position_fields = _from_keywords("positions")
 norm_gradient_fields = _from_keywords("norm_gradients")
 page_fields = _from_keywords("pages")
 latent_fields = _from_keywords("latents")
+block_fields = _from_keywords("blocks")
+quantised_fields = _from_keywords("quantised")
 slot_fields = _from_keywords("slots")
 
 fields_of_norm = _from_attributes("norm")

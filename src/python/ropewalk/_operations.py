@@ -1,7 +1,8 @@
 """The operations. Activations are [tokens, heads, width], and nothing is copied or allocated.
 
 A batch needs its order: "bshd" is [batch, seq, heads, width], and "bhsd" has heads before seq.
-q and k change in place unless q_out and k_out are given. An output may be fp8, with a scale.
+q and k change in place unless q_out and k_out are given. An output may be fp8, with a scale,
+or quantised(). v is only read, and goes to v_out if that is given.
 `slots` is a slot mapping of [tokens], in which a negative slot is padding; a BlockTable; or
 PageLists. It must cover all tokens, unless it is padded(). `v` is None if the cache has no values.
 
@@ -26,6 +27,7 @@ from ._arguments import (
 )
 from ._cache import PagedCache, Slots, flat_cache, flat_slots
 from ._dispatch import kernel
+from ._quantised import Quantised, flat_output
 
 
 def apply_rope(
@@ -35,24 +37,31 @@ def apply_rope(
     *,
     q_norm: RmsNorm | None = None,
     k_norm: RmsNorm | None = None,
+    v_norm: RmsNorm | None = None,
     position_scale: PositionScale | None = None,
-    q_out: Array | None = None,
-    k_out: Array | None = None,
+    rotate_q: bool = True,
+    hadamard: int = 0,
+    v: Array | None = None,
+    v_out: Array | None = None,
+    q_out: Array | Quantised | None = None,
+    k_out: Array | Quantised | None = None,
     q_scale: Scale | None = None,
     k_scale: Scale | None = None,
     order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
-    """Rotates q and k, with their norms if there are any."""
+    """Rotates q and k, with their norms, and a Hadamard transform in blocks of `hadamard`."""
     kernel("apply_rope")(
         (order,),
-        flat_in_out(q, q_out, q_scale),
-        flat_in_out(k, k_out, k_scale),
+        flat_output(q, q_out, q_scale),
+        flat_output(k, k_out, k_scale),
+        (v, v_out),
         flat_angles(angles),
         flat_norm(q_norm),
         flat_norm(k_norm),
+        flat_norm(v_norm),
         flat_position_scale(position_scale),
-        (overlap,),
+        (rotate_q, hadamard, overlap),
     )
 
 
@@ -62,8 +71,8 @@ def apply_rms_norm(
     q_norm: RmsNorm,
     k_norm: RmsNorm | None = None,
     *,
-    q_out: Array | None = None,
-    k_out: Array | None = None,
+    q_out: Array | Quantised | None = None,
+    k_out: Array | Quantised | None = None,
     q_scale: Scale | None = None,
     k_scale: Scale | None = None,
     order: Order = None,
@@ -72,12 +81,38 @@ def apply_rms_norm(
     """Normalises each head of q and k."""
     kernel("apply_rms_norm")(
         (order,),
-        flat_in_out(q, q_out, q_scale),
-        flat_in_out(k, k_out, k_scale),
+        flat_output(q, q_out, q_scale),
+        flat_output(k, k_out, k_scale),
         flat_norm(q_norm),
         flat_norm(k_norm),
         (overlap,),
     )
+
+
+def apply_hadamard(
+    x: Array,
+    block: int,
+    *,
+    x_out: Array | Quantised | None = None,
+    x_scale: Scale | None = None,
+    order: Order = None,
+    overlap: Overlap = DEFAULT_OVERLAP,
+) -> None:
+    """Transforms each head in blocks of a power of two of channels. It is its own inverse."""
+    kernel("apply_hadamard")((order,), flat_output(x, x_out, x_scale), (block, overlap))
+
+
+def sum_squares(
+    q: Array,
+    k: Array | None,
+    q_sums: Array,
+    k_sums: Array | None = None,
+    *,
+    order: Order = None,
+    overlap: Overlap = DEFAULT_OVERLAP,
+) -> None:
+    """Adds up the squares of each token's heads, into [tokens], for a norm's `sums`."""
+    kernel("sum_squares")((order, q, k, q_sums, k_sums, overlap))
 
 
 def write_kv_cache(
@@ -119,18 +154,23 @@ def rope_and_cache(
     v_norm: RmsNorm | None = None,
     position_scale: PositionScale | None = None,
     store_k: bool = True,
-    q_out: Array | None = None,
+    rotate_q: bool = True,
+    q_out: Array | Quantised | None = None,
     k_out: Array | None = None,
+    v_out: Array | None = None,
     q_scale: Scale | None = None,
     order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
-    """apply_rope and write_kv_cache in one launch. Without store_k, k goes to the cache only."""
+    """apply_rope and write_kv_cache in one launch. Without store_k, k goes to the cache only.
+
+    Without rotate_q, q may have any width, as MLA's compressed q has.
+    """
     kernel("rope_and_cache")(
         (order,),
-        flat_in_out(q, q_out, q_scale),
+        flat_output(q, q_out, q_scale),
         flat_in_out(k, k_out, None, store_k),
-        (v,),
+        (v, v_out),
         flat_angles(angles),
         flat_cache(cache),
         flat_slots(slots),
@@ -138,7 +178,7 @@ def rope_and_cache(
         flat_norm(k_norm),
         flat_norm(v_norm),
         flat_position_scale(position_scale),
-        (store_k, overlap),
+        (store_k, rotate_q, overlap),
     )
 
 
@@ -190,21 +230,27 @@ def rope_and_cache_mla(
     cache: PagedCache,
     slots: Slots,
     *,
+    v_norm: RmsNorm | None = None,
     store_k: bool = True,
     k_rope_out: Array | None = None,
+    latent_out: Array | None = None,
     q_scale: Scale | None = None,
     order: Order = None,
     overlap: Overlap = DEFAULT_OVERLAP,
 ) -> None:
-    """concat_mla_q with the rotation; then k_rope rotated and cached beside the latent."""
+    """concat_mla_q with the rotation; then k_rope rotated and cached beside the latent.
+
+    v_norm is the latent's.
+    """
     kernel("rope_and_cache_mla")(
         (order,),
         (q, q_scale, q_nope, q_rope),
         flat_in_out(k_rope, k_rope_out, None, store_k),
-        (latent,),
+        (latent, latent_out),
         flat_angles(angles),
         flat_cache(cache),
         flat_slots(slots),
+        flat_norm(v_norm),
         (store_k, overlap),
     )
 

@@ -33,6 +33,7 @@ class GroupFormat:
     ties_away: bool = False
     swizzled: bool = False
     bfloat16_channels: int = 0
+    four_over_six: bool = False
 
     def __post_init__(self) -> None:
         for name, codes in _CODES.items():
@@ -40,7 +41,7 @@ class GroupFormat:
                 raise Error(f"ropewalk: {name} is {given!r}; it needs to be one of {choices}")
         if not isinstance(self.least_scale, Real):
             raise Error(f"ropewalk: least_scale is {self.least_scale!r}; it needs to be a number")
-        for name in ("power_of_two", "by_reciprocal", "ties_away", "swizzled"):
+        for name in ("power_of_two", "by_reciprocal", "ties_away", "swizzled", "four_over_six"):
             _require_flag(name, getattr(self, name))
         _require_count("group_width", self.group_width)
         _require_count("bfloat16_channels", self.bfloat16_channels)
@@ -92,6 +93,7 @@ flashinfer_e4m3 = _preset("flashinfer_e4m3").groups
 flashinfer_e5m2 = _preset("flashinfer_e5m2").groups
 nvfp4 = _preset("nvfp4").groups
 nvfp4_swizzled = _preset("nvfp4_swizzled").groups
+nvfp4_4over6 = _preset("nvfp4_4over6").groups
 mxfp4 = _preset("mxfp4").groups
 mxfp8 = _preset("mxfp8").groups
 

@@ -46,6 +46,12 @@ ROPEWALK_FUNCTION Value load(const void* address, bool evict_first) {
                  : "=r"(v.x), "=r"(v.y)
                  : "l"(address), "r"(unsigned{evict_first}));
     return bit_cast<Value>(v);
+  } else if constexpr (sizeof(Value) > 16) {
+    Elements<uint4, sizeof(Value) / 16> parts;
+    ROPEWALK_UNROLL
+    for (unsigned i = 0; i < sizeof(Value) / 16; ++i)
+      parts.at[i] = load<uint4>(static_cast<const uint4*>(address) + i, evict_first);
+    return bit_cast<Value>(parts);
   } else {
     return *in_global_memory<const Value>(address);
   }

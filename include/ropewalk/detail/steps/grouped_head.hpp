@@ -21,11 +21,17 @@ struct Groups {
   std::uint32_t alignment = 0;           ///< Of every head's elements, in bytes.
   GroupRule rule;
 
+  // Swizzled scales whose slots are not neighbours leave a gap after each run of groups.
+  Divisor run{};
+  Int gap_bytes = 0;
+
   ROPEWALK_FUNCTION explicit operator bool() const { return quantised_channels != 0; }
 
   template <class OtherInt>
   [[nodiscard]] ROPEWALK_FUNCTION Groups<OtherInt> as() const {
-    return {scales.template as<void, OtherInt>(), y, width, quantised_channels, alignment, rule};
+    return {
+        scales.template as<void, OtherInt>(), y, width, quantised_channels, alignment, rule, run,
+        static_cast<OtherInt>(gap_bytes)};
   }
 };
 
@@ -87,6 +93,19 @@ class GroupedHead {
 
   ROPEWALK_FUNCTION void use_global_scale(float scale) { global_ = scale; }
 
+  /// It multiplies the float32 scales that are stored, but does not change the elements.
+  ROPEWALK_FUNCTION void use_factor(float factor) { factor_ = factor; }
+
+  /// Bytes of ones make a scale of any format a NaN.
+  ROPEWALK_FUNCTION void fill_with_nan(std::uint32_t width) const {
+    ROPEWALK_NO_UNROLL
+    for (std::uint32_t byte = 0; byte < place_of_half(width); ++byte)
+      arch::store(address_of<1>(byte), std::uint8_t{0xff}, false);
+    ROPEWALK_NO_UNROLL
+    for (std::uint32_t group = 0; group < groups_.width.divide(width).quotient; ++group)
+      store_scale(group, ~0U);
+  }
+
   /// The N channels from `channel` on.
   template <int N>
   [[nodiscard]] ROPEWALK_FUNCTION StoredPack<N> fetch(std::uint32_t channel) const {
@@ -98,7 +117,7 @@ class GroupedHead {
       keep(load_bytes<2 * N, N>(place_of_half(channel)));
       return stored;
     }
-    const void* place = scales_.from(groups_.width.divide(channel).quotient).data;
+    const void* place = place_of_scale(groups_.width.divide(channel).quotient);
     stored.scale = rule_.scale == ScaleFormat::float32 ? arch::load<std::uint32_t>(place, false)
                                                        : arch::load<std::uint8_t>(place, false);
     if (rule_.is_fp4()) {
@@ -131,7 +150,24 @@ class GroupedHead {
     };
     Magnitudes<N> magnitudes;
     for_each(N, [&](std::uint32_t channel) { magnitudes.add(rule_, values_at(channel)); });
-    const float factor = choose_factor(first, magnitudes.largest(), lanes);
+    const std::uint32_t largest = largest_over(lanes, magnitudes);
+    std::uint32_t scale = choose_scale(rule_, largest, global_);
+    if (ROPEWALK_RARELY(rule_.four_over_six)) {
+      const auto errors_with = [&](std::uint32_t bits) ROPEWALK_INLINED {
+        std::uint32_t sum = 0;
+        for_each(N, [&](std::uint32_t channel) ROPEWALK_INLINED {
+          sum += squared_errors(rule_, values_at(channel), scale_from(rule_, bits, global_),
+                                bit_cast<float>(largest));
+        });
+        return lanes.reduce(sum, [](auto a, auto b) { return a + b; });
+      };
+      GroupRule to_four = rule_;
+      to_four.largest_element = 4;
+      const std::uint32_t other = choose_scale(to_four, largest, global_);
+      const std::uint32_t errors = errors_with(scale);
+      if (errors_with(other) < errors) scale = other;
+    }
+    const float factor = use_scale(first, scale, lanes);
     if (N == 1 && rule_.is_fp4() && is_quantised(first)) {
       return for_each(2, [&](std::uint32_t channel) {
         const auto two = generate<float, 2>([&](int i) { return values_at(channel + i).at[0]; });
@@ -142,30 +178,45 @@ class GroupedHead {
                     ROPEWALK_INLINED { store<N>(channel, values_at(channel), factor); });
   }
 
-  /// The same, where each of the lanes holds its part of the group: x, from `channel` on.
+  /// The same without four_over_six, where each of the lanes holds its part of the group: x, from
+  /// `channel` on.
   template <int N, class Lanes>
   ROPEWALK_FUNCTION void store_part_of_group(std::uint32_t channel, const Pack<float, N>& x,
                                              const Lanes& lanes) const {
     Magnitudes<N> magnitudes;
     magnitudes.add(rule_, x);
-    const float factor = choose_factor(channel, magnitudes.largest(), lanes);
+    const float factor =
+        use_scale(channel, choose_scale(rule_, largest_over(lanes, magnitudes), global_), lanes);
     if (lanes.is_live) store<N>(channel, x, factor);
   }
 
  private:
+  template <class Lanes, int N>
+  ROPEWALK_FUNCTION static std::uint32_t largest_over(const Lanes& lanes,
+                                                      const Magnitudes<N>& magnitudes) {
+    return lanes.reduce(magnitudes.largest(), [](auto a, auto b) { return larger(a, b); });
+  }
+
   /// Stores the scale of the group that has `channel`, and returns what quotients() needs.
   template <class Lanes>
-  [[nodiscard]] ROPEWALK_FUNCTION float choose_factor(std::uint32_t channel, std::uint32_t largest,
-                                                      const Lanes& lanes) const {
-    largest = lanes.reduce(largest, [](auto a, auto b) { return larger(a, b); });
-    const std::uint32_t scale = is_quantised(channel) ? choose_scale(rule_, largest, global_) : 0;
-    if (lanes.is_live && lanes.lane() == 0)
-      store_scale(groups_.width.divide(channel).quotient, scale);
+  [[nodiscard]] ROPEWALK_FUNCTION float use_scale(std::uint32_t channel, std::uint32_t chosen,
+                                                  const Lanes& lanes) const {
+    const std::uint32_t scale = is_quantised(channel) ? chosen : 0;
+    if (lanes.is_live && lanes.lane() == 0) {
+      store_scale(groups_.width.divide(channel).quotient,
+                  factor_ == 1 ? scale : bit_cast<std::uint32_t>(bit_cast<float>(scale) * factor_));
+    }
     return factor_for(rule_, scale_from(rule_, scale, global_));
   }
 
+  [[nodiscard]] ROPEWALK_FUNCTION void* place_of_scale(std::uint32_t group) const {
+    return scales_.from(group)
+        .displaced(groups_.run.divide(group).quotient, groups_.gap_bytes)
+        .data;
+  }
+
   ROPEWALK_FUNCTION void store_scale(std::uint32_t group, std::uint32_t bits) const {
-    void* place = scales_.from(group).data;
+    void* place = place_of_scale(group);
     if (rule_.scale == ScaleFormat::float32) {
       arch::store(place, bits, false);
     } else {
@@ -237,6 +288,7 @@ class GroupedHead {
   typename Bytes::Head bytes_;
   StridedView<std::uint8_t, 1, Int> scales_;
   float global_;
+  float factor_ = 1;
 };
 
 }  // namespace ropewalk::detail

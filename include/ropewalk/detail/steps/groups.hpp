@@ -22,6 +22,7 @@ struct GroupRule {
   bool power_of_two = false;
   bool by_reciprocal = false;
   bool ties_away = false;
+  bool four_over_six = false;
 
   [[nodiscard]] ROPEWALK_FUNCTION bool is_fp8() const {
     return element != ElementFormat::int8 && !is_fp4();
@@ -40,7 +41,7 @@ ROPEWALK_FUNCTION void specialise(const GroupRule& rule, const Visit& visit) {
                             bool by_reciprocal) ROPEWALK_INLINED {
     const bool ties_away = element == Element::int8;
     if (rule.element != element || rule.scale != scale || rule.by_reciprocal != by_reciprocal ||
-        rule.ties_away != ties_away)
+        rule.ties_away != ties_away || rule.four_over_six)
       return false;
     visit(GroupRule{rule.largest_element, rule.least_scale, element, scale, rule.power_of_two,
                     by_reciprocal, ties_away});
@@ -163,6 +164,23 @@ ROPEWALK_FUNCTION Pack<std::uint32_t, N> e2m1_codes(const Pack<std::uint32_t, N>
   return smaller(smaller(on_line(2, 0), on_line(1, 2)), smaller(on_line(0.5F, 4), seven));
 }
 
+/// What e2m1 loses of x with a scale: the squared errors, in 2^-26 of the group's `largest`
+/// magnitude squared. They are whole numbers, so that their sum does not depend on its order.
+template <int N>
+ROPEWALK_FUNCTION std::uint32_t squared_errors(const GroupRule& rule, const Pack<float, N>& x,
+                                               float scale, float largest) {
+  const auto elements = quotients(rule, x, factor_for(rule, scale));
+  const auto codes = e2m1_codes(bit_cast<Pack<std::uint32_t, N>>(elements));
+  const float unit = 0x1p13F / largest;
+  std::uint32_t sum = 0;
+  repeat<N>([&](int i) {
+    const auto element = E2m1::value_of<float>(codes.at[i] & 7U);
+    const float error = std::fma(element, scale, -fabsf(x.at[i])) * unit;
+    sum += static_cast<std::uint32_t>(error * error < 0x1p26F ? error * error : 0x1p26F);
+  });
+  return sum;
+}
+
 /// For elements of one byte.
 template <int N>
 ROPEWALK_FUNCTION Bits<Fp8, N> byte_codes(const GroupRule& rule, const Pack<float, N>& x) {
@@ -214,8 +232,9 @@ requires(N > 8) ROPEWALK_FUNCTION Bits<Fp8, N / 2> nibble_codes(const GroupRule&
 template <int N>
 ROPEWALK_FUNCTION Pack<float, N> from_nibble_codes(std::uint32_t codes) {
   if constexpr (kIsVector<N>) {
+    const auto places = generate<std::uint32_t, N>([](int i) { return 4 * i; });
     return values_of(opaque::SmallFloat<E2m1>{},
-                     generate<std::uint32_t, N>([&](int i) { return codes >> 4 * i & 0xf; }));
+                     Pack<std::uint32_t, N>{broadcast<N>(codes).at >> places.at & 0xf});
   } else if constexpr (!ROPEWALK_ON_GPU || N == 1) {
     return generate<float, N>([&](int i) { return E2m1::value_of<float>(codes >> 4 * i & 0xf); });
   } else {

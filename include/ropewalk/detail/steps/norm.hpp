@@ -185,11 +185,18 @@ ROPEWALK_FUNCTION std::uint32_t lanes_for(std::uint32_t channels) {
   return lanes;
 }
 
-/// For a norm across heads. The lanes of a GPU take the heads in turn, and then add pairwise.
+/// In a norm across so few heads, they are added in order, as the blocks of a wide head are.
+inline constexpr std::uint32_t kFewHeads = 4;
+
+/// For a norm across heads: how many lanes take the heads in turn, and then add pairwise.
+ROPEWALK_FUNCTION std::uint32_t lanes_that_add(std::uint32_t heads, std::uint32_t width) {
+  return heads > kFewHeads ? lanes_for(width) : 1;
+}
+
 template <class SquaresOf>
 ROPEWALK_FUNCTION double sum_over_heads(std::uint32_t heads, std::uint32_t width,
                                         const SquaresOf& squares_of) {
-  const std::uint32_t lanes = ROPEWALK_ON_GPU ? lanes_for(width) : 1;
+  const std::uint32_t lanes = ROPEWALK_ON_GPU ? lanes_that_add(heads, width) : 1;
   return pairwise_sum<kMostLanes>(0, lanes, [&](std::uint32_t lane) {
     double sum = 0;
     for (std::uint32_t head = lane; head < heads; head += lanes) sum += squares_of(head);

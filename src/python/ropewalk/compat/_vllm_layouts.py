@@ -2,25 +2,65 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .._arguments import padded
 from .._cache import (
     PagedCache,
+    Pages,
     deepseek_fp8_cache,
     entry_cache,
+    nhd_pages,
     paged_cache,
     transposed_pages,
     x_packed_pages,
 )
 from .._native import Error
 from .._operations import write_kv_cache
-from ..formats import deepseek_v32_no_rope
+from .._quantised import quantised
+from ..formats import GroupFormat, deepseek_v32_no_rope, nvfp4, nvfp4_4over6, nvfp4_swizzled
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _ROPE_WIDTH, _SHORT_ENTRY_BYTES = 64, 528
+
+NVFP4_KINDS = {
+    "nvfp4": (nvfp4, nvfp4_swizzled),
+    "nvfp4_4over6": (nvfp4_4over6, replace(nvfp4_4over6, swizzled=True)),
+}
+"""The formats of the keys and of the values."""
+
+
+def nvfp4_cache(
+    keys: Tensor, values: Tensor, kind: str, k_scale: Tensor, v_scale: Tensor
+) -> PagedCache:
+    of_keys, of_values = NVFP4_KINDS[kind]
+    return paged_cache(
+        _nvfp4_pages(keys, of_keys, k_scale), _nvfp4_pages(values, of_values, v_scale)
+    )
+
+
+def _nvfp4_pages(cache: Tensor, format: GroupFormat, scale: Tensor) -> Pages:
+    """Whatever its shape says, a page has all its elements and then all its scales."""
+    is_hnd = cache.dim() == 4 and cache.stride(2) > cache.stride(1)
+    in_memory = cache.transpose(1, 2) if is_hnd else cache
+    if cache.dim() != 4 or cache.shape[3] % 9 or not in_memory[:1].is_contiguous():
+        raise Error(
+            f"ropewalk: the cache has the shape {tuple(cache.shape)} and the strides "
+            f"{cache.stride()}; NVFP4 needs [pages, page_size, heads, 9 * head_size / 16] bytes, "
+            "in which each page is contiguous in the order NHD or HND"
+        )
+    pages, outer, inner, size = in_memory.shape
+    rows, groups = outer * inner, size // 9
+    parts = in_memory.view(pages, rows * size).split_with_sizes(
+        [8 * rows * groups, rows * groups], 1
+    )
+    elements, scales = (part.unflatten(1, (outer, inner, -1)) for part in parts)
+    if is_hnd:
+        elements, scales = elements.transpose(1, 2), scales.transpose(1, 2)
+    return nhd_pages(quantised(elements, scales, format), scale)
 
 
 def deepseek_cache(entries: Tensor, latent: Tensor) -> PagedCache:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .._angles import by_engines_rules, table_angles
-from .._arguments import padded
+from .._arguments import RmsNorm, padded
 from .._cache import (
     mla_cache,
     nhd_pages,
@@ -14,11 +14,14 @@ from .._cache import (
     x_packed_pages,
 )
 from .._native import Error
-from .._operations import apply_rope, write_kv_cache
+from .._operations import apply_rms_norm, apply_rope, write_kv_cache
+from .._operations import concat_mla_q as _concat_mla_q
 from ._fp8 import Fp8, as_fp8
 from ._views import as_heads, as_tokens, pairing_of
 from ._vllm_layouts import (
+    NVFP4_KINDS,
     deepseek_cache,
+    nvfp4_cache,
     write_deepseek_without_rope,
     write_with_interleaved_values,
 )
@@ -29,9 +32,12 @@ if TYPE_CHECKING:
 __all__ = [
     "batched_rotary_embedding",
     "concat_and_cache_mla",
+    "concat_mla_q",
+    "fused_qk_norm_rope",
     "reshape_and_cache",
     "reshape_and_cache_flash",
     "rotary_embedding",
+    "rotary_embedding_out",
 ]
 
 _UNQUANTISED = ("auto", "float16", "bfloat16")
@@ -60,6 +66,60 @@ def rotary_embedding(
         inverse=inverse,
     )
     apply_rope(*_heads(positions, query, key, head_size), by_engines_rules(angles), overlap="off")
+
+
+def rotary_embedding_out(
+    positions: Tensor,
+    query: Tensor,
+    key: Tensor | None,
+    query_out: Tensor,
+    key_out: Tensor | None,
+    head_size: int,
+    cos_sin_cache: Tensor,
+    is_neox: bool,
+) -> None:
+    if (key is None) != (key_out is None):
+        raise Error("ropewalk: key and key_out need each other")
+    angles = table_angles(cos_sin_cache, as_tokens(positions), pairing=pairing_of(is_neox))
+    q, k = _heads(positions, query, key, head_size)
+    q_out, k_out = _heads(positions, query_out, key_out, head_size)
+    apply_rope(q, k, by_engines_rules(angles), q_out=q_out, k_out=k_out, overlap="off")
+
+
+def fused_qk_norm_rope(
+    qkv: Tensor,
+    num_heads_q: int,
+    num_heads_k: int,
+    num_heads_v: int,
+    head_dim: int,
+    eps: float,
+    q_weight: Tensor,
+    k_weight: Tensor,
+    cos_sin_cache: Tensor | None,
+    is_neox: bool,
+    position_ids: Tensor | None,
+    forced_token_heads_per_warp: int = -1,
+) -> None:
+    """The last argument tunes vLLM's own kernel, and does nothing here."""
+    heads = [num_heads_q, num_heads_k, num_heads_v]
+    if qkv.dim() != 2 or min(heads) < 0 or qkv.shape[1] != sum(heads) * head_dim:
+        raise Error(
+            f"ropewalk: qkv has the shape {tuple(qkv.shape)}; "
+            f"it needs [tokens, {sum(heads)} heads * {head_dim}]"
+        )
+    q, k, _ = qkv.view(qkv.shape[0], sum(heads), head_dim).split_with_sizes(heads, 1)
+    q_norm, k_norm = RmsNorm(q_weight, eps), RmsNorm(k_weight, eps)
+    if cos_sin_cache is None and position_ids is None:
+        apply_rms_norm(q, k, q_norm, k_norm)
+    elif cos_sin_cache is None or position_ids is None:
+        raise Error("ropewalk: cos_sin_cache and position_ids need each other")
+    else:
+        angles = table_angles(cos_sin_cache, as_tokens(position_ids), pairing=pairing_of(is_neox))
+        apply_rope(q, k, by_engines_rules(angles), q_norm=q_norm, k_norm=k_norm)
+
+
+def concat_mla_q(ql_nope: Tensor, q_pe: Tensor, q_out: Tensor) -> None:
+    _concat_mla_q(q_out, ql_nope, q_pe, overlap="off")
 
 
 def batched_rotary_embedding(
@@ -118,9 +178,12 @@ def reshape_and_cache_flash(
     v_scale: Tensor,
 ) -> None:
     # vLLM passes HND caches as permuted NHD views.
-    keys = nhd_pages(*_stored(key_cache, kv_cache_dtype, k_scale))
-    values = nhd_pages(*_stored(value_cache, kv_cache_dtype, v_scale))
-    write_kv_cache(key, value, paged_cache(keys, values), padded(slot_mapping), overlap="off")
+    if kv_cache_dtype in NVFP4_KINDS:
+        cache = nvfp4_cache(key_cache, value_cache, kv_cache_dtype, _flat(k_scale), _flat(v_scale))
+    else:
+        keys = nhd_pages(*_stored(key_cache, kv_cache_dtype, k_scale))
+        cache = paged_cache(keys, nhd_pages(*_stored(value_cache, kv_cache_dtype, v_scale)))
+    write_kv_cache(key, value, cache, padded(slot_mapping), overlap="off")
 
 
 def concat_and_cache_mla(
@@ -154,13 +217,18 @@ def _heads(
 
 
 def _stored(cache: Tensor, kv_cache_dtype: str, scale: Tensor) -> tuple[Tensor, Tensor | None]:
-    """vLLM passes scales even where they do not apply, and reads them flat, whatever their rank."""
+    """vLLM passes scales even where they do not apply."""
     if kv_cache_dtype in _UNQUANTISED:
         return cache, None
     if kv_cache_dtype not in _FP8:
         raise Error(
             f"ropewalk: kv_cache_dtype is {kv_cache_dtype!r}; it needs to be one of "
-            f"{(*_UNQUANTISED, *_FP8)}, or in concat_and_cache_mla 'fp8_ds_mla'"
+            f"{(*_UNQUANTISED, *_FP8)}, in reshape_and_cache_flash one of {tuple(NVFP4_KINDS)}, "
+            "or in concat_and_cache_mla 'fp8_ds_mla'"
         )
-    flat_scale = scale.flatten() if getattr(scale, "ndim", 0) > 1 else scale
-    return as_fp8(cache, _FP8[kv_cache_dtype]), flat_scale
+    return as_fp8(cache, _FP8[kv_cache_dtype]), _flat(scale)
+
+
+def _flat(scale: Tensor) -> Tensor:
+    """vLLM reads scales flat, whatever their rank."""
+    return scale.flatten() if getattr(scale, "ndim", 0) > 1 else scale

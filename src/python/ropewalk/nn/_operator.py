@@ -11,11 +11,12 @@ from torch import Tensor
 
 from .. import _native
 from .._angles import NO_ANGLES, ROPE_NUMBER, rope_in
-from .._arguments import DEFAULT_OVERLAP, flat_in_out
+from .._arguments import DEFAULT_OVERLAP
 from .._custom_ops import declarations_of, pin_ropes
 from .._dispatch import kernel
 from .._groups import NO_NORM, NO_POSITION_SCALE, norm_gradient_fields, place_of
 from .._native import Error
+from .._quantised import flat_output
 from .._torch_private import (
     below_autograd,
     is_being_traced,
@@ -33,6 +34,8 @@ _STEPS = [x for name in ("rotation", "positions", "norm", "norm") for x in _nati
 _TENSORS = [0, 1, *(_ANGLES.start + i for i, (kind, _) in enumerate(_STEPS) if "Tensor" in kind)]
 ARRAYS_OF_ANGLES = [i - _ANGLES.start for i in _TENSORS if _ANGLES.start <= i < _ANGLES.stop]
 _FLAGS, WEIGHT, BIAS = (place_of("norm", name) for name in ("is_given", "weight", "bias"))
+_NO_V = (None, None)
+_NO_OTHER_STEPS = (*NO_NORM, *NO_POSITION_SCALE, True, 0, DEFAULT_OVERLAP)
 
 
 def call_rotate(*flat: Any) -> Results:
@@ -65,8 +68,8 @@ def _allocate(q: Tensor, k: Tensor | None, *_: object) -> Results:
 
 def _run(q: Tensor, k: Tensor | None, order: str | None, *steps: object) -> Results:
     new_q, new_k = _allocate(q, k)
-    in_outs = flat_in_out(q, new_q) + flat_in_out(k, None if k is None else new_k)
-    _native.apply_rope((order,), in_outs, steps, NO_POSITION_SCALE, (DEFAULT_OVERLAP,))
+    in_outs = flat_output(q, new_q) + flat_output(k, None if k is None else new_k)
+    _native.apply_rope((order,), in_outs, _NO_V, steps, _NO_OTHER_STEPS)
     return new_q, new_k
 
 
@@ -131,11 +134,11 @@ def _run_backward(
     flat: list[Any], parts: list[tuple[int, Tensor]], gradients: list[Tensor | None]
 ) -> None:
     """`parts` has the gradients of one or both results. A lone one takes q's place in the call."""
-    in_outs, norms = [flat_in_out(None, None)] * 2, [NO_NORM] * 2
+    in_outs, norms = [flat_output(None, None)] * 2, [NO_NORM] * 2
     of_norms = [norm_gradient_fields()] * 2
     for i, (part, gradient) in enumerate(parts):
         norm = _NORMS[part]
-        in_outs[i] = flat_in_out(gradient, gradients[part])
+        in_outs[i] = flat_output(gradient, gradients[part])
         norms[i] = tuple(flat[norm : norm + len(NO_NORM)])
         of_norms[i] = norm_gradient_fields(
             input=flat[part],

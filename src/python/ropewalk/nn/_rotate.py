@@ -66,6 +66,8 @@ def _flat_norm(norm: RmsNorm | None, q: Tensor) -> Flat:
     if norm is None:
         return NO_NORM
     flat = list(flat_norm(norm))
+    if norm.sums is not None:
+        raise Error("ropewalk::rotate: a norm has sums, whose derivative needs the other ranks")
     flat[WEIGHT], flat[BIAS] = _usable(flat[WEIGHT], q), _usable(flat[BIAS], q)
     return tuple(flat)
 
