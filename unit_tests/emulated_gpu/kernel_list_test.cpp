@@ -153,6 +153,10 @@ TEST_F(KernelList, TheCommonestLayersGetTheChannelMapping) {
             "one head plain table, one head plain table");
   EXPECT_EQ(kernels_of(with(llama, &Scenario::operation, Operation::write)),
             "one head plain slots, two heads plain slots");
+  const Scenario decode = with(llama, &Scenario::slots, SlotKind::decode);
+  EXPECT_EQ(kernels_of(decode), "one head plain table pages, teams 16");
+  EXPECT_EQ(kernels_of(with(decode, &Scenario::operation, Operation::write)),
+            "any heads plain pages, any heads plain pages");
   EXPECT_EQ(kernels_of(with(llama, &Scenario::angles, AngleKind::computed)),
             "one head plain computed slots, two heads plain computed slots");
   EXPECT_EQ(kernels_of(qwen3), "one head norm table slots, two heads norm table slots");

@@ -90,6 +90,7 @@ inline constexpr std::array kEntries{
     channels(k16Bits, norm, Angles::none, Cache::none, one_head),
     channels(k16Bits, plain, Angles::none, Cache::simple, one_head),
     channels(k16Bits, plain, Angles::none, Cache::simple, two_heads),
+    channels(k16Bits, plain, Angles::none, Cache::any, any_heads),
     channels(k16Bits, encoded, Angles::none, Cache::simple, one_head),
 
     // A table of floats.
@@ -98,6 +99,7 @@ inline constexpr std::array kEntries{
     channels(k16Bits, plain, Angles::float_table, Cache::none, batches),
     channels(k16Bits, plain, Angles::float_table, Cache::simple, one_head),
     channels(k16Bits, plain, Angles::float_table, Cache::simple, two_heads),
+    channels(k16Bits, plain, Angles::float_table, Cache::any, one_head),
     channels(k16Bits, norm, Angles::float_table, Cache::none, one_head),
     channels(k16Bits, norm, Angles::float_table, Cache::none, two_heads),
     channels(k16Bits, norm, Angles::float_table, Cache::simple, one_head),
