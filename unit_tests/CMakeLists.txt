@@ -45,6 +45,8 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   set(cannot_run :*DeathTest*)
 endif()
 add_test(NAME unit COMMAND ropewalk_tests --gtest_filter=-Property*${cannot_run})
+set_tests_properties(unit PROPERTIES
+                     ENVIRONMENT ROPEWALK_REFERENCE_DIR=${CMAKE_CURRENT_SOURCE_DIR}/config/expected)
 add_test(NAME unit_properties COMMAND ropewalk_tests --gtest_filter=Property*)
 set(on_host -*Cuda*:*HIP*:*SYCL*${cannot_run})
 if(ROPEWALK_KOKKOS MATCHES "OPENMP|THREADS")

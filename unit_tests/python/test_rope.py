@@ -78,9 +78,7 @@ def test_ragged_positions(device):
 
 
 def test_reference_files(device):
-    if "ROPEWALK_REFERENCE_DIR" not in os.environ:
-        pytest.skip("ROPEWALK_REFERENCE_DIR is not set")
-    paths = list(Path(os.environ["ROPEWALK_REFERENCE_DIR"]).glob("*.json"))
+    paths = list(Path(__file__).parents[1].glob("config/expected/*.json"))
     assert paths
     for path in paths:
         model = json.loads(path.read_text())
