@@ -2,9 +2,17 @@ set(otherwise "; or set ROPEWALK_ENABLE_PERF=OFF")
 ropewalk_require(benchmark benchmark::benchmark "install it: libbenchmark-dev on Debian${otherwise}")
 ropewalk_require(CLI11 CLI11::CLI11 "install it: libcli11-dev on Debian${otherwise}")
 
-add_custom_target(ropewalk_build_facts BYPRODUCTS build_facts.hpp VERBATIM
-  COMMAND ${CMAKE_COMMAND} "-DROPEWALK_KOKKOS=${ROPEWALK_KOKKOS}"
-          -P ${CMAKE_CURRENT_SOURCE_DIR}/BuildFacts.cmake)
+add_custom_target(ropewalk_build_facts BYPRODUCTS commit.hpp VERBATIM
+  COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/BuildFacts.cmake)
+
+set(compiler "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+if(ROPEWALK_KOKKOS MATCHES "CUDA" AND Kokkos_CXX_COMPILER_ID STREQUAL "NVIDIA")
+  string(APPEND compiler ", with a Kokkos built by nvcc ${Kokkos_CXX_COMPILER_VERSION}")
+endif()
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+string(REGEX REPLACE " +" " " flags
+       "${CMAKE_BUILD_TYPE} build: ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}")
+configure_file(build_facts.hpp.in build_facts.hpp @ONLY)
 
 # The cases are compiled in, so that the installed program needs no files.
 set(built_in_cases "")
@@ -18,14 +26,14 @@ configure_file(built_in_cases.hpp.in built_in_cases.hpp @ONLY)
 
 # All that needs no Kokkos.
 add_library(ropewalk_perf_driver OBJECT
-  driver/options.cpp driver/report.cpp driver/runner.cpp driver/selection.cpp driver/suite.cpp
-  driver/summary.cpp
+  driver/options.cpp driver/runner.cpp driver/selection.cpp driver/suite.cpp
+  results/baseline.cpp results/page.cpp results/plot.cpp results/report.cpp results/summary.cpp
   workloads/case.cpp workloads/case_file.cpp workloads/operands.cpp workloads/rules.cpp
   workloads/sweep.cpp workloads/token_indices.cpp
   yardsticks/ceiling_host.cpp)
 add_dependencies(ropewalk_perf_driver ropewalk_build_facts)
 target_include_directories(ropewalk_perf_driver PUBLIC .
-                           PRIVATE ../include ${CMAKE_CURRENT_BINARY_DIR})
+                           PRIVATE ../include ../src ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_features(ropewalk_perf_driver PRIVATE cxx_std_20)
 target_link_libraries(ropewalk_perf_driver PUBLIC benchmark::benchmark
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)

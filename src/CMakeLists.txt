@@ -30,8 +30,8 @@ endfunction()
 ropewalk_add_host_part(ropewalk_planning
   angles/axis_map.cpp angles/frequencies.cpp angles/model_facts.cpp
   checks/checker.cpp checks/indices.cpp checks/aliasing.cpp checks/rotation.cpp checks/tokens.cpp
-  kernels/cpu/job.cpp kernels/cpu/large_stores.cpp kernels/cpu/page_copy.cpp
-  kernels/cpu/parts.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
+  kernels/cpu/instruction_set.cpp kernels/cpu/job.cpp kernels/cpu/large_stores.cpp
+  kernels/cpu/page_copy.cpp kernels/cpu/parts.cpp kernels/cpu/tiles.cpp kernels/cpu/transpose.cpp
   kernels/gpu/backward_order.cpp kernels/gpu/choice.cpp kernels/gpu/team_order.cpp
   kernels/gpu/thread_order.cpp kernels/gpu/tile_order.cpp kernels/staged/staging.cpp
   operations/backward.cpp plan/backward.cpp

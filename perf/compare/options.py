@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from . import case_files, providers
+from .save_path import add_reuse_options, prepare_folder
 
 
 def parse_options() -> argparse.Namespace:
@@ -20,13 +21,14 @@ def parse_options() -> argparse.Namespace:
         options.selection = case_files.select(
             options.cases, options.workloads, options.tokens, options.filter
         )
-        options.save_path.mkdir(parents=True, exist_ok=True)
     except KeyError as error:
         parser.error(f"--cases: {error} is missing")
     except (re.error, OSError, TypeError, ValueError) as error:
         parser.error(str(error))
     if not options.selection.cases and not options.selection.skipped:
         parser.error("--filter, --workloads and --tokens match no case")
+    if not options.list:
+        prepare_folder(parser, options, "results.json")
     return options
 
 
@@ -48,5 +50,5 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--save-path", type=Path, default=Path("build-compare"), help="for the table, JSON and plot"
     )
-    add("--resume", action="store_true", help="keep the rows in --save-path, and add the others")
+    add_reuse_options(parser)
     return parser

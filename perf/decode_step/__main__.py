@@ -13,6 +13,7 @@ import torch
 from ..compare import timing
 from ..compare.machine import Machine, describe
 from ..compare.runner import DeviceLost, resume_in_a_new_process
+from ..compare.save_path import add_reuse_options, prepare_folder
 from . import report
 from .model import CASES
 from .results import Results, load
@@ -32,16 +33,13 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=int, default=9, help="replays of each capture")
     add("--seed", type=int, default=0)
     add("--save-path", type=Path, default=Path("build-decode-step"), help="for the table and JSON")
-    add("--resume", action="store_true", help="keep the rows in --save-path, and add the others")
+    add_reuse_options(parser)
     options = parser.parse_args()
     if min(*options.tokens, options.layers, options.captures, options.rounds) < 1:
         parser.error("--tokens, --layers, --captures and --rounds need to be at least 1")
     if not torch.cuda.is_available() or torch.cuda.get_device_capability() < (9, 0):
         parser.error("it needs a GPU of sm_90 or later")
-    try:
-        options.save_path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        parser.error(f"--save-path: {error}")
+    prepare_folder(parser, options, "decode_step.json")
     return options
 
 

@@ -134,6 +134,8 @@ class CudaMachine : public KokkosMachine<Kokkos::Cuda> {
   // The default stream cannot be captured.
   CudaMachine() : KokkosMachine(Kokkos::Experimental::partition_space(Kokkos::Cuda(), 1)[0]) {
     card = exec().cuda_device_prop().name;
+    architecture = "sm_" + std::to_string(10 * exec().cuda_device_prop().major +
+                                          exec().cuda_device_prop().minor);
     cache_bytes = exec().cuda_device_prop().l2CacheSize;
     other_data_ = decltype(other_data_)("perf::other_data", 4 * cache_bytes / sizeof(int));
     std::size_t free = 0;

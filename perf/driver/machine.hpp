@@ -15,6 +15,7 @@ class Machine {
   virtual ~Machine() = default;
 
   std::string card;
+  std::string architecture;  ///< Of an NVIDIA GPU.
   std::string backend;
   std::string method;
   std::int64_t cache_bytes = 0;

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <regex>
@@ -69,6 +70,19 @@ void add_overlap_option(CLI::App& app, Options& options) {
       ->default_str(name_of(options.overlap));
 }
 
+void add_result_options(CLI::App& app, Options& options) {
+  auto* save_path = app.add_option_function<std::string>(
+      "--save-path", [&options](const std::string& path) { options.save_path = path; },
+      "A folder for report.html, results.json and results.csv");
+  app.add_flag("--overwrite", options.overwrite, "Replace the results that are there")
+      ->needs(save_path);
+  auto* baseline = app.add_option("--baseline", options.baseline,
+                                  "A saved run's folder; the run fails if a row has become slower");
+  app.add_option("--margin", options.margin_percent, "By how many percent a row may be slower")
+      ->needs(baseline)
+      ->capture_default_str();
+}
+
 void choose_device(const std::string& name, bool has_gpu, Options& options) {
   std::smatch match;
   if (!std::regex_match(name, match, std::regex("cpu|(?:cuda|gpu)(?::([0-9]{1,3}))?"))) {
@@ -107,13 +121,13 @@ Options parse_options(int argc, char** argv, bool has_gpu) {
   add_selection_options(app, options);
   add_shape_options(app, options);
   add_overlap_option(app, options);
+  add_result_options(app, options);
   app.add_option("--dtype", dtype_names, "Of the activations")
       ->delimiter(',')
       ->check(CLI::IsMember(dtypes));
   app.add_option("--seed", options.seed, "Of all inputs, and of the sweep's shapes")
       ->check(CLI::NonNegativeNumber);
   app.add_option("--device", device, "cpu, cuda or cuda:N")->capture_default_str();
-  app.add_option("--save-path", options.save_path, "A folder for results.json and results.csv");
   app.add_option("--samples", options.samples, "Timings behind each row")
       ->check(CLI::Range(1, 10000))
       ->capture_default_str();
@@ -131,6 +145,8 @@ Options parse_options(int argc, char** argv, bool has_gpu) {
   try {
     app.parse(static_cast<int>(ours.size()), ours.data());
     choose_device(device, has_gpu, options);
+    if (!std::isfinite(options.margin_percent) || options.margin_percent < 0)
+      throw CLI::ValidationError("--margin", "it needs to be a percentage of at least 0");
     if (options.rotary_dim.value_or(2) % 2 != 0) {
       throw CLI::ValidationError("--rotary-dim",
                                  "it needs to be even, since channels turn in pairs");

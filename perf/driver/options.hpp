@@ -28,6 +28,9 @@ struct Options {
   bool on_cpu = false;
   int gpu = -1;
   std::filesystem::path save_path;
+  bool overwrite = false;
+  std::optional<std::string> baseline;
+  double margin_percent = 10;
   int samples = 15;
   std::int64_t max_sets = 1024;
   bool quick = false;

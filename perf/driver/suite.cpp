@@ -3,12 +3,18 @@
 #include <benchmark/benchmark.h>
 
 #include <iostream>
+#include <optional>
+#include <sstream>
 
 #include "build_facts.hpp"
+#include "commit.hpp"
 #include "driver/profiler.hpp"
-#include "driver/report.hpp"
 #include "driver/runner.hpp"
-#include "driver/summary.hpp"
+#include "kernels/cpu/instruction_set.hpp"
+#include "results/baseline.hpp"
+#include "results/page.hpp"
+#include "results/report.hpp"
+#include "results/summary.hpp"
 #include "workloads/names.hpp"
 
 namespace ropewalk::perf {
@@ -26,26 +32,52 @@ std::string progress(std::size_t index, std::size_t count) {
   return "case " + std::to_string(index + 1) + " of " + std::to_string(count);
 }
 
+Facts facts_of(const Machine& machine, const Options& options, const Results& results,
+               double peak) {
+  return {
+      {"card", machine.card},
+      {"backend", machine.backend},
+      {"kokkos", kKokkosConfiguration},
+      {"version", kRelease},
+      {"commit", kCommit},
+      {"compiler", kCompiler},
+      {"flags", kFlags},
+      {"instruction_set", machine.is_gpu ? machine.architecture
+                                         : std::string(detail::name_of_chosen_instruction_set())},
+      {"timing", machine.method},
+      {"seed", std::to_string(options.seed)},
+      {"empty_launch_us", std::to_string(results.empty_launch_seconds * 1e6)},
+      {"peak_gb_per_s", peak > 0 ? std::to_string(peak * 1e-9) : ""},
+      {"overlap", name_of(options.overlap)}};
+}
+
+/// Prints the summary and saves the page. Returns whether the run is as fast as any baseline.
+bool conclude(const Report& report, const Results& results, const std::optional<SavedRun>& baseline,
+              double margin_percent) {
+  std::ostringstream summary;
+  print_summary(summary, results);
+  const Comparison comparison(baseline.value_or(SavedRun{}), report.so_far(), margin_percent);
+  if (baseline) comparison.print(summary);
+  std::cout << summary.str();
+  report.save_page(page_of(report.so_far(), summary.str(), comparison.changes()));
+  return !baseline || comparison.passes();
+}
+
 }  // namespace
 
 bool run_suite(Machine& machine, const Options& options, const std::vector<Case>& cases, int argc,
                char** argv) {
   benchmark::Initialize(&argc, argv);
+  std::optional<SavedRun> baseline;
+  if (options.baseline) baseline = read_baseline(*options.baseline);
+  if (!options.save_path.empty() && !options.overwrite) require_no_results_in(options.save_path);
+
   Runner runner(machine, options);
   Results results;
   results.empty_launch_seconds = runner.measure_empty_launch();
   if (options.wants_peak()) std::cerr << "Measuring the peak bandwidth...\n";
   const double peak = options.wants_peak() ? runner.measure_peak_bandwidth() : 0;
-  Report report({{"card", machine.card},
-                 {"backend", machine.backend},
-                 {"kokkos", kKokkosConfiguration},
-                 {"commit", kCommit},
-                 {"timing", machine.method},
-                 {"seed", std::to_string(options.seed)},
-                 {"empty_launch_us", std::to_string(results.empty_launch_seconds * 1e6)},
-                 {"peak_gb_per_s", peak > 0 ? std::to_string(peak * 1e-9) : ""},
-                 {"overlap", name_of(options.overlap)}},
-                options.save_path);
+  Report report(facts_of(machine, options, results, peak), options.save_path);
 
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const Case& shape = cases[i];
@@ -77,8 +109,8 @@ bool run_suite(Machine& machine, const Options& options, const std::vector<Case>
   }
   const std::size_t rows = benchmark::RunSpecifiedBenchmarks(&report);
   if (options.profile) print_profile(std::cout);
-  print_summary(std::cout, results);
-  return rows > 0 && results.failures == 0;
+  const bool is_fast_enough = conclude(report, results, baseline, options.margin_percent);
+  return rows > 0 && results.failures == 0 && is_fast_enough;
 }
 
 }  // namespace ropewalk::perf

@@ -1,4 +1,4 @@
-#include "driver/report.hpp"
+#include "results/report.hpp"
 
 #include <array>
 #include <iomanip>
@@ -11,21 +11,11 @@
 namespace ropewalk::perf {
 namespace {
 
-struct Column {
-  const char* counter;
-  const char* heading;
-  int decimals;
-};
+constexpr const char* kCsvFile = "results.csv";
+constexpr const char* kJsonFile = "results.json";
+constexpr const char* kPageFile = "report.html";
 
-constexpr std::array kColumns{Column{"median_us", "median us", 2},
-                              Column{"p20_us", "p20", 2},
-                              Column{"p80_us", "p80", 2},
-                              Column{"gb_per_s", "GB/s", 1},
-                              Column{"percent_of_peak", "% peak", 1},
-                              Column{"percent_of_ceiling", "% ceiling", 1},
-                              Column{"percent_of_copy", "% copy", 1}};
-
-constexpr std::array kCsvCounters{
+constexpr std::array kCsvFigures{
     "tokens",          "median_us",          "p20_us",          "p80_us",        "gb_per_s",
     "percent_of_peak", "percent_of_ceiling", "percent_of_copy", "fits_in_cache", "held_apart"};
 
@@ -42,23 +32,16 @@ std::ofstream create(const std::filesystem::path& folder, const char* name) {
   std::filesystem::create_directories(folder, error);
   std::ofstream file(folder / name);
   if (!file) throw std::invalid_argument("--save-path: cannot write " + (folder / name).string());
+  file.exceptions(std::ios::badbit | std::ios::failbit);
   return file;
-}
-
-std::pair<std::string, std::string> case_and_method(const std::string& name) {
-  return {name.substr(0, name.rfind('/')), name.substr(name.rfind('/') + 1)};
 }
 
 }  // namespace
 
 void record(benchmark::State& state, const Case& shape, const Measurement& result,
             double peak_bytes_per_second) {
-  std::size_t sample = 0;
-  while (state.KeepRunning()) {
-    const double middle =
-        (static_cast<double>(sample++) + 0.5) / static_cast<double>(state.max_iterations);
-    state.SetIterationTime(result.quantile(middle));
-  }
+  // Google Benchmark reports the mean of what it is given.
+  while (state.KeepRunning()) state.SetIterationTime(result.median());
   auto& counters = state.counters;
   counters["median_us"] = result.median() * 1e6;
   counters["p20_us"] = result.quantile(0.2) * 1e6;
@@ -74,16 +57,27 @@ void record(benchmark::State& state, const Case& shape, const Measurement& resul
   if (result.copy_seconds > 0) counters["percent_of_copy"] = result.percent_of_copy();
 }
 
-Report::Report(Facts facts, const std::filesystem::path& folder) : facts_(std::move(facts)) {
-  for (const Fact& fact : facts_) benchmark::AddCustomContext(fact.key, fact.value);
-  if (folder.empty()) return;
-  csv_ = create(folder, "results.csv");
-  json_file_ = create(folder, "results.json");
+void require_no_results_in(const std::filesystem::path& folder) {
+  for (const char* name : {kCsvFile, kJsonFile, kPageFile}) {
+    if (!std::filesystem::exists(folder / name)) continue;
+    throw std::invalid_argument("--save-path: " + (folder / name).string() +
+                                " exists; choose another folder, or add --overwrite");
+  }
+}
+
+Report::Report(Facts facts, std::filesystem::path folder)
+    : run_{std::move(facts), {}}, folder_(std::move(folder)) {
+  for (const Fact& fact : run_.facts) benchmark::AddCustomContext(fact.key, fact.value);
+  if (folder_.empty()) return;
+  csv_ = create(folder_, kCsvFile);
+  json_file_ = create(folder_, kJsonFile);
   json_.SetOutputStream(&json_file_);
+  // A run that is cut short must not leave an earlier one's page beside its rows.
+  std::filesystem::remove(folder_ / kPageFile);
 }
 
 bool Report::ReportContext(const Context& machine) {
-  for (const Fact& fact : facts_) {
+  for (const Fact& fact : run_.facts) {
     if (!fact.value.empty())
       std::cout << std::left << std::setw(17) << fact.key << fact.value << "\n";
   }
@@ -92,52 +86,56 @@ bool Report::ReportContext(const Context& machine) {
   std::cout << std::endl;
 
   csv_ << "case,method";
-  for (const char* counter : kCsvCounters) csv_ << "," << counter;
-  for (const Fact& fact : facts_) csv_ << "," << fact.key;
+  for (const char* figure : kCsvFigures) csv_ << "," << figure;
+  for (const Fact& fact : run_.facts) csv_ << "," << fact.key;
   csv_ << "\n";
   return !json_file_.is_open() || json_.ReportContext(machine);
 }
 
 void Report::ReportRuns(const std::vector<Run>& runs) {
-  for (const Run& run : runs) {
+  std::vector<Run> renamed = runs;
+  for (Run& run : renamed) {
+    run.run_name.iterations = run.run_name.time_type = "";
     if (run.run_type != Run::RT_Iteration || !run.counters.contains("median_us")) continue;
-    print(run);
-    write_csv(run);
+    SavedRow row = SavedRow::named(run.run_name.function_name);
+    for (const auto& [figure, counter] : run.counters) row.figures[figure] = counter.value;
+    print(row, run.report_label);
+    write_csv(row);
+    run_.rows.push_back(std::move(row));
   }
-  if (json_file_.is_open()) json_.ReportRuns(runs);
+  if (json_file_.is_open()) json_.ReportRuns(renamed);
 }
 
 void Report::Finalize() {
   if (json_file_.is_open()) json_.Finalize();
 }
 
-void Report::print(const Run& run) {
-  const auto [name, method] = case_and_method(run.run_name.function_name);
-  if (name != last_case_)
-    std::cout << name << (run.counters.at("fits_in_cache") != 0 ? " *" : "") << "\n";
-  last_case_ = name;
-  std::cout << "  " << std::left << std::setw(16) << method << std::right << std::fixed;
-  for (const Column& column : kColumns) {
-    const auto found = run.counters.find(column.counter);
-    std::cout << std::setw(11) << std::setprecision(column.decimals);
-    if (found == run.counters.end()) {
-      std::cout << "";
-    } else {
-      std::cout << found->second.value;
-    }
-  }
-  std::cout << "  " << run.report_label << std::endl;
+void Report::save_page(const std::string& html) const {
+  if (!folder_.empty()) create(folder_, kPageFile) << html << std::flush;
 }
 
-void Report::write_csv(const Run& run) {
-  const auto [name, method] = case_and_method(run.run_name.function_name);
-  csv_ << name << "," << method;
-  for (const char* counter : kCsvCounters) {
-    csv_ << ",";
-    if (const auto found = run.counters.find(counter); found != run.counters.end())
-      csv_ << found->second.value;
+void Report::print(const SavedRow& row, const std::string& label) const {
+  if (run_.rows.empty() || row.case_name != run_.rows.back().case_name)
+    std::cout << row.case_name << (row.figures.at("fits_in_cache") != 0 ? " *" : "") << "\n";
+  std::cout << "  " << std::left << std::setw(16) << row.method << std::right << std::fixed;
+  for (const Column& column : kColumns) {
+    std::cout << std::setw(11) << std::setprecision(column.decimals);
+    if (row.figures.contains(column.figure)) {
+      std::cout << row.figures.at(column.figure);
+    } else {
+      std::cout << "";
+    }
   }
-  for (const Fact& fact : facts_) csv_ << "," << std::quoted(fact.value, '"', '"');
+  std::cout << "  " << label << std::endl;
+}
+
+void Report::write_csv(const SavedRow& row) {
+  csv_ << row.case_name << "," << row.method;
+  for (const char* figure : kCsvFigures) {
+    csv_ << ",";
+    if (row.figures.contains(figure)) csv_ << row.figures.at(figure);
+  }
+  for (const Fact& fact : run_.facts) csv_ << "," << std::quoted(fact.value, '"', '"');
   csv_ << std::endl;
 }
 

@@ -8,39 +8,40 @@
 #include <vector>
 
 #include "driver/runner.hpp"
+#include "results/saved_run.hpp"
 
 namespace ropewalk::perf {
 
-/// Something that holds for the whole run.
-struct Fact {
-  std::string key;
-  std::string value;
-};
-
-using Facts = std::vector<Fact>;
-
-/// Gives Google Benchmark a row's times, and the figures that a Report prints.
+/// Gives Google Benchmark a row's time, and the figures that a Report prints.
 void record(benchmark::State& state, const Case& shape, const Measurement& result,
             double peak_bytes_per_second);
+
+/// Throws if a Report would replace a file in this folder.
+void require_no_results_in(const std::filesystem::path& folder);
 
 /// Prints a table as rows finish. Given a folder, also writes results.json and results.csv there.
 class Report : public benchmark::BenchmarkReporter {
  public:
-  Report(Facts facts, const std::filesystem::path& folder);
+  Report(Facts facts, std::filesystem::path folder);
 
   bool ReportContext(const Context& machine) override;
   void ReportRuns(const std::vector<Run>& runs) override;
   void Finalize() override;
 
- private:
-  void print(const Run& run);
-  void write_csv(const Run& run);
+  [[nodiscard]] const SavedRun& so_far() const { return run_; }
 
-  Facts facts_;
+  /// Writes report.html, if there is a folder.
+  void save_page(const std::string& html) const;
+
+ private:
+  void print(const SavedRow& row, const std::string& label) const;
+  void write_csv(const SavedRow& row);
+
+  SavedRun run_;
+  std::filesystem::path folder_;
   std::ofstream csv_;
   std::ofstream json_file_;
   benchmark::JSONReporter json_;
-  std::string last_case_;
 };
 
 }  // namespace ropewalk::perf

@@ -1,4 +1,4 @@
-#include "driver/summary.hpp"
+#include "results/summary.hpp"
 
 #include <algorithm>
 #include <array>

@@ -4,7 +4,7 @@ set(with_yardsticks --methods ropewalk,plain-copy,ceiling)
 # A wrong result fails the run.
 add_test(NAME perf_checks_every_method
          COMMAND ropewalk_perf ${briefly} --quick --batch-size 2 --seq-len 3 --num-heads 4
-                 --head-size 64 --profile --save-path ${CMAKE_CURRENT_BINARY_DIR}/results --workload
+                 --head-size 64 --profile --workload
                  multi_lora,decode_write,partial_rope,mla_concat,gqa_layer,mla_layer,layer,device_functions)
 add_test(NAME perf_checks_the_models
          COMMAND ropewalk_perf ${briefly} ${with_yardsticks} --workload models --seq-len 19)
@@ -15,6 +15,10 @@ add_test(NAME perf_sweeps_every_feature
          COMMAND ${CMAKE_COMMAND} -DPERF=$<TARGET_FILE:ropewalk_perf>
                  "-DEMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}"
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/SweepsEveryFeature.cmake)
+add_test(NAME perf_saves_and_compares_runs
+         COMMAND ${CMAKE_COMMAND} -DPERF=$<TARGET_FILE:ropewalk_perf>
+                 "-DEMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}"
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/SavesAndComparesRuns.cmake)
 
 # expect_output(NAME REGEX ARGUMENT...)
 function(expect_output name regex)
@@ -57,6 +61,8 @@ expect_from_cases(names_an_entrys_shape "case 1: deepseek_v4 needs kv_heads 1 an
   "${start}{\"operation\": \"write_kv_cache\", \"cache\": \"entry\", \"format\": \"deepseek_v4\"}]}")
 expect_from_cases(names_a_bad_variant "norm_variant needs to be a list in which each is one of plain"
                   "${start}{\"norm_variant\": [\"layer_norm\", \"batch_norm\"]}]}")
+expect_from_cases(refuses_a_formula_as_a_name "workload cannot start with"
+                  [=[{"workload": "-A1", "cases": []}]=])
 expect_from_cases(names_bad_json "bad_json.json: .*parse error at line 2" "${start}")
 expect_from_cases(names_an_unknown_key "case 1: unknown key 'heads'" "${start}{\"heads\": 2}]}")
 expect_from_cases(names_a_bad_value "case 1: dtype is \"int8\". it needs to be one of bf16"

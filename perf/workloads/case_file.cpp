@@ -255,6 +255,9 @@ Workload parse_workload(const std::string& text, const std::string& file) {
                  {"defaults", nested(defaults, Json::value_t::object, "an object")},
                  {"cases", nested(cases, Json::value_t::array, "a list")}},
                 {"workload", "cases"});
+    // A spreadsheet would take the CSV's first column for a formula.
+    if (workload.name.find_first_of("+-") == 0)
+      throw std::invalid_argument("workload cannot start with + or -");
     if (cases->empty()) throw std::invalid_argument("cases is empty");
 
     place = file + ", defaults";

@@ -1,5 +1,6 @@
 """The comparison's reader of case files, and what it makes of their fields."""
 
+import argparse
 import json
 import re
 from dataclasses import fields, replace
@@ -7,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from perf.compare import case_files, providers, report
+from perf.compare import case_files, providers, report, save_path
 from perf.compare.cases import Case
 from perf.compare.inputs import Inputs
 from perf.compare.projection import Kernel, Projection, seconds_after
@@ -147,3 +148,21 @@ def test_torch_compile_is_the_rival_only_where_there_is_no_other():
     rows = [row("alone", ropewalk=4, compile=2), row("beside", ropewalk=4, compile=2, sglang=8)]
     assert [x.lead() for x in rows] == [(0.5, "compile"), (2, "sglang")]
     assert "whose rival is torch.compile: 1 of 1" in report.as_markdown(Results({}, rows))
+
+
+def test_saved_results_are_replaced_only_on_request(tmp_path, capsys):
+    parser, folder = argparse.ArgumentParser(), tmp_path / "new"
+    save_path.add_reuse_options(parser)
+
+    def prepare(*flags):
+        options = parser.parse_args(flags, argparse.Namespace(save_path=folder))
+        save_path.prepare_folder(parser, options, "results.json")
+
+    prepare()
+    (folder / "results.json").write_text("kept")
+    with pytest.raises(SystemExit):
+        prepare()
+    assert "results.json exists" in capsys.readouterr().err
+    prepare("--resume")
+    prepare("--overwrite")
+    assert (folder / "results.json").read_text() == "kept"

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
-#include <string_view>
 
 #include "kernels/cpu/cache_reader.hpp"
+#include "kernels/cpu/instruction_set.hpp"
 #include "kernels/cpu/large_stores.hpp"
 #include "kernels/cpu/staged.hpp"
 #include "kernels/unit.hpp"
@@ -18,23 +17,6 @@ namespace ropewalk::detail {
 namespace {
 
 using cpu::InstructionSet;
-
-InstructionSet allowed_instruction_set() {
-  const char* variable = std::getenv("ROPEWALK_MAX_CPU_ISA");
-  const std::string_view name = variable == nullptr ? "" : variable;
-  if (name == "portable") return InstructionSet::portable;
-  if (name == "neon") return InstructionSet::neon;
-  if (name == "avx2") return InstructionSet::avx2;
-  if (name == "avx512" || name.empty()) return InstructionSet::avx512;
-  refuse("ropewalk", "ROPEWALK_MAX_CPU_ISA is '", name,
-         "'; it must be portable, neon, avx2 or avx512");
-}
-
-InstructionSet chosen_instruction_set() {
-  static const InstructionSet set =
-      std::min(cpu::best_instruction_set(), allowed_instruction_set());
-  return set;
-}
 
 TokenKernel best_kernel(Plan& plan, int widest) {
   [[maybe_unused]] const InstructionSet set = chosen_instruction_set();
