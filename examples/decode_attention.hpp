@@ -67,7 +67,7 @@ class Attention {
   void launch(const Exec& exec) const {
     Kokkos::TeamPolicy<Exec> teams(exec, step_.q.extent_int(0) * kKvHeads, kOnGpu ? kGroup : 1,
                                    kOnGpu ? kTile / kGroup : 1);
-    teams.set_scratch_size(0, Kokkos::PerTeam(sizeof(Scratch) + alignof(Scratch)));
+    teams.set_scratch_size(kLevel, Kokkos::PerTeam(sizeof(Scratch) + alignof(Scratch)));
     // Without the hint, CUDA gets a functor of this size through constant memory, which is slow.
     constexpr auto hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight;
     Kokkos::parallel_for("example::decode_attention", Kokkos::Experimental::require(teams, hint),
@@ -78,7 +78,7 @@ class Attention {
     const int sequence = team.league_rank() / kKvHeads;
     const int kv_head = team.league_rank() % kKvHeads;
     auto& scratch = *static_cast<Scratch*>(
-        team.team_scratch(0).get_shmem_aligned(sizeof(Scratch), alignof(Scratch)));
+        team.team_scratch(kLevel).get_shmem_aligned(sizeof(Scratch), alignof(Scratch)));
 
     start(team, sequence, kv_head, scratch);
     if (with_prologue_) prologue(team, sequence, kv_head, scratch);
@@ -93,7 +93,8 @@ class Attention {
   }
 
  private:
-  static constexpr int kTile = 128;  // Tokens at a time, and a GPU team's lanes.
+  static constexpr int kLevel = kOnGpu ? 0 : 1;  // On a CPU, level 0 has only 32 KiB.
+  static constexpr int kTile = 128;              // Tokens at a time, and a GPU team's lanes.
   static constexpr int kPacks = kHeadSize / kValuePack;
   static constexpr int kParts = kTile / kPacks;  // Each part sums every kParts-th token's value.
 
