@@ -140,6 +140,7 @@ class Arguments {
         return into(quantised(elements, scales, *s_.q_format, factors, kMultiplier), rows(source));
       };
       if (!p_.factors) return visit(into(quantised(elements, scales, *s_.q_format), rows(source)));
+      // NOLINTNEXTLINE(bugprone-branch-clone): they differ unless T is float.
       visit(p_.factors.kind == Kind::float32 ? with_factors(view<const float**>(p_.factors))
                                              : with_factors(view<const T**>(p_.factors)));
     });

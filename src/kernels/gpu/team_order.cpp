@@ -25,7 +25,7 @@ constexpr std::uint32_t kBytesOfAThread = 128;
 constexpr std::uint32_t kRoomForAngles = 80;
 
 /// Along the tokens, neighbouring threads should move two sectors together.
-constexpr std::uint32_t kBytesAlongTokens = 64;
+constexpr std::uint32_t kBytesOfTwoSectors = 64;
 
 /// A team of many tokens has many angles, so it uses them for this many sets of heads.
 constexpr std::uint32_t kRoundsAlongTokens = 2;
@@ -122,7 +122,7 @@ std::uint32_t bytes_of_a_thread(const Plan& plan) {
   return plan.tensors[0].norm.writes_sums ? 2 * kBytesOfAThread : kBytesOfAThread;
 }
 
-std::uint32_t tokens_along(const Plan& plan) { return kBytesAlongTokens / size_of(plan.type); }
+std::uint32_t tokens_along(const Plan& plan) { return kBytesOfTwoSectors / size_of(plan.type); }
 
 /// A thread takes as few rows as fill the GPU once. A team widens if it must hold more than usual.
 Sizes sizes_of(const Plan& plan, const TeamOrder& order, const GpuSize& gpu) {
