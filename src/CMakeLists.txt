@@ -1,5 +1,5 @@
-add_library(ropewalk angles/tables.cpp checks/devices.cpp runtime/download.cpp runtime/launch.cpp
-                     runtime/status.cpp)
+add_library(ropewalk angles/tables.cpp checks/devices.cpp runtime/allocations.cpp
+                     runtime/download.cpp runtime/launch.cpp runtime/status.cpp)
 # The emulated GPU replaces this object.
 set_source_files_properties(runtime/launch.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(ropewalk::ropewalk ALIAS ropewalk)
@@ -43,9 +43,9 @@ ropewalk_add_host_part(ropewalk_planning
   plan/packs.cpp)
 
 ropewalk_add_host_part(ropewalk_config
-  config/axes.cpp config/json.cpp config/layers.cpp config/model_config.cpp config/model_types.cpp
-  config/rope_block.cpp config/rotation.cpp config/scaling_keys.cpp config/section.cpp
-  config/text_model.cpp config/unknown_type.cpp config/unread_keys.cpp)
+  config/axes.cpp config/counts.cpp config/json.cpp config/layers.cpp config/model_config.cpp
+  config/model_types.cpp config/rope_block.cpp config/rotation.cpp config/scaling_keys.cpp
+  config/section.cpp config/text_model.cpp config/unknown_type.cpp config/unread_keys.cpp)
 target_link_libraries(ropewalk_config PRIVATE ropewalk_rapidjson)
 
 set(instruction_sets portable)

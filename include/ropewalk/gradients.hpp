@@ -1,18 +1,21 @@
 #pragma once
 
+#include "ropewalk/detail/allocations.hpp"
 #include "ropewalk/detail/array.hpp"
 
 namespace ropewalk {
 namespace detail::opaque {
 
-/// An optional member of a struct, which refers to a View without keeping it alive.
+/// An optional member of a struct, which shares a View of any type.
 template <bool IsWritten>
 class AnyView {
  public:
   AnyView() = default;
 
   template <class View, class = typename View::memory_space>
-  AnyView(const View& view) : description_(ViewAdapter<View>::describe(view)) {
+  AnyView(const View& view)
+      : description_(ViewAdapter<View>::describe(view)),
+        allocations_(Allocations<1>::joined(allocations_of(view))) {
     using Adapter = ViewAdapter<View>;
     static_assert(!IsWritten || Adapter::kIsWritable,
                   "ropewalk: an output must not be a View of const");
@@ -23,6 +26,7 @@ class AnyView {
  private:
   friend struct detail::Access;
   Array description_;
+  Allocations<1> allocations_;
 };
 
 }  // namespace detail::opaque

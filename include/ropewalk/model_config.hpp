@@ -25,6 +25,11 @@ struct RopeConfig {
   std::optional<AxisMap> axis_map{};            ///< For M-RoPE models and vision towers.
   bool is_axial = false;  ///< Positions are a patch's row and column, so one axis will not do.
   bool rotates = true;    ///< If not, rotary_dim is 0 and the frequencies change nothing.
+
+  // Of the whole model, and empty where its config does not give one number for all layers.
+  std::optional<std::int64_t> query_heads{};
+  std::optional<std::int64_t> kv_heads{};  ///< 1 for MLA models.
+  std::optional<std::int64_t> layers{};
 };
 
 /// What a config.json cannot say.

@@ -15,6 +15,7 @@ template <class Target, class Source>
 struct Into {
   using memory_space = CommonSpace<Target, Source>;
   InOut in_out;
+  Allocations<5> allocations;
 };
 
 /// Lets a View and a scaled View stand in the same places.
@@ -120,7 +121,9 @@ detail::Into<Target, Source> into(const Target& target, const Source& source) {
   detail::require_activations<Source>();
   detail::require_heads<detail::OutputAdapter<Target>>();
   detail::require_writable<detail::OutputAdapter<Target>>();
-  return {{detail::describe(source), detail::OutputAdapter<Target>::output(target)}};
+  return {{detail::describe(source), detail::OutputAdapter<Target>::output(target)},
+          detail::Allocations<5>::joined(detail::allocations_of(target),
+                                         detail::allocations_of(source))};
 }
 
 }  // namespace ropewalk

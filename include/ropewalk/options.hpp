@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "ropewalk/detail/allocations.hpp"
 #include "ropewalk/detail/array.hpp"
 #include "ropewalk/overlap.hpp"
 #include "ropewalk/pairing.hpp"
@@ -10,13 +11,15 @@
 
 namespace ropewalk {
 
-/// Refers to a View of [head_size] or [heads, head_size], in float32 or the activation type.
+/// Shares a View of [head_size] or [heads, head_size], in float32 or the activation type.
 class NormWeight {
  public:
   NormWeight() = default;
 
   template <class View, class = typename View::memory_space>
-  NormWeight(const View& weight) : description_(detail::ViewAdapter<View>::describe(weight)) {
+  NormWeight(const View& weight)
+      : description_(detail::ViewAdapter<View>::describe(weight)),
+        allocations_(detail::allocations_of(weight)) {
     static_assert(detail::ViewAdapter<View>::kRank == 1 || detail::ViewAdapter<View>::kRank == 2,
                   "ropewalk: a norm's weight must be [head_size] or [heads, head_size]");
   }
@@ -24,21 +27,25 @@ class NormWeight {
  private:
   friend struct detail::Access;
   detail::Array description_;
+  detail::Allocations<1> allocations_;
 };
 
-/// Refers to a View of [tokens], in float32, or in double for activations of double.
+/// Shares a View of [tokens], in float32, or in double for activations of double.
 class NormSums {
  public:
   NormSums() = default;
 
   template <class View, class = typename View::memory_space>
-  NormSums(const View& sums) : description_(detail::ViewAdapter<View>::describe(sums)) {
+  NormSums(const View& sums)
+      : description_(detail::ViewAdapter<View>::describe(sums)),
+        allocations_(detail::allocations_of(sums)) {
     static_assert(detail::ViewAdapter<View>::kRank == 1, "ropewalk: sums must be [tokens]");
   }
 
  private:
   friend struct detail::Access;
   detail::Array description_;
+  detail::Allocations<1> allocations_;
 };
 
 /// RMSNorm over the channels of each head: x * weight / sqrt(mean(x^2) + epsilon).

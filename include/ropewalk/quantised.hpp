@@ -17,6 +17,7 @@ template <class Space, bool IsBatch>
 struct QuantisedTarget {
   using memory_space = Space;
   QuantisedOutput output;
+  Allocations<4> allocations;
 };
 
 }  // namespace detail
@@ -50,7 +51,9 @@ auto quantised(const Elements& elements, const Scales& scales, const GroupFormat
   const auto views = quantised(elements, scales, format);
   return detail::QuantisedTarget<detail::CommonSpace<Elements, Scales, Factors>, is_batch>{
       detail::output_layout(detail::Access::description(views), detail::describe(factors),
-                            multiplier)};
+                            multiplier),
+      detail::Allocations<4>::joined(detail::allocations_of(views),
+                                     detail::allocations_of(factors))};
 }
 
 template <class Space, bool IsBatch, class Source>
@@ -60,15 +63,18 @@ detail::Into<detail::QuantisedTarget<Space, IsBatch>, Source> into(
   detail::require_activations<Source>();
   static_assert(detail::ViewAdapter<Source>::kIsBatch == IsBatch,
                 "ropewalk: a batch needs an output that is one too; name its order");
-  return {{detail::describe(source), {target.output.layout.array, {}}, target.output}};
+  return {{detail::describe(source), {target.output.layout.array, {}}, target.output},
+          detail::Allocations<5>::joined(target.allocations, detail::allocations_of(source))};
 }
 
 template <class Space, bool IsWritable, bool IsBatch, class Source>
 auto into(const detail::QuantisedViews<Space, IsWritable, IsBatch>& target, const Source& source) {
   static_assert(IsWritable, "ropewalk: an output must not be a View of const");
-  return into(detail::QuantisedTarget<Space, IsBatch>{detail::output_layout(
-                  detail::Access::description(target), {}, 1)},
-              source);
+  return into(
+      detail::QuantisedTarget<Space, IsBatch>{
+          detail::output_layout(detail::Access::description(target), {}, 1),
+          detail::Allocations<4>::joined(detail::allocations_of(target))},
+      source);
 }
 
 }  // namespace ropewalk

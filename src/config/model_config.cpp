@@ -8,6 +8,7 @@
 #include <system_error>
 #include <vector>
 
+#include "config/counts.hpp"
 #include "config/json.hpp"
 #include "config/layers.hpp"
 #include "config/rope_block.hpp"
@@ -143,7 +144,9 @@ RopeConfig parse(const std::string& source, std::string_view text, const ConfigO
   if (options.seq_len.value_or(0) < 0) {
     refuse(source, "seq_len is ", *options.seq_len, "; it needs to be at least 0");
   }
-  return LayerChoice(model, options).read();
+  RopeConfig config = LayerChoice(model, options).read();
+  read_counts(model, config);
+  return config;
 }
 
 }  // namespace

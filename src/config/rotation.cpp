@@ -41,7 +41,7 @@ class RotationReader {
         read_scaling({model_, block_, options_.seq_len.value_or(0), config.rotary_dim / 2});
     config.frequencies = frequencies(config);
     const auto* yarn = std::get_if<YarnScaling>(&config.scaling);
-    if (yarn != nullptr && is_latent()) config.softmax_factor = softmax_factor(*yarn);
+    if (yarn != nullptr && model_.is_latent()) config.softmax_factor = softmax_factor(*yarn);
     arrange_axes(model_, block_.keys, config);
     refuse_unread_keys(model_, config, model_.is_listed() ? own_pairing() : config.pairing);
     if (!model_.is_listed()) require_all_stated(model_, block_.keys, config);
@@ -71,10 +71,6 @@ class RotationReader {
   [[nodiscard]] bool rotates_tail() const { return model_.type.has("rotates_tail"); }
   [[nodiscard]] bool is_proportional() const { return rope_type(block_.keys) == "proportional"; }
 
-  [[nodiscard]] bool is_latent() const {
-    return model_.reads(kRopePart) && model_.keys.has(kRopePart) && !rotates_tail();
-  }
-
   [[nodiscard]] Pairing own_pairing() const {
     if (!model_.is_listed()) refuse_unknown_type(model_, "the pairing is not known");
     const bool interleaves = model_.reads("rope_interleave")
@@ -84,9 +80,10 @@ class RotationReader {
   }
 
   [[nodiscard]] std::int64_t head_size() const {
-    std::string key = is_latent() ? kRopePart : model_.spelling("head_dim");
+    std::string key = model_.is_latent() ? kRopePart : model_.spelling("head_dim");
     // A null sets the type's default aside.
-    const Section& owner = model_.stated.is_null(key) && !is_latent() ? model_.stated : model_.keys;
+    const Section& owner =
+        model_.stated.is_null(key) && !model_.is_latent() ? model_.stated : model_.keys;
     auto size = layer_.head_size ? layer_.head_size : owner.count(key);
     if (model_.is_borrowed && size && !layer_.head_size && !model_.stated.has(key)) {
       model_.stated.refuse_key(key, "is missing; add it, since like does not give a head size");
@@ -172,7 +169,7 @@ class RotationReader {
       return checked_width(static_cast<double>(*owner.count("rotary_dim")), head_size, owner,
                            "rotary_dim");
     }
-    const bool is_partial = model_.type.has("partial") && !is_latent();
+    const bool is_partial = model_.type.has("partial") && !model_.is_latent();
     if (!is_partial && fraction() != 1 && !is_share_of_latent_head(head_size)) {
       owner.refuse_key(kFraction, "is ", fraction(), ", but in transformers this model type ",
                        "rotates all ", head_size, " channels; remove it to do the same");
@@ -186,7 +183,7 @@ class RotationReader {
 
   /// Mistral 4 states the fraction of the whole head that its rope part takes.
   [[nodiscard]] bool is_share_of_latent_head(std::int64_t rope_part) const {
-    if (!is_latent() || !model_.is_listed()) return false;
+    if (!model_.is_latent() || !model_.is_listed()) return false;
     const auto rope = static_cast<double>(rope_part);
     const double whole = rope + model_.keys.number("qk_nope_head_dim").value_or(0);
     return block_.is_default || std::floor(whole * fraction()) == rope;

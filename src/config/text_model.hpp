@@ -23,6 +23,11 @@ struct TextModel {
     return type.child("defaults").mentions(key);
   }
 
+  /// MLA: each token has one latent vector and one rotated key.
+  [[nodiscard]] bool is_latent() const {
+    return reads("qk_rope_head_dim") && keys.has("qk_rope_head_dim") && !type.has("rotates_tail");
+  }
+
   /// `key`, or the type's own name for it if the config uses that.
   [[nodiscard]] std::string spelling(const std::string& key) const;
 

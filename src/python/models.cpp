@@ -101,6 +101,9 @@ void bind_models(nb::module_& module) {
   nb::class_<RopeConfig>(module, "RopeConfig")
       .def_ro("head_size", &RopeConfig::head_size)
       .def_ro("max_positions", &RopeConfig::max_positions)
+      .def_ro("query_heads", &RopeConfig::query_heads)
+      .def_ro("kv_heads", &RopeConfig::kv_heads)
+      .def_ro("layers", &RopeConfig::layers)
       .def_ro("softmax_factor", &RopeConfig::softmax_factor)
       .def_prop_ro("interleaved",
                    [](const RopeConfig& c) { return c.pairing == Pairing::interleaved; })

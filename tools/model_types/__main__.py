@@ -10,7 +10,7 @@ from pathlib import Path
 import transformers
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
-from . import layers, rotations
+from . import layers, norms, rotations
 from .catalogue import (
     SPEAKS_OF_ROTATION,
     Config,
@@ -57,7 +57,14 @@ OWN_KEYS = {
 def spellings(model_type: str) -> Config:
     names = config_class(model_type).attribute_map
     both_ways = {own: usual for usual, own in names.items()} | names
-    return {key: both_ways[key] for key in sorted(SIZE_KEYS) if key in both_ways}
+    keys = sorted(SIZE_KEYS | {"num_key_value_heads"})
+    return {key: both_ways[key] for key in keys if key in both_ways}
+
+
+def heads(model_type: str) -> Config:
+    fields, own = fields_of(model_type), spellings(model_type)
+    names = {key: own.get(key, key) for key in ("num_attention_heads", "num_key_value_heads")}
+    return {key: fields[name] for key, name in names.items() if name in fields}
 
 
 def defaults(model_type: str, facts: Config) -> Config:
@@ -106,7 +113,7 @@ def default_blocks(bare: transformers.PreTrainedConfig, facts: Config) -> Config
 def describe(model_type: str) -> Config:
     config, quirks = sizes(model_type), QUIRKS.get(model_type, {})
     seen = observe(config)
-    facts = rotations.geometry(seen)
+    facts = rotations.geometry(seen) | norms.qk_norm(config, seen)
     if "rotates_tail" not in quirks:
         facts |= rotations.ropes(config, seen) | rotations.head(config, seen)
     if "layers" not in quirks and "block_types" not in fields_of(model_type):
@@ -115,6 +122,7 @@ def describe(model_type: str) -> Config:
         facts |= layers.rotating(config, seen)
     facts = {name: fact for name, fact in (facts | quirks).items() if fact is not None}
     facts["defaults"] = defaults(model_type, facts) | quirks.get("defaults", {})
+    facts["heads"] = heads(model_type)
     if own := spellings(model_type):
         facts["spellings"] = own
     if "layers" in facts or "rope_by_layer" in facts:

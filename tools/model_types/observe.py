@@ -36,6 +36,7 @@ class Rotation:
     attention: Any
     query: torch.Tensor
     replay: Callable[[torch.Tensor], torch.Tensor]
+    key: torch.Tensor | None  # If the same call rotates it.
 
     @property
     def head_size(self) -> int:
@@ -164,7 +165,9 @@ class _Recorder:
             # The indexer of a sparse attention rotates too, in a way of its own.
             caller = sys._getframe(1).f_locals.get("self")
             if re.search("Attention|MLA", type(caller).__name__) and not self.layers[self.layer]:
-                self.layers[self.layer] = Rotation(caller, query, replay)
+                takes_key = list(inspect.signature(function).parameters)[1] in ("k", "xk")
+                key = args[0] if takes_key and args else None
+                self.layers[self.layer] = Rotation(caller, query, replay, key)
                 if not self.runs_whole:
                     raise _Rotated
             return function(query, *args, **kwargs)

@@ -7,6 +7,7 @@ from .catalogue import Config
 
 _FULL, _LINEAR = "full_attention", "linear_attention"
 _BY_ALPHA: Config = {"reads_alpha": True}
+_OTHER_KV_HEADS: Config = {"has_other_kv_heads": True}
 _USUAL_KEYS: Config = {"base_key": "rope_theta", "fraction_key": "partial_rotary_factor"}
 
 QUIRKS: dict[str, Config] = {
@@ -14,6 +15,7 @@ QUIRKS: dict[str, Config] = {
     "beam": {"null_is_unrotated": True},
     "cohere2_moe": {"defaults": {"first_k_dense_replace": 0}},
     "cohere_compass_text": {"null_is_unrotated": True},
+    "dbrx": _OTHER_KV_HEADS,
     "deepseek_v4": {
         "rotates_tail": True,
         "layers": {"usual": "heavily_compressed_attention"},
@@ -45,6 +47,7 @@ QUIRKS: dict[str, Config] = {
     "esm": {"switch": {"position_embedding_type": "rotary"}},
     "exaone4_5": {"renames": {"exaone4_5_text": "exaone4"}},
     "fuyu": {"needs_text_config": True},
+    "falcon": _OTHER_KV_HEADS,
     "gemma4_text": {"defaults": {"global_head_dim": 512}},
     "gemma4_unified_text": {"defaults": {"global_head_dim": 512}},
     "glm4_moe_lite": {"ties_head_dim": True},
@@ -62,9 +65,9 @@ QUIRKS: dict[str, Config] = {
     },
     "llama4_text": {"layers": {"usual": "chunked_attention", "without_rope": _FULL}},
     "longcat_flash": {"ties_head_dim": True},
-    "mimo_v2_flash": {
-        "rope_by_layer": {_FULL: {"fraction": 0.334}, "sliding_attention": {"fraction": 0.334}}
-    },
+    "jetmoe": {"has_other_heads": True},
+    "mimo_v2_flash": _OTHER_KV_HEADS
+    | {"rope_by_layer": {_FULL: {"fraction": 0.334}, "sliding_attention": {"fraction": 0.334}}},
     "minimax_m2": {"defaults": {"rotary_dim": None}},
     "minimax_m3_vl_vision": {"axes": "axial", "grid_axes": 3},
     "mistral_large4_text": {"defaults": {"no_rope_layer_interval": 4}},

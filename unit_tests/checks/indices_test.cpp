@@ -231,6 +231,10 @@ TYPED_TEST(Lifetime, EachArgumentIsHeldUntilTheLastCopyGoes) {
       3, [&] { return paged_cache(nhd_pages(scaled(pages, scale)), hnd_pages(scaled(pages, 2))); });
   expect_holds(2, [&] { return mla_cache(scaled(entries, scale), 512); });
   expect_holds(1, [&] { return deepseek_fp8_cache(entries); });
+  expect_holds(3, [&] { return RmsNorm{.weight = reals, .bias = scale, .sums = scale}; });
+  expect_holds(3, [&] { return Gradients{{bshd(pages), reals}, {}, scale}; });
+  const Dense<float***, TypeParam> q("q", 1, 1, 656), chosen("chosen", 1, 1, 1);
+  expect_holds(2, [&] { return into(scaled(entries, scale), q); });
   const Dense<std::uint8_t****, TypeParam> fp4("fp4", 1, 1, 1, 8);
   const auto nvfp4 = [&] {
     const auto side = nhd_pages(quantised(fp4, scaled(pages, scale), formats::nvfp4));
@@ -239,6 +243,9 @@ TYPED_TEST(Lifetime, EachArgumentIsHeldUntilTheLastCopyGoes) {
   expect_holds(4, nvfp4);
   expect_holds(4, [&] { return device::keys_of<float>(TypeParam(), nvfp4()); });
   EXPECT_EQ(fp4.use_count(), 1);
+  const auto factors = Kokkos::subview(reals, Kokkos::ALL, std::pair(0, 1));
+  const auto output = into(quantised(entries, chosen, formats::vllm_fp8, factors), q);
+  EXPECT_EQ(q.use_count() + chosen.use_count() + entries.use_count() + reals.use_count(), 9);
 }
 
 }  // namespace

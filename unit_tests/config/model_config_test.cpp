@@ -35,6 +35,24 @@ TEST(ModelConfig, OldAndNewSpellingsAgree) {
   }
 }
 
+TEST(ModelConfig, CountsHeadsAndLayersWhereTheyAreCertain) {
+  const auto counts = [](const std::string& type, const std::string& keys) {
+    const RopeConfig config = parse_config(model(type, keys), {.layer = 0});
+    return std::vector{config.query_heads.value_or(0), config.kv_heads.value_or(0),
+                       config.layers.value_or(0)};
+  };
+  using testing::ElementsAre;
+  EXPECT_THAT(counts("llama", R"("num_key_value_heads": 2, "num_hidden_layers": 5)"),
+              ElementsAre(8, 2, 5));
+  EXPECT_THAT(counts("llama", ""), ElementsAre(8, 8, 32));
+  EXPECT_THAT(counts("gemma3_text", ""), ElementsAre(8, 4, 26));
+  EXPECT_THAT(counts("gemma3_text", R"("num_key_value_heads": null)"), ElementsAre(8, 8, 26));
+  EXPECT_THAT(counts("deepseek_v3", R"("num_key_value_heads": 8)"), ElementsAre(8, 1, 61));
+  EXPECT_THAT(counts("falcon", R"("multi_query": true)"), ElementsAre(8, 0, 32));
+  EXPECT_THAT(counts("gemma4_text", R"("num_global_key_value_heads": 1)"), ElementsAre(8, 0, 30));
+  EXPECT_THAT(counts("llama", R"("num_key_value_heads": [2, 4])"), ElementsAre(8, 0, 32));
+}
+
 TEST(ModelConfig, TextConfigHoldsEverything) {
   const RopeConfig config = parse_config(
       R"({"model_type": "llava", "rope_theta": 1, "text_config": )" + model("cohere") + "}");

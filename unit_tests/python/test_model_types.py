@@ -1,5 +1,7 @@
 """Holds every type in the library's table to that model's own rotation in transformers."""
 
+import json
+
 import pytest
 import ropewalk as rw
 import transformers
@@ -7,7 +9,7 @@ from model_types.catalogue import load
 from model_types.configs import rotates_as, saved
 from model_types.observe import observe
 from model_types.rotations import names_of_blocks
-from model_types.small_models import sizes
+from model_types.small_models import TOKENS, sizes
 from model_types.table import TABLE, read_table
 from model_types.wrappers import load_unchecked, text_model
 
@@ -49,8 +51,10 @@ OWN_KEYS = [
     ("ernie4_5", {"head_dim": None}),
     ("esm", {"position_embedding_type": "absolute"}),
     ("exaone4", {"sliding_window": None, "layer_types": [FULL] * 6}),
+    ("falcon", {"multi_query": True}),
     ("gemma3_text", {"rope_local_base_freq": 300.0, "rope_theta": 7e3, "rope_scaling": LINEAR}),
     ("gemma4_text", {"global_head_dim": 64, "layer_types": [SLIDING, FULL, *[SLIDING] * 4]}),
+    ("gpt_neox", {"num_key_value_heads": 1}),
     ("gpt_neox", {"rotary_pct": 0.5, "rotary_emb_base": 300, "rope_theta": 50.0}),
     ("gpt_oss", {"rope_theta": 300.0}),
     ("granite_swa", {"layer_rope_theta": [100.0, 0, 300.0, 100.0, 0, 5e3], "rope_scaling": LINEAR}),
@@ -58,6 +62,8 @@ OWN_KEYS = [
     ("hunyuan_v1_dense", {"rope_scaling": {"type": "dynamic", "alpha": 50.0, "factor": 1.0}}),
     ("jetmoe", {"kv_channels": 48}),
     ("lfm2", {"full_attn_idxs": [2, 3]}),
+    ("llama", {"num_key_value_heads": 1}),
+    ("llama", {"num_key_value_heads": None}),
     ("llama4_text", {"no_rope_layers": [0, 1, 1, 0, 1, 0]}),
     ("llama4_text", {"no_rope_layers": [], "no_rope_layer_interval": 2}),
     ("minimax_m2", {"rotary_dim": 64}),
@@ -91,10 +97,22 @@ def types_with(fact):
     return [name for name, facts in TYPES.items() if fact in facts]
 
 
+def assert_counts_match(config, seen):
+    options = rw._native.ConfigOptions(None, None, None, 0, None)
+    read = rw._native.parse_config(json.dumps(config), options)
+    # Two types run each of their modules several times.
+    assert read.layers in (None, len(seen.layers), seen.config.num_hidden_layers)
+    for rotation in filter(None, seen.layers):
+        for count, x in ((read.query_heads, rotation.query), (read.kv_heads, rotation.key)):
+            assert x is None or count in (None, x[..., 0].numel() // TOKENS)
+
+
 def assert_every_layer_matches(config):
     """Returns the whole config, which has to match too."""
     seen = observe(config)
     whole = saved(seen.config)
+    assert_counts_match(config, seen)
+    assert_counts_match(whole, seen)
     for source in (config, whole, seen.config):
         for layer, rotation in enumerate(seen.layers):
             assert rotates_as(rw.Rope.from_config(source, layer=layer), rotation, seen.positions)

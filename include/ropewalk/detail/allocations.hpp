@@ -4,9 +4,12 @@
 #include <utility>
 
 #include "ropewalk/detail/array.hpp"
-#include "ropewalk/detail/kokkos_compat.hpp"
 
 namespace ropewalk::detail {
+
+// Of Kokkos's record of an allocation. Both do nothing once Kokkos has been finalised.
+bool add_owner(void* record);
+void remove_owner(void* record);
 
 /// Keeps the memory of up to `Capacity` Views alive, as copies of them would, whatever their types.
 /// Unlike a View, it may outlive Kokkos::finalize, and then frees nothing. In a kernel it counts
@@ -27,44 +30,40 @@ class Allocations {
   }
 
   /// An unmanaged View has no record.
-  explicit Allocations(AllocationRecord* record) : records_{record}, count_(record ? 1 : 0) {
-    if (record != nullptr) AllocationRecord::increment(record);
-  }
+  explicit Allocations(void* record)
+      : records_{record}, count_(record != nullptr && add_owner(record) ? 1 : 0) {}
 
-  KOKKOS_FUNCTION Allocations(const Allocations& other) { share(other); }
+  ROPEWALK_FUNCTION Allocations(const Allocations& other) { share(other); }
 
-  KOKKOS_FUNCTION Allocations& operator=(const Allocations& other) {
+  ROPEWALK_FUNCTION Allocations& operator=(const Allocations& other) {
     if (this == &other) return *this;
     clear();
     share(other);
     return *this;
   }
 
-  KOKKOS_FUNCTION ~Allocations() { clear(); }
+  ROPEWALK_FUNCTION ~Allocations() { clear(); }
 
  private:
   template <int>
   friend class Allocations;
 
   template <int Other>
-  KOKKOS_FUNCTION void share([[maybe_unused]] const Allocations<Other>& other) {
+  ROPEWALK_FUNCTION void share([[maybe_unused]] const Allocations<Other>& other) {
 #if !ROPEWALK_ON_GPU
-    if (other.count_ == 0 || !Kokkos::is_initialized()) return;
     for (int i = 0; i < other.count_; ++i) {
-      AllocationRecord::increment(other.records_[i]);
-      records_[count_++] = other.records_[i];
+      if (add_owner(other.records_[i])) records_[count_++] = other.records_[i];
     }
 #endif
   }
 
-  KOKKOS_FUNCTION void clear() {
+  ROPEWALK_FUNCTION void clear() {
 #if !ROPEWALK_ON_GPU
-    if (count_ == 0 || !Kokkos::is_initialized()) return;
-    while (count_ > 0) AllocationRecord::decrement(records_[--count_]);
+    while (count_ > 0) remove_owner(records_[--count_]);
 #endif
   }
 
-  AllocationRecord* records_[Capacity] = {};
+  void* records_[Capacity] = {};
   int count_ = 0;
 };
 
@@ -72,7 +71,8 @@ class Allocations {
 template <class Argument>
 decltype(auto) allocations_of(const Argument& argument) {
   if constexpr (requires { typename Argument::array_layout; }) {
-    return Allocations<1>(record_of(argument));
+    // Kokkos's public interface cannot share a View's allocation without keeping the View's type.
+    return Allocations<1>(argument.impl_track().template get_record<void>());
   } else {
     return Access::allocations(argument);
   }

@@ -19,12 +19,4 @@ using PinnedSpace = Kokkos::CudaHostPinnedSpace;
 using PinnedSpace = Kokkos::HostSpace;
 #endif
 
-// Kokkos's public interface cannot share a View's allocation without keeping the View's type.
-using AllocationRecord = Kokkos::Impl::SharedAllocationRecord<void, void>;
-
-template <class View>
-AllocationRecord* record_of(const View& view) {
-  return view.impl_track().template get_record<void>();
-}
-
 }  // namespace ropewalk::detail

@@ -48,8 +48,12 @@ struct StridedView {
     StridedView moved = *this;
     if constexpr (sizeof(Int) == 4) {
       moved.data = reinterpret_cast<T*>(arch::advance(start, index, byte_stride));
-    } else {
+    } else if constexpr (ROPEWALK_ON_GPU != 0) {
       moved.data = reinterpret_cast<T*>(start + index * byte_stride);
+    } else {
+      // To save a branch, kernels also work out places in an absent array, whose address is null.
+      const auto address = reinterpret_cast<std::uintptr_t>(start) + index * byte_stride;
+      moved.data = reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
     }
     return moved;
   }
