@@ -23,6 +23,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/FloatingPoint.cmake)
 include(cmake/Warnings.cmake)
 

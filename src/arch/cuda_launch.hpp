@@ -1,29 +1,24 @@
 #pragma once
 
 #include <Kokkos_Core.hpp>
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <utility>
 
+#include "arch/cuda_team.hpp"
 #include "arch/first_launch.hpp"
 #include "arch/portable_launch.hpp"
-#include "ropewalk/detail/arch/compiler.hpp"
 
 // portable_launch.hpp on CUDA. All that ropewalk assumes of Kokkos's internals is here.
-
-// In these versions a RangePolicy of less than 2^31 items gives each a thread of its own, and
-// neighbouring items are the lanes of a warp. That is up to 0.3 us faster than a TeamPolicy, which
-// likewise gives each team a block of its own, and neighbouring ranks to a warp. The tests of
-// GpuLaunch fail if that stops being true.
-#if KOKKOS_VERSION >= 40700 && KOKKOS_VERSION < 50300 && \
-    !defined(KOKKOS_IMPL_DEBUG_CUDA_SERIAL_EXECUTION) && !defined(ROPEWALK_PORTABLE_LAUNCH)
-#define ROPEWALK_RANGE_IS_WARPS
-#endif
-
+//
+// A TeamPolicy gives each team a block of its own, and neighbouring ranks to a warp. A RangePolicy
+// of less than 2^31 items likewise gives each a thread, and is a little faster. The build defines
+// ROPEWALK_UNCHECKED_LAUNCH for the versions of Kokkos that are known to do both, and the tests of
+// GpuLaunch fail if one does not. With any other, every kernel is a TeamPolicy that checks itself.
 namespace ropewalk::detail::cuda {
 
 using portable::Device;
-using portable::kWarpSize;
 
 inline constexpr std::uint32_t kMostTeamThreads = 1024;
 
@@ -31,6 +26,16 @@ inline constexpr std::uint32_t kMostTeamThreads = 1024;
 /// scratch memory of its own to each.
 inline std::uint32_t most_scratch_bytes(const Device& exec) {
   return exec.cuda_device_prop().sharedMemPerMultiprocessor / 2 - (10 << 10);
+}
+
+/// For the same reason. sm_75 has 64 KiB, the least of all GPUs, and also runs code for sm_70.
+template <class Scratch>
+constexpr LaunchBounds bounds_that_fit(LaunchBounds bounds) {
+#if defined(KOKKOS_ARCH_VOLTA) || defined(KOKKOS_ARCH_TURING75)
+  const unsigned bytes = sizeof(Scratch) + sizeof(double) * (bounds.block_threads + 2);
+  bounds.resident_blocks = std::min(bounds.resident_blocks, (64U << 10) / bytes);
+#endif
+  return bounds;
 }
 
 inline bool has_several_gpus() {
@@ -64,130 +69,81 @@ class OnStream {
 };
 
 /// Kokkos loops over a thread's items, and the compiler would keep registers for a next turn.
+KOKKOS_FORCEINLINE_FUNCTION void end_thread() {
+#ifdef __CUDA_ARCH__
+  asm volatile("exit;");
+  __builtin_unreachable();
+#endif
+}
+
 template <class Functor>
-struct Once {
+struct AsBlocks {
   Functor functor;
 
-  template <class... Where>
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(Where&&... where) const {
-    functor(where...);
-#if defined(__CUDA_ARCH__) && defined(ROPEWALK_RANGE_IS_WARPS)
-    asm volatile("exit;");
-    __builtin_unreachable();
+  template <class Member, class Scratch>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team<Member>& team, Scratch& scratch) const {
+#if defined(__CUDA_ARCH__) && !defined(ROPEWALK_UNCHECKED_LAUNCH)
+    const bool is_a_block = static_cast<unsigned>(team.member.league_size()) == gridDim.x &&
+                            team.team_size() == blockDim.x * blockDim.y * blockDim.z &&
+                            team.team_rank() == threadIdx.x + blockDim.x * threadIdx.y;
+    if (!is_a_block) Kokkos::abort("ropewalk: this Kokkos does not give each team a block");
 #endif
+    functor(team, scratch);
+    end_thread();
   }
 };
 
-#ifdef ROPEWALK_RANGE_IS_WARPS
-struct Warp {
-  std::uint32_t thread;
+template <LaunchBounds Bounds, class Scratch, class Functor>
+void for_each_team(const Device& exec, const std::string& label, const League& league,
+                   const Functor& functor) {
+  guard_first_launch(exec.cuda_device(), has_several_gpus(), [&] {
+    portable::for_each_team<bounds_that_fit<Scratch>(Bounds), Scratch, Team>(
+        exec, label, league, AsBlocks<Functor>{functor});
+  });
+}
 
-  [[nodiscard]] KOKKOS_FUNCTION std::uint32_t lane() const { return thread % kWarpSize; }
-
-  template <class E>
-  KOKKOS_FUNCTION E shuffle(E value, [[maybe_unused]] std::uint32_t from) const {
-    KOKKOS_IF_ON_DEVICE((value = __shfl_sync(~0U, value, from);))
-    return value;
-  }
-
-  [[nodiscard]] KOKKOS_FUNCTION bool agreed(bool condition) const {
-    KOKKOS_IF_ON_DEVICE((condition = __any_sync(~0U, condition) != 0;))
-    return condition;
-  }
-};
-
+#ifdef ROPEWALK_UNCHECKED_LAUNCH
 template <class Functor>
 struct AsWarps {
   Functor functor;
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::uint32_t thread) const {
     functor(thread, Warp{thread});
+    end_thread();
   }
 };
-
-template <class Member>
-struct Team : portable::Team<Member> {
-  static constexpr std::uint32_t kMailboxBytes = 0;
-
-  // Kokkos's own barrier first asks whether teams share a block.
-  KOKKOS_FUNCTION static void team_barrier() { KOKKOS_IF_ON_DEVICE((__syncthreads();)) }
-  KOKKOS_FUNCTION static void warp_barrier() { KOKKOS_IF_ON_DEVICE((__syncwarp();)) }
-
-  /// All the block's scratch memory, including the part that Kokkos keeps for reductions. Asking
-  /// Kokkos for an aligned piece takes 35 instructions, and two registers to keep.
-  template <class Scratch>
-  KOKKOS_FUNCTION static Scratch* scratch(const Member& /*member*/, std::uint32_t /*bytes*/) {
-#ifdef __CUDA_ARCH__
-    extern __shared__ __align__(128) unsigned char ropewalk_scratch[];
-    return reinterpret_cast<Scratch*>(ropewalk_scratch);
-#else
-    return nullptr;
-#endif
-  }
-
-  KOKKOS_FUNCTION static bool can_leave(bool is_done) { return !Warp{}.agreed(!is_done); }
-
-  template <class E>
-  KOKKOS_FUNCTION static E shuffle(E value, std::uint32_t from) {
-    return Warp{}.shuffle(value, from);
-  }
-
-  template <class E>
-  KOKKOS_FUNCTION static E shuffle_xor(E value, [[maybe_unused]] std::uint32_t mask) {
-    KOKKOS_IF_ON_DEVICE((value = __shfl_xor_sync(~0U, value, mask);))
-    return value;
-  }
-
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  KOKKOS_FUNCTION static constexpr bool copies_in_background() { return true; }
-
-  /// Only copies of 16 bytes can pass the L1 cache by.
-  template <int Bytes>
-  KOKKOS_FUNCTION static void start_copy(void* to, const void* from, bool evict_first) {
-    const auto shared = static_cast<std::uint32_t>(__cvta_generic_to_shared(to));
-    if constexpr (Bytes == 16) {
-      std::uint64_t first;
-      std::uint64_t normal;
-      asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-      asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-      asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared),
-                   "l"(from), "l"(evict_first ? first : normal)
-                   : "memory");
-    } else {
-      asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared), "l"(from), "n"(Bytes)
-                   : "memory");
-    }
-  }
-
-  KOKKOS_FUNCTION static void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-#endif
-};
-#else
-using portable::Team;
-#endif
-
-template <LaunchBounds Bounds, class Scratch, class Functor>
-void for_each_team(const Device& exec, const std::string& label, const League& league,
-                   const Functor& functor) {
-  guard_first_launch(exec.cuda_device(), has_several_gpus(), [&] {
-    portable::for_each_team<Bounds, Scratch, Team>(exec, label, league, Once<Functor>{functor});
-  });
-}
 
 template <LaunchBounds Bounds, class Functor>
 void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
                      const Functor& functor) {
+  using Policy =
+      Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
+                          Kokkos::LaunchBounds<Bounds.block_threads, Bounds.resident_blocks>,
+                          portable::LightWeight>;
   guard_first_launch(exec.cuda_device(), has_several_gpus(), [&] {
-#ifdef ROPEWALK_RANGE_IS_WARPS
-    using Policy =
-        Kokkos::RangePolicy<Device, Kokkos::IndexType<std::uint32_t>,
-                            Kokkos::LaunchBounds<Bounds.block_threads, Bounds.resident_blocks>,
-                            portable::LightWeight>;
-    Kokkos::parallel_for(label, Policy(exec, 0, threads), AsWarps<Once<Functor>>{{functor}});
-#else
-    portable::for_each_thread<Bounds>(exec, label, threads, functor);
-#endif
+    Kokkos::parallel_for(label, Policy(exec, 0, threads), AsWarps<Functor>{functor});
   });
 }
+#else
+template <class Functor, std::uint32_t TeamSize>
+struct AsWarps {
+  Functor functor;
+  std::uint32_t threads;
+
+  template <class Member>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team<Member>& team, char& /*scratch*/) const {
+    const std::uint32_t thread = team.league_rank() * TeamSize + team.team_rank();
+    if (thread < threads) functor(thread, Warp{thread});
+  }
+};
+
+template <LaunchBounds Bounds, class Functor>
+void for_each_thread(const Device& exec, const std::string& label, std::uint32_t threads,
+                     const Functor& functor) {
+  constexpr std::uint32_t size = Bounds.block_threads;
+  for_each_team<Bounds, char>(exec, label, {(threads + size - 1) / size, size},
+                              AsWarps<Functor, size>{functor, threads});
+}
+#endif
 
 }  // namespace ropewalk::detail::cuda

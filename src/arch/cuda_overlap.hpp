@@ -2,6 +2,7 @@
 
 #include <Kokkos_Core.hpp>
 #include <algorithm>
+#include <array>
 #include <cstddef>
 
 #include "arch/portable_launch.hpp"
@@ -11,8 +12,13 @@
 namespace ropewalk::detail::cuda {
 
 #if CUDART_VERSION >= 12030 && defined(__CUDA_ARCH_LIST__)
-/// Code for an older GPU also runs on a newer one, and would not wait there.
-inline constexpr bool kKernelsCanWait = std::min({__CUDA_ARCH_LIST__}) >= 900;
+/// Code for a GPU before sm_90 also runs on a later one, and would not wait there. So a build that
+/// has such code needs to have this GPU's own as well.
+inline bool kernels_can_wait(const Kokkos::Cuda& exec) {
+  constexpr std::array compiled{__CUDA_ARCH_LIST__};
+  const int own = 100 * exec.cuda_device_prop().major + 10 * exec.cuda_device_prop().minor;
+  return std::ranges::min(compiled) >= 900 || (own >= 900 && std::ranges::count(compiled, own) > 0);
+}
 
 /// A failure only costs the overlap, so the caller is not to find it as the thread's last error.
 inline bool succeeded(cudaError_t result) {
@@ -47,14 +53,14 @@ inline void follow(cudaStream_t stream, cudaGraphNode_t node, const cudaGraphEdg
 }
 
 inline bool can_overlap(const Kokkos::Cuda& exec) {
-  return kKernelsCanWait && captured_kernel_before(exec.cuda_stream()) != nullptr;
+  return kernels_can_wait(exec) && captured_kernel_before(exec.cuda_stream()) != nullptr;
 }
 
-/// launch() adds one kernel, which must call arch::wait_for_kernel_before().
+/// Only if can_overlap(). launch() adds one kernel, which must call arch::wait_for_kernel_before().
 template <class Launch>
 void launch_overlapped(const Kokkos::Cuda& exec, const Launch& launch) {
   const cudaStream_t stream = exec.cuda_stream();
-  const cudaGraphNode_t before = kKernelsCanWait ? captured_kernel_before(stream) : nullptr;
+  const cudaGraphNode_t before = captured_kernel_before(stream);
   if (before == nullptr) return launch();
   cudaGraphEdgeData edge{};
   edge.from_port = cudaGraphKernelNodePortProgrammatic;

@@ -213,7 +213,7 @@ Outcome replay(const Setting& setting, Overlap overlap, bool keeps_promise) {
 
 struct CudaOverlap : testing::TestWithParam<Setting> {
   void SetUp() override {
-    if (!detail::cuda::kKernelsCanWait) GTEST_SKIP() << "overlapped launches need sm_90";
+    if (!detail::cuda::kernels_can_wait(Kokkos::Cuda())) GTEST_SKIP() << "the overlap needs sm_90";
   }
 };
 
@@ -248,7 +248,7 @@ INSTANTIATE_TEST_SUITE_P(
 
 // Shows that the kernels above do run side by side, so that a missing wait would be noticed.
 TEST(CudaEarlyLoads, ABrokenPromiseChangesTheResult) {
-  if (!detail::cuda::kKernelsCanWait) GTEST_SKIP() << "overlapped launches need sm_90";
+  if (!detail::cuda::kernels_can_wait(Kokkos::Cuda())) GTEST_SKIP() << "the overlap needs sm_90";
   EXPECT_FALSE(replay({"Decode"}, Overlap::early_loads, false).checksums ==
                replay({"Decode"}, Overlap::off, false).checksums);
 }
@@ -265,7 +265,7 @@ struct EagerReader {
 };
 
 TEST(CudaEagerReader, SeesWhatACallChangedInTheCache) {
-  if (!detail::cuda::kKernelsCanWait) GTEST_SKIP() << "overlapped launches need sm_90";
+  if (!detail::cuda::kernels_can_wait(Kokkos::Cuda())) GTEST_SKIP() << "the overlap needs sm_90";
   const auto [exec, unused] = Kokkos::Experimental::partition_space(Cuda(), 1, 1);
   const Dense<float****, Cuda> keys("keys", 2, 16, 8, 128);
   const auto cache = paged_cache(nhd_pages(keys));

@@ -1,0 +1,43 @@
+if(NOT ROPEWALK_KOKKOS MATCHES CUDA)
+  return()
+endif()
+
+if(Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA AND Kokkos_CXX_COMPILER_VERSION VERSION_LESS 12.2)
+  message(FATAL_ERROR "ropewalk needs nvcc 12.2 or later, but this Kokkos was built with "
+                      "${Kokkos_CXX_COMPILER_VERSION}.")
+endif()
+if(CUDAToolkit_VERSION VERSION_LESS 12.3)
+  message(STATUS "ropewalk does not overlap kernels in a graph, which needs CUDA 12.3")
+endif()
+
+# See src/arch/cuda_launch.hpp.
+option(ROPEWALK_CHECKED_LAUNCH "Launch as for an untested version of Kokkos" OFF)
+if(Kokkos_VERSION VERSION_GREATER_EQUAL 4.7 AND Kokkos_VERSION VERSION_LESS 5.3
+   AND NOT ROPEWALK_CHECKED_LAUNCH)
+  add_compile_definitions(ROPEWALK_UNCHECKED_LAUNCH)
+else()
+  message(STATUS "ropewalk takes its checked launch, which is a little slower; "
+                 "the other needs Kokkos 4.7 to 5.2")
+endif()
+
+set(ROPEWALK_CUDA_ARCHITECTURES "" CACHE STRING "NVIDIA GPUs to compile for beside Kokkos's, as 80;90")
+string(REGEX MATCH "(VOLTA|TURING|AMPERE|ADA|HOPPER|BLACKWELL)([0-9]+)" unused "${Kokkos_ARCH}")
+set(kokkos_architecture "${CMAKE_MATCH_2}")
+set(nvcc_flags "")
+foreach(architecture IN LISTS ROPEWALK_CUDA_ARCHITECTURES)
+  if(NOT architecture MATCHES "^[0-9]+$" OR NOT Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA)
+    message(FATAL_ERROR "ROPEWALK_CUDA_ARCHITECTURES has '${architecture}'. It needs numbers such "
+                        "as 80;90, and a Kokkos that was built with nvcc.")
+  elseif(architecture LESS kokkos_architecture)
+    message(FATAL_ERROR "ROPEWALK_CUDA_ARCHITECTURES has ${architecture}, where this Kokkos cannot "
+                        "start. Use a Kokkos that was built for the oldest GPU of the list.")
+  elseif(NOT architecture EQUAL kokkos_architecture)
+    string(APPEND nvcc_flags " -gencode=arch=compute_${architecture},code=sm_${architecture}")
+  endif()
+endforeach()
+if(nvcc_flags)
+  # nvcc_wrapper refuses a second architecture, but nvcc also takes flags from its environment.
+  get_property(kokkos_launcher GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
+  set_property(DIRECTORY PROPERTY RULE_LAUNCH_COMPILE
+               "env NVCC_APPEND_FLAGS='${nvcc_flags}' ${kokkos_launcher}")
+endif()
