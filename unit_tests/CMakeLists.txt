@@ -28,13 +28,14 @@ target_link_libraries(ropewalk_test_backends PUBLIC ropewalk::ropewalk ropewalk_
 add_library(ropewalk_view_tests OBJECT
   angles/accuracy_test.cpp checks/indices_test.cpp checks/refusal_test.cpp
   config/real_models_test.cpp device/cache_rows_test.cpp device/device_functions_test.cpp
-  kernels/conversion_test.cpp
-  kernels/cpu_test.cpp kernels/large_test.cpp kernels/many_tokens_test.cpp
-  operations/known_values_test.cpp runtime/cuda_test.cpp runtime/launch_test.cpp
-  runtime/overlap_test.cpp runtime/warp_test.cpp)
+  kernels/conversion_test.cpp kernels/cpu_test.cpp kernels/large_test.cpp
+  kernels/many_tokens_test.cpp kernels/scalars_test.cpp operations/known_values_test.cpp
+  runtime/cuda_test.cpp runtime/graph_test.cpp runtime/launch_test.cpp runtime/overlap_test.cpp
+  runtime/warp_test.cpp)
+ropewalk_find_kokkos_kernels(kokkos_kernels)
 target_include_directories(ropewalk_view_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ropewalk_view_tests PUBLIC ropewalk::ropewalk ropewalk_scenario_tests
-                                          PRIVATE nlohmann_json::nlohmann_json)
+                                          PRIVATE nlohmann_json::nlohmann_json ${kokkos_kernels})
 
 add_executable(ropewalk_tests)
 target_link_libraries(ropewalk_tests PRIVATE ropewalk_scenario_tests ropewalk_test_backends

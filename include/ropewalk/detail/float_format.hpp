@@ -20,6 +20,13 @@ class FloatFormat {
  public:
   using Bits = std::conditional_t<(ExponentBits + MantissaBits < 8), std::uint8_t, std::uint16_t>;
 
+  static constexpr int kMantissaBits = MantissaBits;
+  static constexpr std::uint32_t kLargest = LargestCode;
+  static constexpr std::uint32_t kOverflow = OverflowCode;
+  static constexpr std::uint32_t kSign = 1U << (ExponentBits + MantissaBits);
+  static constexpr std::uint32_t kNan = IsFnuz ? kSign : kSign - 1;
+  static constexpr std::uint32_t kBias = (1U << (ExponentBits - 1)) - (IsFnuz ? 0 : 1);
+
   /// Rounds to nearest, ties to even.
   ROPEWALK_FUNCTION static Bits encode(float value) {
     return static_cast<Bits>(code_of<std::uint32_t>(value));
@@ -68,9 +75,6 @@ class FloatFormat {
 
  private:
   static constexpr int kDropped = 23 - MantissaBits;
-  static constexpr std::uint32_t kSign = 1U << (ExponentBits + MantissaBits);
-  static constexpr std::uint32_t kNan = IsFnuz ? kSign : kSign - 1;
-  static constexpr std::uint32_t kBias = (1U << (ExponentBits - 1)) - (IsFnuz ? 0 : 1);
   static constexpr std::uint32_t kRebias = (127 - kBias) << 23;
   static constexpr std::uint32_t kFloatInfinity = 0x7f800000U;
   // The float whose last place is worth this format's least subnormal.
