@@ -1,7 +1,7 @@
 # Lets the files that include nanobind link to Kokkos without taking on its compiler.
 cmake_minimum_required(VERSION 3.24)
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 ropewalk_require(nanobind nanobind-static "run `${Python_EXECUTABLE} -m pip install nanobind`")
@@ -27,15 +27,26 @@ add_library(ropewalk_python_runtime STATIC gpu.cpp runtime.cpp)
 # A file, since nvcc_wrapper drops the spaces from a definition.
 file(CONFIGURE OUTPUT built_with.hpp CONTENT "#define ROPEWALK_KOKKOS \"${ROPEWALK_KOKKOS}\"\n")
 target_include_directories(ropewalk_python_runtime PRIVATE .. ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(ropewalk_python_runtime PRIVATE ropewalk::ropewalk)
 if(ROPEWALK_KOKKOS MATCHES CUDA)
-  target_sources(ropewalk_python_runtime PRIVATE gpu_copy.cpp)
+  target_sources(ropewalk_python_runtime PRIVATE cuda_driver.cpp gpu_copy.cpp)
+  get_target_property(kokkos_type Kokkos::kokkoscore TYPE)
+  if(SKBUILD AND kokkos_type STREQUAL STATIC_LIBRARY)
+    # These leave nothing for the shared libraries that Kokkos names, so a wheel needs neither.
+    target_link_libraries(ropewalk_python_runtime PRIVATE CUDA::cudart_static)
+    target_link_options(ropewalk_python_runtime INTERFACE LINKER:--as-needed)
+    set(is_self_contained ON)
+  endif()
   # See gpu.cpp.
   target_link_options(ropewalk_python_runtime INTERFACE LINKER:--wrap=cudaDeviceSynchronize)
 endif()
+target_link_libraries(ropewalk_python_runtime PRIVATE ropewalk::ropewalk)
 set_target_properties(ropewalk_python_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+if(SKBUILD_SABI_COMPONENT)
+  # One wheel then serves every Python. What differs between them is in the package nanobind-backend.
+  set(stable_abi BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${stable_abi}
                     arrays.cpp call_reader.cpp fields.cpp kept_rope.cpp known_tables.cpp models.cpp
                     module.cpp pytorch.cpp turn.cpp)
 target_compile_features(_native PRIVATE cxx_std_20)
@@ -48,9 +59,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64
 endif()
 # Another extension's static Kokkos must not be mistaken for this one.
 target_link_options(_native PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
-set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+if(NOT is_self_contained)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 ropewalk_skip_device_compiler(_native)
-ropewalk_skip_device_compiler(nanobind-static)
-set_property(TARGET nanobind-static APPEND PROPERTY COMPILE_OPTIONS -w)
+if(TARGET nanobind-static)
+  ropewalk_skip_device_compiler(nanobind-static)
+  set_property(TARGET nanobind-static APPEND PROPERTY COMPILE_OPTIONS -w)
+endif()
 
 install(TARGETS _native DESTINATION ropewalk COMPONENT python EXCLUDE_FROM_ALL)

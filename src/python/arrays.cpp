@@ -1,10 +1,15 @@
 #include "python/arrays.hpp"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
+#include <tuple>
+#include <utility>
 
 #include "python/pytorch.hpp"
 #include "python/refuse_type.hpp"
@@ -53,7 +58,8 @@ bool share(nb::handle object, Shared& array) {
 [[noreturn]] void refuse_to_share(const char* name, nb::handle object) {
   const std::string kind = nb::inst_name(object).c_str();
   if (!nb::hasattr(object, "dtype"))
-    refuse_type(name, " is a ", kind, "; it needs to be a PyTorch tensor or a NumPy array");
+    refuse_type(name, " is a ", kind, "; it needs to be a PyTorch tensor or a NumPy array, ",
+                "or an array that speaks DLPack");
   refuse_type(name, " is a ", kind, " of ", attribute_of(object, "dtype"),
               " that cannot be shared as it is; it needs to be a PyTorch tensor or a NumPy array ",
               "of a supported dtype, in this machine's byte order");
@@ -70,13 +76,37 @@ DLTensor dlpack_of(const nb::ndarray<nb::ro>& array) {
           .byte_offset = 0};
 }
 
+/// The tensor and its flags, which are valid while the capsule lives.
+std::pair<DLTensor, std::uint64_t> contents_of(const char* name, const nb::capsule& capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0)
+    return {static_cast<const DLManagedTensor*>(capsule.data())->dl_tensor, 0};
+  const auto* versioned = static_cast<const DLManagedTensorVersioned*>(capsule.data());
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") == 0 ||
+      versioned->version.major != DLPACK_MAJOR_VERSION) {
+    refuse_type(name, " does not speak version 1 of DLPack");
+  }
+  return {versioned->dl_tensor, versioned->flags};
+}
+
 std::string name_of_device(int gpu) { return gpu < 0 ? "cpu" : "cuda:" + std::to_string(gpu); }
 
 }  // namespace
 
 detail::Array ArrayReader::describe(const char* name, nb::handle object, Use use) {
-  return pytorch::is_tensor(object) ? from_tensor(name, object, use)
-                                    : from_any_array(name, object, use);
+  if (pytorch::is_tensor(object)) return from_tensor(name, object, use);
+  static const nb::handle export_from_gpu =
+      nb::object(nb::module_::import_("ropewalk._dlpack").attr("export_from_gpu")).release();
+  const nb::object exported = export_from_gpu(object);
+  return exported.is_none() ? from_any_array(name, object, use)
+                            : from_gpu_array(name, object, exported, use);
+}
+
+Place ArrayReader::place() const {
+  if (gpu_ < 0) return {};
+  Place place{gpu_, has_tensors_ ? pytorch::current_stream(gpu_) : streams_.front(), streams_,
+              has_unknown_stream_};
+  std::erase(place.other_streams, place.stream);
+  return place;
 }
 
 void ArrayReader::report_writes() const {
@@ -90,6 +120,7 @@ void ArrayReader::require_no_gradient(const char* name, nb::handle tensor) {
 }
 
 detail::Array ArrayReader::from_tensor(const char* name, nb::handle tensor, Use use) {
+  has_tensors_ = true;
   pytorch::require_plain_values(name, tensor);
   require_no_gradient(name, tensor);
   const detail::Array array = from_dlpack(name, tensor, pytorch::describe(name, tensor));
@@ -101,7 +132,7 @@ detail::Array ArrayReader::from_tensor(const char* name, nb::handle tensor, Use 
 detail::Array ArrayReader::from_dlpack(const char* name, nb::handle object,
                                        const DLTensor& tensor) {
   const DLDeviceType device = tensor.device.device_type;
-  const bool is_cuda = device == kDLCUDA;
+  const bool is_cuda = device == kDLCUDA || device == kDLCUDAManaged;
   const bool is_cpu = device == kDLCPU || device == kDLCUDAHost;
   if (!is_cuda && !is_cpu)
     refuse_type(name, " is on ", attribute_of(object, "device"), "; it needs cpu or cuda");
@@ -136,11 +167,25 @@ detail::Array ArrayReader::from_any_array(const char* name, nb::handle object, U
   }
   DLTensor tensor = dlpack_of(array);
   tensor.dtype = extension.value_or(tensor.dtype);
-  if (tensor.device.device_type == kDLCUDA && !pytorch::is_tensor(object))
-    refuse_type(name, " is on a GPU, where it needs to be a PyTorch tensor");
+  if (tensor.device.device_type == kDLCUDA || tensor.device.device_type == kDLCUDAManaged)
+    refuse_type(name, " is on a GPU, where it needs __dlpack__ and __dlpack_device__");
   nb::ndarray<> writable;
   if (use == Use::written && !share(exported, writable))
     detail::refuse("ropewalk", name, " is read-only, but it is written");
+  return from_dlpack(name, object, tensor);
+}
+
+detail::Array ArrayReader::from_gpu_array(const char* name, nb::handle object, nb::handle exported,
+                                          Use use) {
+  const auto [capsule, stream, is_read_only] =
+      nb::cast<std::tuple<nb::capsule, std::optional<std::uintptr_t>, bool>>(exported);
+  const auto [tensor, flags] = contents_of(name, capsule);
+  if ((flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)
+    refuse_type(name, " cannot be shared without a copy");
+  if (use == Use::written && (is_read_only || (flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0))
+    detail::refuse("ropewalk", name, " is read-only, but it is written");
+  has_unknown_stream_ = has_unknown_stream_ || !stream;
+  if (std::ranges::count(streams_, stream.value_or(0)) == 0) streams_.push_back(stream.value_or(0));
   return from_dlpack(name, object, tensor);
 }
 

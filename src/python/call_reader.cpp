@@ -5,7 +5,6 @@
 
 #include "plan/types.hpp"
 #include "python/known_tables.hpp"
-#include "python/pytorch.hpp"
 #include "python/refuse_type.hpp"
 
 namespace ropewalk::python {
@@ -337,14 +336,9 @@ void CallReader::require_v(const detail::Array& v, const detail::CacheLayout& ca
 
 void CallReader::run_blocking(const char* operation, const Launch& launch) {
   fields_.require_end();
-  place_.gpu = fields_.gpu();
-  if (place_.is_gpu()) {
-    if (pytorch::is_capturing())
-      detail::refuse(operation, "it waits for the GPU, so it cannot be captured");
-    place_.stream = pytorch::current_stream(place_.gpu);
-  }
+  place_ = fields_.place();
   const nanobind::gil_scoped_release release;
-  python::run_blocking(place_, launch);
+  python::run_blocking(operation, place_, launch);
 }
 
 void CallReader::run_erased(const Launch& launch) {
@@ -354,9 +348,8 @@ void CallReader::run_erased(const Launch& launch) {
     if (overlap == name_of(choice)) options.overlap = choice;
   if (!fields_.is_a_call()) return;
   fields_.require_end();
-  place_.gpu = fields_.gpu();
-  if (place_.is_gpu()) {
-    place_.stream = pytorch::current_stream(place_.gpu);
+  place_ = fields_.place();
+  if (place_.is_gpu() && !place_.has_unknown_stream) {
     python::run(place_, launch);
   } else {
     const nanobind::gil_scoped_release release;

@@ -3,6 +3,7 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 
+#include <memory>
 #include <stdexcept>
 
 #include "plan/refuse.hpp"
@@ -20,6 +21,15 @@ inline CUcontext current_context() {
   CUcontext context = nullptr;
   cuCtxGetCurrent(&context);
   return context;
+}
+
+/// What is added to `later` from now on waits for all that `earlier` has now.
+inline void order_after(cudaStream_t earlier, cudaStream_t later) {
+  cudaEvent_t event{};
+  require_success(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
+  require_success(cudaEventRecord(event, earlier));
+  require_success(cudaStreamWaitEvent(later, event));
 }
 
 struct Scope {

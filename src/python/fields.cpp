@@ -22,19 +22,6 @@ namespace {
   refuse_type("an argument is not of the kind that its place needs");
 }
 
-std::span<PyObject* const> items_of(nb::handle tuple) {
-  if (!PyTuple_Check(tuple.ptr())) refuse_fields();
-  return {PySequence_Fast_ITEMS(tuple.ptr()),
-          static_cast<std::size_t>(PyTuple_GET_SIZE(tuple.ptr()))};
-}
-
-nb::handle take_first(std::span<PyObject* const>& items) {
-  if (items.empty()) refuse_fields();
-  const nb::handle first = items.front();
-  items = items.subspan(1);
-  return first;
-}
-
 /// NumPy's scalars count.
 bool is_real_number(nb::handle object) {
   return PyFloat_Check(object.ptr()) ||
@@ -66,15 +53,25 @@ void visit_members(EntryFormat& format, const Visit& visit) {
 
 }  // namespace
 
-Fields::Fields(const nb::args& groups) : groups_(items_of(groups)) {}
+inline Fields::Items Fields::Items::of(nb::handle tuple) {
+  if (!PyTuple_CheckExact(tuple.ptr())) refuse_fields();
+  return {tuple.ptr(), 0, Py_SIZE(tuple.ptr())};
+}
+
+inline nb::handle Fields::Items::take_first() {
+  if (empty()) refuse_fields();
+  return PyTuple_GetItem(tuple, next++);
+}
+
+Fields::Fields(const nb::args& groups) : groups_(Items::of(groups)) {}
 
 inline nb::handle Fields::next(const char* type, const char* name) {
   if (!is_a_call()) {
     parameters_->emplace_back(type, name);
     return Py_None;
   }
-  if (group_.empty()) group_ = items_of(take_first(groups_));
-  return take_first(group_);
+  if (group_.empty()) group_ = Items::of(groups_.take_first());
+  return group_.take_first();
 }
 
 void Fields::require_end() const {

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -50,15 +49,26 @@ class Fields {
                         const char* needed);
 
   [[nodiscard]] bool is_a_call() const { return parameters_ == nullptr; }
-  [[nodiscard]] int gpu() const { return arrays_.gpu(); }
+  [[nodiscard]] Place place() const { return arrays_.place(); }
   void require_end() const;
   void report_writes() const { arrays_.report_writes(); }
 
  private:
+  /// What is left of a tuple.
+  struct Items {
+    PyObject* tuple = nullptr;
+    Py_ssize_t next = 0;
+    Py_ssize_t end = 0;
+
+    static Items of(nanobind::handle tuple);
+    [[nodiscard]] bool empty() const { return next == end; }
+    nanobind::handle take_first();
+  };
+
   nanobind::handle next(const char* type, const char* name);
 
-  std::span<PyObject* const> groups_;  ///< Those after this one.
-  std::span<PyObject* const> group_;   ///< What is left of this one.
+  Items groups_;
+  Items group_;
   ArrayReader arrays_;
   Parameters* parameters_ = nullptr;
 };

@@ -31,7 +31,7 @@ namespace {
 
 constexpr int kMostDroppedCopies = 64;
 
-cudaStream_t stream_of(const Place& place) { return reinterpret_cast<cudaStream_t>(place.stream); }
+cudaStream_t stream_of(std::uintptr_t handle) { return reinterpret_cast<cudaStream_t>(handle); }
 
 bool is_default(cudaStream_t stream) {
   return stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
@@ -71,7 +71,7 @@ class CudaGpu : public Gpu {
   void stop_watching() override { watcher_.reset(); }
 
  private:
-  void run_on(cudaStream_t stream, const Launch& launch);
+  void run_on(cudaStream_t stream, const Place& place, const Launch& launch);
   [[noreturn]] void raise_bad_index();
 
   cudaStream_t own_stream_ = new_stream();
@@ -89,24 +89,32 @@ void CudaGpu::run(const Place& place, const Launch& launch) {
                    "first call, even one on the CPU");
   }
   const KeepContext caller;
-  const cudaStream_t stream = stream_of(place);
-  if (caller.context() == primary_) return run_on(stream, launch);
+  const cudaStream_t stream = stream_of(place.stream);
+  if (caller.context() == primary_) return run_on(stream, place, launch);
   // A default stream is that of the current context, so Kokkos cannot reach a green context's.
   std::optional<StandIn> stand_in;
   if (is_default(stream) && caller.context() != nullptr && caller.device() == place.gpu)
     stand_in.emplace(stream);
   require_success(cudaSetDevice(place.gpu));
-  run_on(stand_in ? stand_in->stream() : stream, launch);
+  run_on(stand_in ? stand_in->stream() : stream, place, launch);
 }
 
-void CudaGpu::run_on(cudaStream_t stream, const Launch& launch) {
+void CudaGpu::run_on(cudaStream_t stream, const Place& place, const Launch& launch) {
   const detail::cuda::OnStream redirected(exec_, stream);
   const bool has_dropped_copies = dropped_copies() > kMostDroppedCopies;
   if ((has_dropped_copies || !status_.ok()) && !is_capturing(stream)) {
     if (!status_.ok()) raise_bad_index();
     free_dropped_copies();
   }
+  // A graph is ordered by whoever launches it.
+  if ((place.other_streams.empty() && !place.has_unknown_stream) || is_capturing(stream))
+    return launch(detail::instance_of(exec_), &status_);
+  for (const std::uintptr_t other : place.other_streams) order_after(stream_of(other), stream);
   launch(detail::instance_of(exec_), &status_);
+  for (const std::uintptr_t other : place.other_streams) order_after(stream, stream_of(other));
+  if (!place.has_unknown_stream) return;
+  const BesideCaptures relaxed;
+  require_success(cudaStreamSynchronize(stream));
 }
 
 void CudaGpu::raise_bad_index() {
@@ -129,12 +137,26 @@ void* CudaGpu::address_of(SharedWords& words) {
   return words.on_gpu->data;
 }
 
+cudaError_t looking_for_a_gpu() {
+  static const cudaError_t result = [] {
+    int count = 0;
+    return cudaGetDeviceCount(&count);
+  }();
+  return result;
+}
+
 }  // namespace
 
-int gpu_for_kokkos(const Place& first_call) {
+bool is_gpu_missing() { return looking_for_a_gpu() != cudaSuccess; }
+
+int current_gpu() {
   int current = 0;
-  require_success(cudaGetDevice(&current));
-  return first_call.is_gpu() ? first_call.gpu : current;
+  if (!is_gpu_missing()) require_success(cudaGetDevice(&current));
+  return current;
+}
+
+bool is_capturing(const Place& place) {
+  return place.is_gpu() && !is_gpu_missing() && is_capturing(stream_of(place.stream));
 }
 
 std::shared_ptr<void> set_up_beside_captures() { return std::make_shared<SettingUp>(); }
@@ -143,7 +165,12 @@ std::shared_ptr<void> wait_beside_captures() { return std::make_shared<BesideCap
 bool is_cuda_healthy() { return cudaDeviceSynchronize() == cudaSuccess; }
 
 void require_gpu_can_start(const Place& place) {
-  if (!is_capturing(stream_of(place))) return;
+  if (is_gpu_missing()) {
+    detail::refuse("ropewalk", "CUDA ", CUDART_VERSION / 1000,
+                   ", which this package was built with, ",
+                   "finds no GPU: ", cudaGetErrorString(looking_for_a_gpu()));
+  }
+  if (!is_capturing(place)) return;
   detail::refuse(
       "ropewalk",
       "its first call on the GPU cannot be captured; call ropewalk.warm_up() before the capture");
@@ -151,7 +178,9 @@ void require_gpu_can_start(const Place& place) {
 
 std::unique_ptr<Gpu> make_gpu() { return std::make_unique<CudaGpu>(); }
 #else
-int gpu_for_kokkos(const Place& /*first_call*/) { return -1; }
+bool is_gpu_missing() { return false; }
+int current_gpu() { return 0; }
+bool is_capturing(const Place& /*place*/) { return false; }
 bool is_cuda_healthy() { return true; }
 std::unique_ptr<Gpu> make_gpu() { return nullptr; }
 std::shared_ptr<void> set_up_beside_captures() { return nullptr; }

@@ -6,7 +6,7 @@
 
 namespace ropewalk::python {
 
-/// Runs calls on PyTorch's streams, on the one GPU that Kokkos started on.
+/// Runs calls on their arrays' streams, on the one GPU that Kokkos started on.
 class Gpu {
  public:
   virtual ~Gpu() = default;
@@ -23,8 +23,13 @@ class Gpu {
 /// Throws if the GPU cannot be set up now, or if this build has no CUDA.
 void require_gpu_can_start(const Place& place);
 
-/// The device that Kokkos should start on; negative if it has none.
-int gpu_for_kokkos(const Place& first_call);
+/// Whether this build has CUDA, but the machine has no GPU or no driver for it.
+bool is_gpu_missing();
+
+/// The calling thread's. It is 0 where none can be used, so that a call on it is refused.
+int current_gpu();
+
+bool is_capturing(const Place& place);
 
 std::unique_ptr<Gpu> make_gpu();
 

@@ -9,6 +9,7 @@
 
 #include "plan/refuse.hpp"
 #include "python/call_reader.hpp"
+#include "python/gpu.hpp"
 #include "python/models.hpp"
 #include "python/pytorch.hpp"
 #include "python/refuse_type.hpp"
@@ -291,8 +292,9 @@ void bind(nb::module_& module) {
   bind_operations(module);
   bind_formats(module);
   bind_process(module);
-  module.def("warm_up", [](int gpu) {
+  module.def("warm_up", [] {
     const Turn turn;
+    const int gpu = current_gpu();
     run({gpu, pytorch::current_stream(gpu)}, [](const Instance&, Status*) {});
   });
   module.def("launch_nothing", [](int gpu, int times) {

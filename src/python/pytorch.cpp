@@ -130,20 +130,15 @@ void advance_versions(std::span<const nb::handle> tensors) {
   const nb::object tuple = nb::steal(PyTuple_New(std::ssize(tensors)));
   if (!tuple.is_valid()) throw nb::python_error();
   for (std::size_t i = 0; i < tensors.size(); ++i)
-    PyTuple_SET_ITEM(tuple.ptr(), i, tensors[i].inc_ref().ptr());
+    PyTuple_SetItem(tuple.ptr(), static_cast<Py_ssize_t>(i), tensors[i].inc_ref().ptr());
   torch()->increment_version(tuple);
 }
 
 std::uintptr_t current_stream(int gpu) {
-  if (torch() == nullptr)
-    detail::refuse("ropewalk", "the GPU needs PyTorch, which is not installed");
+  if (torch() == nullptr) return 0;
   void* stream = nullptr;
   if (exchange().current_work_stream(kDLCUDA, gpu, &stream) != 0) throw nb::python_error();
   return reinterpret_cast<std::uintptr_t>(stream);
-}
-
-bool is_capturing() {
-  return torch()->module.attr("cuda").attr("is_current_stream_capturing")().is(Py_True);
 }
 
 }  // namespace ropewalk::python::pytorch

@@ -26,9 +26,7 @@ void require_memory(const char* name, nanobind::handle tensor, const detail::Arr
 /// Lets autograd notice that these tensors were written.
 void advance_versions(std::span<const nanobind::handle> tensors);
 
+/// The default stream if PyTorch is not installed.
 std::uintptr_t current_stream(int gpu);
-
-/// Whether the current stream is being captured into a CUDA graph.
-bool is_capturing();
 
 }  // namespace ropewalk::python::pytorch

@@ -33,20 +33,43 @@ Runtime& runtime() {
   return *state;
 }
 
+#ifdef KOKKOS_ENABLE_CUDA
+// Kokkos::initialize would abort without a GPU. These are its steps for the host alone.
+void start_without_gpu() {
+  const auto settings = Kokkos::InitializationSettings().set_disable_warnings(true);
+  Kokkos::Impl::pre_initialize(settings);
+  Kokkos::DefaultHostExecutionSpace::impl_initialize(settings);
+  Kokkos::Impl::post_initialize(settings);
+}
+
+void stop_without_gpu() {
+  Kokkos::Impl::pre_finalize();
+  Kokkos::DefaultHostExecutionSpace::impl_finalize();
+  Kokkos::Impl::post_finalize();
+}
+#else
+void start_without_gpu() {}
+void stop_without_gpu() {}
+#endif
+
+void start_kokkos([[maybe_unused]] const Place& place) {
+  if (is_gpu_missing()) return start_without_gpu();
+  const auto set_up = set_up_beside_captures();
+#if KOKKOS_VERSION >= 30700
+  auto settings = Kokkos::InitializationSettings().set_disable_warnings(true);
+#ifdef KOKKOS_ENABLE_CUDA
+  settings.set_device_id(place.is_gpu() ? place.gpu : current_gpu());
+#endif
+#else
+  const Kokkos::InitArguments settings(-1, -1, -1, true);
+#endif
+  Kokkos::initialize(settings);
+}
+
 void start(Runtime& state, const Place& place) {
   if (state.host) return;
-  const auto set_up = set_up_beside_captures();
-  if (!Kokkos::is_initialized()) {
-    const int gpu = gpu_for_kokkos(place);
-#if KOKKOS_VERSION >= 30700
-    auto settings = Kokkos::InitializationSettings().set_disable_warnings(true);
-    if (gpu >= 0) settings.set_device_id(gpu);
-#else
-    const Kokkos::InitArguments settings(-1, -1, gpu, true);
-#endif
-    Kokkos::initialize(settings);
-    state.owns_kokkos = true;
-  }
+  state.owns_kokkos = !Kokkos::is_initialized();
+  if (state.owns_kokkos) start_kokkos(place);
   state.host.emplace();
 }
 
@@ -81,7 +104,9 @@ void run(const Place& place, const Launch& launch) {
   state.gpu->run(place, launch);
 }
 
-void run_blocking(const Place& place, const Launch& launch) {
+void run_blocking(const char* operation, const Place& place, const Launch& launch) {
+  if (is_capturing(place))
+    detail::refuse(operation, "it waits for the GPU, so it cannot be captured");
   run(place, [&](const detail::Instance& on, Status* status) {
     const auto waiting = place.is_gpu() ? wait_beside_captures() : nullptr;
     launch(on, status);
@@ -119,10 +144,11 @@ void stop_this_thread() { has_stopped = true; }
 void stop() {
   Runtime& state = runtime();
   // After a CUDA failure, Kokkos would abort here and hide the error that caused it.
-  if (!state.host || !is_cuda_healthy()) return;
+  if (!state.host || (!is_gpu_missing() && !is_cuda_healthy())) return;
   state.gpu.reset();
   state.host.reset();
-  if (state.owns_kokkos) Kokkos::finalize();
+  if (!state.owns_kokkos) return;
+  is_gpu_missing() ? stop_without_gpu() : Kokkos::finalize();
 }
 
 std::string kokkos_configuration() { return ROPEWALK_KOKKOS; }

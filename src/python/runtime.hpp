@@ -17,6 +17,8 @@ namespace ropewalk::python {
 struct Place {
   int gpu = -1;  ///< Negative for the CPU.
   std::uintptr_t stream = 0;
+  std::vector<std::uintptr_t> other_streams{};  ///< Those of some arrays. The call joins them too.
+  bool has_unknown_stream = false;              ///< So the call has to end before it returns.
 
   [[nodiscard]] bool is_gpu() const { return gpu >= 0; }
 };
@@ -27,7 +29,7 @@ using Launch = std::function<void(const detail::Instance& on, Status* status)>;
 void run(const Place& place, const Launch& launch);
 
 /// The same, for a launch that waits for its stream.
-void run_blocking(const Place& place, const Launch& launch);
+void run_blocking(const char* operation, const Place& place, const Launch& launch);
 
 /// Empty parallel_fors, which the host's cost of a call is measured against.
 void launch_nothing(const Place& place, int times);

@@ -8,7 +8,7 @@ from ._groups import NO_NORM, NO_POSITION_SCALE, Flat, fields_of_norm, fields_of
 
 
 class Array(Protocol):
-    """A PyTorch tensor or a NumPy array, with any strides."""
+    """A PyTorch tensor, a NumPy array or another that speaks DLPack, with any strides."""
 
     @property
     def shape(self) -> Any: ...

@@ -295,6 +295,4 @@ def check_slots(tokens: int, cache: PagedCache, slots: Slots) -> None:
 
 def warm_up() -> None:
     """Sets up the current GPU. Needed only if the first call there would be captured."""
-    import torch
-
-    _native.warm_up(torch.cuda.current_device())
+    _native.warm_up()
