@@ -28,15 +28,15 @@ configure_file(built_in_cases.hpp.in built_in_cases.hpp @ONLY)
 add_library(ropewalk_perf_driver OBJECT
   driver/options.cpp driver/runner.cpp driver/selection.cpp driver/suite.cpp
   results/baseline.cpp results/page.cpp results/plot.cpp results/report.cpp results/summary.cpp
-  workloads/case.cpp workloads/case_file.cpp workloads/operands.cpp workloads/rules.cpp
-  workloads/sweep.cpp workloads/token_indices.cpp
+  workloads/case.cpp workloads/case_file.cpp workloads/model_cases.cpp workloads/operands.cpp
+  workloads/rules.cpp workloads/sweep.cpp workloads/token_indices.cpp
   yardsticks/ceiling_host.cpp)
 add_dependencies(ropewalk_perf_driver ropewalk_build_facts)
 target_include_directories(ropewalk_perf_driver PUBLIC .
                            PRIVATE ../include ../src ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_features(ropewalk_perf_driver PRIVATE cxx_std_20)
 target_link_libraries(ropewalk_perf_driver PUBLIC benchmark::benchmark
-                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+                      PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ropewalk_rapidjson)
 ropewalk_skip_device_compiler(ropewalk_perf_driver)
 # Only the ceiling is timed. To optimise the rest fully would take longer than to run it.
 target_compile_options(ropewalk_perf_driver PRIVATE $<$<CONFIG:Release>:-O1>)

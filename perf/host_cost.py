@@ -14,7 +14,7 @@ import torch
 from ropewalk import _native
 
 from .compare import providers
-from .compare.case_files import FILES, _entries, _rows
+from .compare.case_files import FILES, read, rows_of
 from .compare.inputs import Inputs
 from .compare.machine import describe
 
@@ -72,8 +72,8 @@ def main() -> None:
 
     print(f"Microseconds of the host for a call, on {describe(device).name}")
     print_row("", "empty", *options.providers)
-    for entry in _entries(FILES, ["host"]):
-        for case in _rows(entry):
+    for listed in read(FILES, ["host"]):
+        for case in rows_of(listed):
             with device:
                 inputs = Inputs(case, sets=1)
                 inputs.set_weight(torch.ones_like(inputs.weight))

@@ -47,6 +47,13 @@ class Case:
     v_norm: bool = False
     position_scale: bool = False
     fp8_result: bool = False
+    norm_sums: bool = False
+    unrotated_q: int = 0
+    v_out: bool = False
+    q_format: str = "none"
+    q_factors: bool = False
+    hadamard: int = 0
+    value_hadamard: int = 0
 
     angles: str = "table"
     angle_dtype: str = "fp32"
@@ -70,6 +77,8 @@ class Case:
 
     methods: tuple[str, ...] = ("ropewalk",)
     yardstick: str = "ceiling"
+    times_the_host: bool = False
+    with_blas: bool = False
     projection: int = 0
 
     @property
@@ -126,8 +135,20 @@ class Case:
         return self.operation in ("write_kv_cache", "gather_kv_cache")
 
     @property
+    def has_values(self) -> bool:
+        return self.cache not in ("none", "entry")
+
+    @property
+    def reads_cache(self) -> bool:
+        return self.operation in ("gather_kv_cache", "shift_keys", "copy_pages")
+
+    @property
+    def takes_angles(self) -> bool:
+        return "rope" in self.operation or self.has_concat or self.operation == "shift_keys"
+
+    @property
     def rotates(self) -> bool:
-        return self.angles != "none" and self.operation != "apply_rms_norm" and not self.only_copies
+        return self.angles != "none" and self.takes_angles
 
     @property
     def is_half_split(self) -> bool:

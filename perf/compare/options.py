@@ -21,9 +21,7 @@ def parse_options() -> argparse.Namespace:
         options.selection = case_files.select(
             options.cases, options.workloads, options.tokens, options.filter
         )
-    except KeyError as error:
-        parser.error(f"--cases: {error} is missing")
-    except (re.error, OSError, TypeError, ValueError) as error:
+    except (re.error, OSError, ValueError) as error:
         parser.error(str(error))
     if not options.selection.cases and not options.selection.skipped:
         parser.error("--filter, --workloads and --tokens match no case")

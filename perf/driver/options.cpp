@@ -29,6 +29,15 @@ void add_selection_options(CLI::App& app, Options& options) {
   app.add_option("--cases", options.case_files,
                  "JSON files of your own cases, in place of those; see perf/cases/README.md")
       ->type_name("FILE");
+  auto* config = app.add_option_function<std::string>(
+      "--config", [&options](const std::string& path) { options.model.config = path; },
+      "A model's config.json or folder, to time that model's own calls");
+  app.add_option("--shards", options.model.shards, "Time one of this many shards of its heads")
+      ->check(CLI::Range(std::int64_t{1}, kMaxHeads))
+      ->needs(config);
+  app.add_option("--kv-heads", options.model.kv_heads, "If the config gives no single number")
+      ->check(CLI::Range(std::int64_t{1}, kMaxHeads))
+      ->needs(config);
   app.add_option("--methods", options.methods,
                  "Which rows to time, with peak for the peak bandwidth; all by default")
       ->delimiter(',')

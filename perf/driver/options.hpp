@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "workloads/case.hpp"
+#include "workloads/model_cases.hpp"
 
 namespace ropewalk::perf {
 
@@ -14,6 +15,7 @@ namespace ropewalk::perf {
 struct Options {
   std::vector<std::string> workloads;
   std::vector<std::string> case_files;
+  ModelChoice model;
   std::vector<std::string> methods;
   int sweep_count = 24;
   std::optional<bool> is_neox_style;

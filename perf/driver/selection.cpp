@@ -23,6 +23,11 @@ constexpr bool kHasBlas = false;
 std::vector<Workload> known_workloads(const Options& options) {
   std::vector<Workload> workloads;
   for (const auto& file : options.case_files) workloads.push_back(read_workload(file));
+  if (!options.model.config.empty()) {
+    const std::string text = cases_of_model(options.model);
+    std::cerr << "The model's calls, as a file for --cases:\n" << text << "\n";
+    workloads.push_back(parse_workload(text, options.model.config.string()));
+  }
   if (!workloads.empty()) return workloads;
   workloads = built_in_workloads();
   workloads.push_back(sweep_workload(options.seed, options.sweep_count));
@@ -32,7 +37,7 @@ std::vector<Workload> known_workloads(const Options& options) {
 std::vector<Workload> chosen_workloads(const Options& options) {
   std::vector<Workload> workloads = known_workloads(options);
   std::vector<std::string> wanted = options.workloads;
-  if (wanted.empty() && options.quick && options.case_files.empty())
+  if (wanted.empty() && options.quick && options.case_files.empty() && options.model.config.empty())
     wanted = {"multi_lora", "decode_write", "partial_rope", "mla_concat"};
   for (const std::string& name : wanted) {
     const auto has_it = [&](const Workload& workload) { return workload.name == name; };

@@ -69,3 +69,23 @@ expect_from_cases(names_a_bad_value "case 1: dtype is \"int8\". it needs to be o
                   "${start}{\"dtype\": \"int8\"}]}")
 expect_from_cases(names_an_illegal_shape "case 1: rope_and_cache needs a cache"
                   "${start}{\"operation\": \"rope_and_cache\"}]}")
+
+# expect_from_config(NAME REGEX JSON ARGUMENT...)
+function(expect_from_config name regex json)
+  set(file ${CMAKE_CURRENT_BINARY_DIR}/${name}.json)
+  file(WRITE ${file} "{\"head_dim\": 64, \"num_attention_heads\": 8, ${json}}")
+  expect_output(${name} "${regex}" ${briefly} ${with_yardsticks} --quick --config ${file} ${ARGN})
+endfunction()
+
+expect_from_config(times_a_models_calls
+  [=["norm":true.*"q_heads":2,"kv_heads":1.*config/rope.fp8/T16/H2/D64/R64/fp16.*3 results matched]=]
+  [=["model_type": "qwen3", "num_key_value_heads": 2, "dtype": "float16"]=] --shards 4)
+expect_from_config(times_each_kind_of_layer "config/rope/T16/H8.*config/write:2/T16.*4 results matched"
+                   [=["model_type": "smollm3"]=])
+expect_from_config(times_the_sums_of_shards "config/sums/T16/H4.*4 results matched"
+                   [=["model_type": "olmo2"]=] --shards 2)
+expect_from_config(times_an_mla_model "config/mla/T16/H8/D512/R64i.*concat-k/T16/H8/D128.*3 results"
+                   [=["model_type": "deepseek_v3", "kv_lora_rank": 512]=])
+expect_from_config(names_uneven_shards "8 query heads and 8 key heads do not go into 3 shards"
+                   [=["model_type": "llama"]=] --shards 3)
+expect_from_config(asks_for_the_key_heads "add --kv-heads" [=["model_type": "falcon"]=])

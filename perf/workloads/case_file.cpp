@@ -240,6 +240,8 @@ void add_sizes(std::vector<Case>& cases, Case shape, const Counts& batches, cons
   }
 }
 
+}  // namespace
+
 Workload parse_workload(const std::string& text, const std::string& file) {
   std::string place = file;
   try {
@@ -278,8 +280,6 @@ Workload parse_workload(const std::string& text, const std::string& file) {
     throw std::invalid_argument(place + ": " + error.what());
   }
 }
-
-}  // namespace
 
 Workload read_workload(const std::filesystem::path& file) {
   std::ostringstream text;

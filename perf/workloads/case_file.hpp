@@ -15,6 +15,9 @@ struct Workload {
   std::vector<Case> quick_cases;
 };
 
+/// `file` names the text in messages.
+Workload parse_workload(const std::string& text, const std::string& file);
+
 Workload read_workload(const std::filesystem::path& file);
 
 /// Those of cases/, which are compiled in.

@@ -3,13 +3,12 @@
 import argparse
 import json
 import re
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
-from perf.compare import case_files, providers, report, save_path
-from perf.compare.cases import Case
+from perf.compare import case_fields, case_files, providers, report, save_path
 from perf.compare.inputs import Inputs
 from perf.compare.projection import Kernel, Projection, seconds_after
 from perf.compare.providers import formula
@@ -48,14 +47,14 @@ def test_a_file_gives_its_case(tmp_path):
     ],
 )
 def test_a_field_of_the_wrong_type_is_named(tmp_path, key, value):
-    with pytest.raises(ValueError, match=f"mine.json: {key} is"):
+    with pytest.raises(ValueError, match=f"mine.json, case 1: {key} is"):
         select(tmp_path, **{key: value})
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"norm": True, "norm_variant": ["layer_norm", "other"]}, 'norm_variant is "other"'),
+        ({"norm": True, "norm_variant": ["layer_norm", "other"]}, "each is one of plain"),
         ({"positions": "mesh"}, 'positions is "mesh"'),
         ({"norm_variant": "across_heads"}, "norm_variant needs norm"),
         ({"projection": 64}, "projection needs a packed"),
@@ -75,7 +74,7 @@ def test_every_documented_field_is_known():
         for cell in re.findall(r"^\|(.*?)\|", table, re.M)
         for name in re.findall(r"`(\w+)`", cell)
     }
-    assert documented == {field.name for field in fields(Case)} - {"workload"} | case_files._UNUSED
+    assert documented == set(case_fields.OF_A_CASE)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +82,7 @@ def test_every_documented_field_is_known():
     [
         ({"batched": True, "batch_gap": 2}, "flat"),
         ({"operation": "apply_rope_backward"}, "backward"),
-        ({"operation": "write_kv_cache", "cache": "entry", "format": "deepseek_indexer"}, "format"),
+        ({"operation": "write_kv_cache", "cache": "hnd", "format": "nvfp4"}, "format"),
     ],
 )
 def test_a_case_that_cannot_run_is_skipped_with_its_reason(tmp_path, changes, reason):

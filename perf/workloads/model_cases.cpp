@@ -1,0 +1,158 @@
+#include "workloads/model_cases.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <stdexcept>
+#include <vector>
+
+#include "config/text_model.hpp"
+#include "ropewalk/model_config.hpp"
+
+namespace ropewalk::perf {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json merged(Json fields, const Json& more) {
+  fields.update(more);
+  return fields;
+}
+
+std::string dtype_of(const detail::Section& config) {
+  const auto name = detail::first_of(config.word("dtype"), config.word("torch_dtype"), "");
+  return name == "float16" ? "fp16" : name == "float32" ? "fp32" : "bf16";
+}
+
+class ModelCases {
+ public:
+  ModelCases(const ModelChoice& choice, const detail::Section& root)
+      : choice_(choice),
+        model_(detail::find_text_model(root, {})),
+        dtype_(dtype_of(model_.stated.over(root))) {}
+
+  /// Layers that differ only in their frequencies do the same work.
+  void add_layer(const RopeConfig& layer) {
+    const Json sizes = sizes_of(layer);
+    const Json shape = layer.rotates ? merged(sizes, rotation_of(layer)) : sizes;
+    if (std::ranges::count(shapes_, shape) > 0) return;
+    shapes_.push_back(shape);
+    if (model_.is_latent()) return add_mla(shape, layer);
+    if (!layer.rotates)
+      return add("write", shape, {{"operation", "write_kv_cache"}, {"cache", "nhd"}});
+    const Json norm = norm_fields();
+    if (norm.contains("norm_sums")) add("sums", sizes, {{"operation", "sum_squares"}});
+    add("rope", merged(shape, norm), {{"operation", "apply_rope"}});
+    if (layer.is_axial) return;
+    Json fused = merged(norm, {{"operation", "rope_and_cache"}, {"cache", "nhd"}});
+    if (model_.type.child("qk_norm").has("has_v_norm")) fused["v_norm"] = true;
+    add("rope+write", shape, fused);
+    add("rope+fp8", shape, merged(fused, {{"cache_dtype", "e4m3"}}));
+  }
+
+  [[nodiscard]] std::string text() const {
+    const Json defaults{{"dtype", dtype_},
+                        {"layout", "packed"},
+                        {"yardstick", "plain_copy"},
+                        {"seq_len", {1, 16, 256, 1024, 8192}},
+                        {"quick_seq_len", {16}}};
+    std::string text =
+        R"({"workload": "config", "defaults": )" + defaults.dump() + R"(, "cases": [)";
+    for (const Json& call : cases_)
+      text += (&call == cases_.data() ? "\n  " : ",\n  ") + call.dump();
+    return text + "]}";
+  }
+
+ private:
+  void add(std::string name, const Json& shape, const Json& call) {
+    if (shapes_.size() > 1) name += ":" + std::to_string(shapes_.size());
+    cases_.push_back(merged(merged({{"name", name}}, call), shape));
+  }
+
+  void add_mla(Json shape, const RopeConfig& layer) {
+    const auto stated = [&](const char* key) {
+      return model_.keys.required(model_.count(key), key, "an MLA model");
+    };
+    shape["rotary_dim"] = layer.head_size;
+    shape["head_size"] = stated("kv_lora_rank");
+    const char* fused = layer.rotates ? "rope_and_cache_mla" : "write_kv_cache";
+    const Json call{{"operation", fused}, {"cache", "mla"}, {"page_size", 64}};
+    add("mla", shape, call);
+    add("mla+fp8", shape, merged(call, {{"cache_dtype", "e4m3"}}));
+    const Json keys{{"q_heads", shape["q_heads"]},
+                    {"head_size", stated("qk_nope_head_dim")},
+                    {"rotary_dim", layer.head_size}};
+    add("concat-k", keys, {{"operation", "concat_mla_k"}, {"angles", "none"}});
+  }
+
+  /// As in the engines, shards have copies of the key heads if there are fewer of those.
+  [[nodiscard]] Json sizes_of(const RopeConfig& layer) const {
+    const auto kv_heads = choice_.kv_heads ? choice_.kv_heads : layer.kv_heads;
+    if (!layer.query_heads)
+      fail("it does not give one number of query heads; write a file for --cases");
+    if (!kv_heads) fail("it does not give one number of key heads; add --kv-heads");
+    const std::int64_t shards = choice_.shards;
+    if (*layer.query_heads % shards != 0 || (*kv_heads % shards != 0 && shards % *kv_heads != 0)) {
+      fail("its " + std::to_string(*layer.query_heads) + " query heads and " +
+           std::to_string(*kv_heads) + " key heads do not go into " + std::to_string(shards) +
+           " shards");
+    }
+    return {{"q_heads", *layer.query_heads / shards},
+            {"kv_heads", std::max<std::int64_t>(*kv_heads / shards, 1)},
+            {"head_size", layer.head_size}};
+  }
+
+  [[nodiscard]] Json rotation_of(const RopeConfig& layer) const {
+    Json fields{{"rotary_dim", layer.rotary_dim}};
+    if (layer.pairing == Pairing::interleaved) fields["pairing"] = "interleaved";
+    if (model_.type.has("rotates_tail"))
+      fields["rotary_offset"] = layer.head_size - layer.rotary_dim;
+    if (!layer.axis_map) return fields;
+    std::vector<int> axes(layer.axis_map->pairs());
+    std::vector<int> sections(layer.axis_map->axes());
+    for (int pair = 0; pair < std::ssize(axes); ++pair)
+      ++sections.at(axes[pair] = layer.axis_map->axis_of(pair));
+    std::erase(sections, 0);
+    fields["sections"] = sections;
+    if (!std::ranges::is_sorted(axes)) fields["interleaved_sections"] = true;
+    return fields;
+  }
+
+  [[nodiscard]] Json norm_fields() const {
+    const detail::Section norm = model_.type.child("qk_norm");
+    const auto key = norm.word("switch");
+    if (norm.is_empty() || (key && !model_.stated.flag(*key).value_or(norm.is_true("is_on"))))
+      return Json::object();
+    const auto variants = norm.words("variants").value_or(std::vector<std::string>());
+    Json fields{{"norm", true}, {"norm_variant", variants}};
+    if (choice_.shards > 1 && variants == std::vector<std::string>{"across_heads"})
+      fields["norm_sums"] = true;
+    return fields;
+  }
+
+  [[noreturn]] void fail(const std::string& problem) const {
+    throw std::invalid_argument(choice_.config.string() + ": " + problem);
+  }
+
+  const ModelChoice& choice_;
+  detail::TextModel model_;
+  std::string dtype_;
+  std::vector<Json> shapes_;
+  std::vector<Json> cases_;
+};
+
+}  // namespace
+
+std::string cases_of_model(const ModelChoice& choice) {
+  const RopeConfig first = read_config(choice.config, {.layer = 0});
+  const auto file = is_directory(choice.config) ? choice.config / "config.json" : choice.config;
+  std::ostringstream text;
+  text << std::ifstream(file, std::ios::binary).rdbuf();
+  ModelCases cases(choice, detail::Section(file.string(), text.str()));
+  for (std::int64_t layer = 0; layer < first.layers.value_or(1); ++layer)
+    cases.add_layer(read_config(file, {.layer = layer}));
+  return cases.text();
+}
+
+}  // namespace ropewalk::perf

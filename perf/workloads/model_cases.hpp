@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace ropewalk::perf {
+
+struct ModelChoice {
+  std::filesystem::path config;
+  std::int64_t shards = 1;
+  std::optional<std::int64_t> kv_heads;  ///< For a config that does not give one number.
+};
+
+/// The text of a case file, with the calls that one shard of a model makes.
+std::string cases_of_model(const ModelChoice& choice);
+
+}  // namespace ropewalk::perf
