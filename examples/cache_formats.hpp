@@ -14,13 +14,15 @@ struct CacheShape {
   std::size_t pages, page_size, heads, head_size;
 };
 
-inline ropewalk::Pages<Space> make_pages(const std::string& name, const CacheShape& shape) {
+template <class Activation>
+ropewalk::Pages<Space> make_pages(const std::string& name, const CacheShape& shape) {
   using namespace ropewalk;
   const auto allocate = [&]<class T>(T /*element*/, std::size_t count) {
     return Kokkos::View<T****, Kokkos::LayoutRight>("pages", shape.pages, shape.page_size,
                                                     shape.heads, count);
   };
-  if (name == "bfloat16") return nhd_pages(allocate(bfloat16(), shape.head_size));
+  const std::string plain = std::is_same_v<Activation, float> ? "float32" : "bfloat16";
+  if (name == plain) return nhd_pages(allocate(Activation(), shape.head_size));
   if (name == "float8_e4m3") return nhd_pages(allocate(float8_e4m3(), shape.head_size));
 
   static const std::map<std::string, GroupFormat> presets = {
@@ -34,7 +36,7 @@ inline ropewalk::Pages<Space> make_pages(const std::string& name, const CacheSha
       {"mxfp4", formats::mxfp4},
       {"mxfp8", formats::mxfp8}};
   if (!presets.contains(name)) {
-    std::string names = "bfloat16, float8_e4m3";
+    std::string names = plain + ", float8_e4m3";
     for (const auto& preset : presets) names += ", " + preset.first;
     throw std::invalid_argument("the format is " + name + "; it needs to be one of " + names);
   }
@@ -46,9 +48,11 @@ inline ropewalk::Pages<Space> make_pages(const std::string& name, const CacheSha
       quantised(allocate(std::uint8_t(), bytes), allocate(std::uint8_t(), scale_bytes), format));
 }
 
-/// It keeps its Views alive. Throws if there is no such format.
-inline ropewalk::PagedCache<Space> make_cache(const std::string& format, const CacheShape& shape) {
-  return ropewalk::paged_cache(make_pages(format, shape), make_pages(format, shape));
+/// For float or bfloat16 activations. It keeps its Views alive. Throws if there is no such format.
+template <class Activation>
+ropewalk::PagedCache<Space> make_cache(const std::string& format, const CacheShape& shape) {
+  return ropewalk::paged_cache(make_pages<Activation>(format, shape),
+                               make_pages<Activation>(format, shape));
 }
 
 }  // namespace example

@@ -63,7 +63,7 @@ Step made_up_step(const Exec& exec, int sequences, int longest, const std::strin
     };
     return filled<View<int*>>(label, next, sequences);
   };
-  const Cache cache = make_cache(format, {pages.size(), kPageSize, kKvHeads, kHeadSize});
+  const Cache cache = make_cache<bfloat16>(format, {pages.size(), kPageSize, kKvHeads, kHeadSize});
   const std::size_t slots = pages.size() * kPageSize;
   const auto keys = filled<Heads>("keys", noise, slots, kKvHeads);
   const auto values = filled<Heads>("values", noise, slots, kKvHeads);

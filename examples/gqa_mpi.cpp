@@ -1,8 +1,8 @@
-// The layer sharded by heads. Each rank has its own cache, and only the sums of its norms, which go
-// across heads, need communication.
+// An attention layer, sharded by heads. Each rank has its own cache, and only the sums of its
+// norms, which go across heads, need communication.
 #include <mpi.h>
 
-#include "gqa_layer.hpp"
+#include "sharded_layer.hpp"
 
 namespace {
 
@@ -20,7 +20,7 @@ int run(const ropewalk::RopeConfig& config, int rank, int ranks) {
     std::fprintf(stderr, "The number of ranks needs to divide %d key heads.\n", kKeyHeads);
     return 2;
   }
-  const Vector mine = GqaLayer(config, rank, ranks, add_over_ranks).generate();
+  const Vector mine = ShardedLayer(config, rank, ranks, add_over_ranks).generate();
   const int per_token = static_cast<int>(mine.size()) / kTokens;
   Vector all(mine.size() * ranks);
   for (int t = 0; t < kTokens; ++t) {
@@ -28,7 +28,7 @@ int run(const ropewalk::RopeConfig& config, int rank, int ranks) {
                MPI_DOUBLE, 0, MPI_COMM_WORLD);
   }
   if (rank != 0) return 0;
-  const Vector alone = GqaLayer(config, 0, 1, [](const Matrix& /*complete*/) {}).generate();
+  const Vector alone = ShardedLayer(config, 0, 1, [](const Matrix& /*complete*/) {}).generate();
   // A gemm may sum in another order for a narrower matrix.
   return compare("sharded against one rank", all, alone, 1e-5);
 }

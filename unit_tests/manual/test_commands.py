@@ -17,7 +17,8 @@ NOT_RUN = {
     r"BUILD_DIR=build-(sycl|hip|arm)": "it needs a Kokkos and a compiler that CI lacks",
     r"^tools/move_to_newest": "it changes the checkout",
     r"^\./run test$": "CI's test step runs it",
-    r"^pip install \.$": "CI's python step runs it",
+    r"^pip install \.$|pip wheel": "CI's python step runs it",
+    r"^hf download|ropewalk_llama": "test_llama.py runs the example",
 }
 
 SUBSTITUTIONS = {

@@ -2,7 +2,6 @@
 
 #include <KokkosBlas3_gemm.hpp>
 #include <functional>
-#include <numeric>
 #include <ropewalk/ropewalk.hpp>
 
 #include "made_up.hpp"
@@ -48,12 +47,12 @@ Heads attend(const Query& q, const Pool& keys, const Pool& values, const BlockTa
 /// Replaces each of a matrix's elements by its sum over all the shards.
 using AddOverShards = std::function<void(const Matrix&)>;
 
-/// A grouped-query attention layer, or one of `shards` slices of its heads. With `add_over_shards`,
-/// its norms go across all the heads of all shards, as in MiniMax-M2 and OLMo.
-class GqaLayer {
+/// One of `shards` slices of the heads of a grouped-query attention layer. Its norms go across all
+/// the heads of all shards, as in MiniMax-M2 and OLMo.
+class ShardedLayer {
  public:
-  explicit GqaLayer(const ropewalk::RopeConfig& config, int shard = 0, int shards = 1,
-                    AddOverShards add_over_shards = {})
+  ShardedLayer(const ropewalk::RopeConfig& config, int shard, int shards,
+               AddOverShards add_over_shards)
       : kv_heads_(kKeyHeads / shards),
         add_over_shards_(std::move(add_over_shards)),
         steps_(ropewalk::make_phase_steps(exec_, config.frequencies)),
@@ -79,16 +78,15 @@ class GqaLayer {
     const auto lengths = indices_of({length_ + count});
     const auto [q, k, v] = ropewalk::split_qkv(qkv, kGroup * kv_heads_, kv_heads_);
     const Matrix sums("sums", 2, count);
-    ropewalk::RmsNorm q_norm, k_norm;
-    if (add_over_shards_) {
-      const auto q_sums = Kokkos::subview(sums, 0, Kokkos::ALL);
-      const auto k_sums = Kokkos::subview(sums, 1, Kokkos::ALL);
-      ropewalk::sum_squares(exec_, q, k, q_sums, k_sums);
-      add_over_shards_(sums);
-      const std::int64_t head_size = q.extent_int(2);
-      q_norm = {.across_heads = true, .sums = q_sums, .total_width = kQueryHeads * head_size};
-      k_norm = {.across_heads = true, .sums = k_sums, .total_width = kKeyHeads * head_size};
-    }
+    const auto q_sums = Kokkos::subview(sums, 0, Kokkos::ALL);
+    const auto k_sums = Kokkos::subview(sums, 1, Kokkos::ALL);
+    ropewalk::sum_squares(exec_, q, k, q_sums, k_sums);
+    add_over_shards_(sums);
+    const std::int64_t head_size = q.extent_int(2);
+    const ropewalk::RmsNorm q_norm{
+        .across_heads = true, .sums = q_sums, .total_width = kQueryHeads * head_size};
+    const ropewalk::RmsNorm k_norm{
+        .across_heads = true, .sums = k_sums, .total_width = kKeyHeads * head_size};
     ropewalk::rope_and_cache(
         exec_, q, k, v,
         ropewalk::computed_angles(steps_, ropewalk::ragged_positions(cu_seqlens, starts)),
