@@ -1,4 +1,4 @@
-import os
+from typing import List
 
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 from spack_repo.builtin.build_systems.cuda import CudaPackage
@@ -6,21 +6,18 @@ from spack_repo.builtin.build_systems.rocm import ROCmPackage
 
 from spack.package import *
 
-CHECKOUT = os.path.abspath(os.path.join(os.path.dirname(__file__), *[os.pardir] * 5))
-
 
 class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
     """RoPE, paged KV-cache writes and MLA concats at memory speed, on Kokkos.
 
-    ropewalk has no public URL. Outside its checkout, this recipe needs the URL of your clone in
-    packages.yaml, as packages:ropewalk:package_attributes:git."""
+    ropewalk has no public URL. To fetch a version, name your clone in packages.yaml, as
+    packages:ropewalk:package_attributes:git. `spack develop` and `spack dev-build` need none."""
 
-    if os.path.isdir(os.path.join(CHECKOUT, "include", "ropewalk")):
-        git = f"file://{CHECKOUT}"
-    else:
-        # Spack's error shows this URL. Without one, it would not say what is missing.
-        git = "file:///SET/packages:ropewalk:package_attributes:git/TO/YOUR/CLONE"
+    # Spack's error shows this URL, which then says what is missing.
+    git = "file:///SET/packages:ropewalk:package_attributes:git/TO/YOUR/CLONE"
+
     license("Apache-2.0")
+
     test_requires_compiler = True
 
     version("main", branch="main")
@@ -40,12 +37,13 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
     depends_on("cxx", type="build")
     depends_on("cmake@3.22:", type="build")
     depends_on("rapidjson@1.1:", type="build")
-    depends_on("kokkos@4.3: +serial +pic cxxstd=20")
+    depends_on("kokkos@4.3:")
+    depends_on("kokkos +serial +pic cxxstd=20", when="@:1")
+    depends_on("kokkos +shared", when="+shared")
     depends_on("kokkos +wrapper", when="+cuda")
-    depends_on("kokkos +cuda_lambda", when="+cuda ^kokkos@:4")
     depends_on("googletest@1.12: +gmock", when="+tests")
-    depends_on("nlohmann-json@3.8:", when="+tests", type="build")
-    depends_on("nlohmann-json@3.8:", when="+perf", type="build")
+    for user in ("+tests", "+perf", "+examples"):
+        depends_on("nlohmann-json@3.8:", when=user, type="build")
     depends_on("benchmark ~performance_counters", when="+perf")
     depends_on("cli11@2:", when="+perf", type="build")
 
@@ -56,8 +54,9 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
         depends_on("py-nanobind@2.5:", type="build")
         depends_on("dlpack@1.2:", type="build")
         depends_on("cmake@3.24:", type="build")
+        conflicts("^kokkos ~pic ~shared", msg="A Python module needs a Kokkos with +pic or +shared")
 
-    for option in ("cuda", "rocm", "sycl", "openmp", "threads", "shared"):
+    for option in ("cuda", "rocm", "sycl", "openmp", "threads"):
         for setting in (f"+{option}", f"~{option}"):
             depends_on(f"kokkos {setting}", when=setting)
     for arch in CudaPackage.cuda_arch_values:
@@ -68,9 +67,11 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
     # Kokkos Kernels has no variants for ROCm and SYCL, and follows its Kokkos there.
     for user in ("+kernels +perf", "+kernels +examples"):
         depends_on("kokkos-kernels scalars=float layouts=right", when=user)
+        for setting in ("+shared", "~shared"):
+            depends_on(f"kokkos-kernels {setting}", when=f"{user} ^kokkos {setting}")
         depends_on("kokkos-kernels +cublas", when=f"{user} +cuda")
         depends_on("kokkos-kernels %cxx=oneapi", when=f"{user} +sycl")
-        for option in ("cuda", "openmp", "threads", "shared"):
+        for option in ("cuda", "openmp", "threads"):
             for setting in (f"+{option}", f"~{option}"):
                 depends_on(f"kokkos-kernels {setting}", when=f"{user} {setting}")
         for arch in CudaPackage.cuda_arch_values:
@@ -87,9 +88,21 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
         requires("%cxx=oneapi", msg="SYCL needs Intel's oneAPI compiler")
         depends_on("kokkos %cxx=oneapi")
     conflicts("cuda_arch=none", when="+cuda", msg="Name the GPU, for example cuda_arch=90")
-    conflicts("^cuda@:11", when="+cuda", msg="C++20 needs CUDA 12")
+    for arch in CudaPackage.cuda_arch_values:
+        if not 70 <= int(arch.rstrip("af")) <= 121:
+            conflicts(f"cuda_arch={arch}", when="+cuda", msg="ropewalk needs sm_70 to sm_121")
+    conflicts("^kokkos@:4 ~cuda_lambda", when="+cuda", msg="ropewalk needs lambdas in kernels")
+    conflicts("^cuda@:12.1", when="+cuda", msg="ropewalk needs CUDA 12.2")
+    conflicts("^cuda@:12.7", when="@:1 +cuda", msg="Releases before 2.0 need CUDA 12.8")
     conflicts("^kokkos@:4.7.00", when="+cuda ^cuda@13:", msg="CUDA 13 needs Kokkos 4.7.01")
-    conflicts("^cuda@:12.1", when="+cuda ^kokkos@5:", msg="Kokkos 5 needs CUDA 12.2")
+    for option in ("cmake_lang", "cuda_uvm", "hpx", "openmptarget"):
+        conflicts(f"^kokkos +{option}", msg=f"ropewalk does not support a Kokkos with +{option}")
+    for backend in ("cuda", "hip", "sycl"):
+        conflicts(
+            f"^kokkos +{backend}_relocatable_device_code",
+            msg="ropewalk does not support relocatable device code",
+        )
+    conflicts("%clang@:13", msg="ropewalk needs Clang 14")
     conflicts("%gcc@:11", msg="ropewalk needs GCC 12")
 
     def device_compiler(self) -> str:
@@ -100,7 +113,7 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
             return self.spec["kokkos"].package.kokkos_cxx
         return ""
 
-    def compiler_args(self) -> list[str]:
+    def compiler_args(self) -> List[str]:
         compiler = self.device_compiler()
         return [self.define("CMAKE_CXX_COMPILER", compiler)] if compiler else []
 
@@ -109,7 +122,7 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
         if self.device_compiler():
             env.set("CXX", self.device_compiler())
 
-    def cmake_args(self) -> list[str]:
+    def cmake_args(self) -> List[str]:
         return [
             *self.compiler_args(),
             self.define_from_variant("BUILD_SHARED_LIBS", "shared"),
