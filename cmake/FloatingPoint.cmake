@@ -7,9 +7,8 @@ endif()
 add_compile_options(${ieee_flags})
 add_link_options(${ieee_flags})
 
-if(ROPEWALK_KOKKOS MATCHES CUDA AND Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA)
-  set(ieee_device_flags --ftz=false --prec-div=true --prec-sqrt=true)
-elseif(ROPEWALK_KOKKOS MATCHES "CUDA|HIP" AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+# Cuda.cmake has nvcc's.
+if(ROPEWALK_KOKKOS MATCHES "CUDA|HIP" AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   set(ieee_device_flags -fno-gpu-flush-denormals-to-zero)
   if(ROPEWALK_KOKKOS MATCHES HIP)
     list(APPEND ieee_device_flags -fhip-fp32-correctly-rounded-divide-sqrt)

@@ -8,6 +8,11 @@ target_include_directories(ropewalk PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                     PRIVATE .)
 target_compile_features(ropewalk PUBLIC cxx_std_20)
 target_link_libraries(ropewalk PUBLIC Kokkos::kokkos)
+if(Kokkos_CXX_COMPILER_ID STREQUAL NVIDIA AND Kokkos_CXX_COMPILER_VERSION VERSION_LESS 12.4)
+  # This nvcc cannot compile GCC's std::variant for C++20, so the target's users get that for C++17.
+  target_compile_options(ropewalk PUBLIC
+    "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-U__cpp_concepts -D__cpp_concepts=201907L>")
+endif()
 # The soname is that of the last release that changed the size of a public struct, or a signature.
 set_target_properties(ropewalk PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 2.0
                       POSITION_INDEPENDENT_CODE ON)

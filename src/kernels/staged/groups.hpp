@@ -7,6 +7,18 @@
 // From a team's scratch memory to a cache with groups. Neighbouring lanes share a group.
 namespace ropewalk::detail {
 
+/// Inside a generic lambda, nvcc 12.2 would compile the branch that is not taken.
+template <class V, class Team, class Head>
+ROPEWALK_FUNCTION void use_factor([[maybe_unused]] const OwnRows<V, Team>& own,
+                                  [[maybe_unused]] std::uint32_t i, [[maybe_unused]] bool stores,
+                                  [[maybe_unused]] Head& head) {
+  if constexpr (V::kHasTargetInPages) {
+    const auto& target = own.steps.target_in_pages();
+    if (target.has_factors() && stores)
+      head.use_factor(target.factor(own.found().slot, own.row(i).head));
+  }
+}
+
 /// Calls body(the head in the cache, its row, lanes). `scale` is the caller's for the first own
 /// head.
 template <class V, class Team, class Body>
@@ -19,11 +31,7 @@ ROPEWALK_FUNCTION void for_each_grouped_head(const OwnRows<V, Team>& own, const 
   own.for_each_row_together([&](std::uint32_t i, const auto& staged, bool is_own) ROPEWALK_INLINED {
     if (own.steps.has_scale_for_each_head() && stores && is_own && i != own.head)
       head.use_global_scale(own.steps.load_scale(own.row(i)));
-    if constexpr (V::kHasTargetInPages) {
-      const auto& target = own.steps.target_in_pages();
-      if (target.has_factors() && stores && is_own)
-        head.use_factor(target.factor(own.found().slot, own.row(i).head));
-    }
+    use_factor(own, i, stores && is_own, head);
     body(head, staged,
          Lanes<Team>{own.team, Team::kIsAlone ? 1 : own.staging.group_lanes, stores && is_own});
     head.go_on(own.step());

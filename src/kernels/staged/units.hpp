@@ -65,7 +65,7 @@ class UnitPass {
                                                    std::uint32_t index) const {
     const Unit unit = units_of(own).at(index, interleaved_);
     const unsigned to =
-        pass.to & own.steps.destinations({0, 0}, {.rotates = unit.rotates || !own.rotates_packs()});
+        pass.to & own.steps.destinations({0, 0}, {0, 0, unit.rotates || !own.rotates_packs()});
     return {unit, pass.rotates && unit.rotates, to,
             own.has_rows() && index < units_of(own).count() && (to != 0 || pass.keeps),
             own.steps.places_of(own.row(own.head, {0, 0}), unit, pass.to)};

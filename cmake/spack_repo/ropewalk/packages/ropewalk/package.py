@@ -93,6 +93,7 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
             conflicts(f"cuda_arch={arch}", when="+cuda", msg="ropewalk needs sm_70 to sm_121")
     conflicts("^kokkos@:4 ~cuda_lambda", when="+cuda", msg="ropewalk needs lambdas in kernels")
     conflicts("^cuda@:12.1", when="+cuda", msg="ropewalk needs CUDA 12.2")
+    conflicts("^cuda@:12.3", when="+cuda +tests", msg="The tests need CUDA 12.4")
     conflicts("^cuda@:12.7", when="@:1 +cuda", msg="Releases before 2.0 need CUDA 12.8")
     conflicts("^kokkos@:4.7.00", when="+cuda ^cuda@13:", msg="CUDA 13 needs Kokkos 4.7.01")
     for option in ("cmake_lang", "cuda_uvm", "hpx", "openmptarget"):
