@@ -32,7 +32,7 @@ def _changes_q_and_k(c: Case) -> bool:
 
 def _groups(name: str) -> formats.GroupFormat:
     preset = getattr(formats, name)
-    return preset.groups if isinstance(preset, formats.EntryFormat) else preset  # type: ignore[no-any-return]
+    return preset.groups if isinstance(preset, formats.EntryFormat) else preset
 
 
 def _width_unit(name: str) -> int:
