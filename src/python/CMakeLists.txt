@@ -24,8 +24,12 @@ if(NOT dlpack_include_dir)
 endif()
 
 add_library(ropewalk_python_runtime STATIC gpu.cpp runtime.cpp)
+if(ROPEWALK_KOKKOS MATCHES CUDA)
+  list(TRANSFORM ROPEWALK_CUDA_ARCHITECTURES PREPEND sm_ OUTPUT_VARIABLE gpus)
+endif()
+string(JOIN " " built_with "${ROPEWALK_KOKKOS}" ${gpus})
 # A file, since nvcc_wrapper drops the spaces from a definition.
-file(CONFIGURE OUTPUT built_with.hpp CONTENT "#define ROPEWALK_KOKKOS \"${ROPEWALK_KOKKOS}\"\n")
+file(CONFIGURE OUTPUT built_with.hpp CONTENT "#define ROPEWALK_KOKKOS \"${built_with}\"\n")
 target_include_directories(ropewalk_python_runtime PRIVATE .. ${CMAKE_CURRENT_BINARY_DIR})
 if(ROPEWALK_KOKKOS MATCHES CUDA)
   target_sources(ropewalk_python_runtime PRIVATE cuda_driver.cpp gpu_copy.cpp)

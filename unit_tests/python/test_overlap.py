@@ -52,9 +52,8 @@ def overlapped_edges(graph):
 @pytest.fixture(params=["a new stream", "a used stream"])
 def capture(request, gpu):
     """Captures a function, on a stream that has had a call or has not."""
-    if torch.cuda.get_device_capability() < (9, 0) or not re.search(
-        "HOPPER|BLACKWELL", rw.kokkos_configuration
-    ):
+    major, minor = torch.cuda.get_device_capability()
+    if major < 9 or not re.search(f"HOPPER|BLACKWELL|sm_{major}{minor}", rw.kokkos_configuration):
         pytest.skip("needs sm_90")
     rw.warm_up()
     is_new = request.param == "a new stream"
