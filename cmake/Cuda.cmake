@@ -44,6 +44,6 @@ endforeach()
 
 # nvcc_wrapper refuses a second architecture, and before Kokkos 4.7 it does not know the other flags.
 # But nvcc also takes flags from its environment.
-get_property(kokkos_launcher GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
+get_directory_property(kokkos_launcher RULE_LAUNCH_COMPILE)
 set_property(DIRECTORY PROPERTY RULE_LAUNCH_COMPILE
              "env NVCC_APPEND_FLAGS=\"$$NVCC_APPEND_FLAGS ${nvcc_flags}\" ${kokkos_launcher}")

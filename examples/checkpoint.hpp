@@ -6,6 +6,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <ropewalk/ropewalk.hpp>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -18,10 +19,16 @@ using Matrix = Kokkos::View<float**, Kokkos::LayoutRight>;
 class Checkpoint {
  public:
   explicit Checkpoint(const std::filesystem::path& folder) {
-    for (const auto& file : std::filesystem::directory_iterator(folder)) {
-      if (file.path().extension() == ".safetensors") read_header(file.path());
+    if (exists(folder / "model.safetensors")) {
+      read_header(folder / "model.safetensors");
+      return;
     }
-    if (tensors_.empty()) throw std::runtime_error(folder.string() + " has no .safetensors file");
+    std::ifstream index(folder / "model.safetensors.index.json");
+    if (!index)
+      throw std::runtime_error(folder.string() + " has no model.safetensors, or its index");
+    const nlohmann::json file_of_each = nlohmann::json::parse(index).at("weight_map");
+    for (const std::string& file : std::set<std::string>(file_of_each.begin(), file_of_each.end()))
+      read_header(folder / file);
   }
 
   [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
@@ -48,7 +55,7 @@ class Checkpoint {
     std::ifstream stream(file, std::ios::binary);
     std::uint64_t length = 0;
     stream.read(reinterpret_cast<char*>(&length), sizeof(length));
-    if (!stream || length > std::filesystem::file_size(file))
+    if (length > std::filesystem::file_size(file) || !stream)
       throw std::runtime_error(file.string() + " holds no tensors; is it a pointer of Git LFS?");
     std::string text(length, ' ');
     stream.read(text.data(), std::ssize(text));

@@ -134,8 +134,9 @@ class Llama {
       : head_size_(rope.head_size),
         phase_steps_(ropewalk::make_phase_steps(Exec(), rope.frequencies)),
         embeddings_(file, "model.embed_tokens", sizes.vocabulary, sizes.hidden),
-        logits_(ties_embeddings ? embeddings_
-                                : Linear(file, "lm_head", sizes.vocabulary, sizes.hidden)),
+        logits_(ties_embeddings && !file.has("lm_head.weight")
+                    ? embeddings_
+                    : Linear(file, "lm_head", sizes.vocabulary, sizes.hidden)),
         last_norm_{file.vector("model.norm.weight", sizes.hidden), sizes.epsilon} {
     if (head_size_ % kPack != 0) throw std::runtime_error("head_dim needs to be a multiple of 8");
     std::vector<int> pages((most_tokens - 1) / kPageSize + 1);

@@ -35,7 +35,10 @@ void add_selection_options(CLI::App& app, Options& options) {
   app.add_option("--shards", options.model.shards, "Time one of this many shards of its heads")
       ->check(CLI::Range(std::int64_t{1}, kMaxHeads))
       ->needs(config);
-  app.add_option("--kv-heads", options.model.kv_heads, "If the config gives no single number")
+  app.add_option(
+         "--kv-heads", options.model.kv_heads,
+         "If the config gives no single number: one for each head size, in the layers' order")
+      ->delimiter(',')
       ->check(CLI::Range(std::int64_t{1}, kMaxHeads))
       ->needs(config);
   app.add_option("--methods", options.methods,

@@ -86,6 +86,10 @@ expect_from_config(times_the_sums_of_shards "config/sums/T16/H4.*4 results match
                    [=["model_type": "olmo2"]=] --shards 2)
 expect_from_config(times_an_mla_model "config/mla/T16/H8/D512/R64i.*concat-k/T16/H8/D128.*3 results"
                    [=["model_type": "deepseek_v3", "kv_lora_rank": 512]=])
+expect_from_config(leaves_out_layers_without_attention " 3 results matched"
+                   [=["model_type": "qwen3_next"]=])
+expect_from_config(takes_key_heads_for_each_head_size [=["kv_heads":4,"head_size":64.*"kv_heads":2,"head_size":512]=]
+                   [=["model_type": "gemma4_text", "num_global_key_value_heads": 2]=] --kv-heads 4,2)
 expect_from_config(names_uneven_shards "8 query heads and 8 key heads do not go into 3 shards"
                    [=["model_type": "llama"]=] --shards 3)
 expect_from_config(asks_for_the_key_heads "add --kv-heads" [=["model_type": "falcon"]=])

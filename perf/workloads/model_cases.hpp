@@ -2,15 +2,16 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <string>
+#include <vector>
 
 namespace ropewalk::perf {
 
 struct ModelChoice {
   std::filesystem::path config;
   std::int64_t shards = 1;
-  std::optional<std::int64_t> kv_heads;  ///< For a config that does not give one number.
+  std::vector<std::int64_t>
+      kv_heads;  ///< One for each head size, if the config does not give one number.
 };
 
 /// The text of a case file, with the calls that one shard of a model makes.

@@ -24,7 +24,9 @@ bool states_any(const TextModel& model, Names of_model, Names of_layer) {
 
 std::optional<std::int64_t> query_heads(const TextModel& model, const Section& keys) {
   if (model.type.has("has_other_heads") ||
-      states_any(model, {"heads_per_layer", "sliding_attention_heads", "swa_num_attention_heads"},
+      states_any(model,
+                 {"heads_per_layer", "sliding_attention_heads", "swa_num_attention_heads",
+                  "attention_other_setting"},
                  {"attention_heads"})) {
     return std::nullopt;
   }
@@ -35,14 +37,17 @@ std::optional<std::int64_t> kv_heads(const TextModel& model, const Section& keys
                                      std::optional<std::int64_t> of_queries) {
   if (model.is_latent()) return 1;
   if (model.type.has("has_other_heads") || model.type.has("has_other_kv_heads") ||
-      states_any(model, {"global_key_value_heads", "swa_num_key_value_heads"}, {"value_heads"})) {
+      states_any(model,
+                 {"global_key_value_heads", "swa_num_key_value_heads", "attention_other_setting"},
+                 {"value_heads"})) {
     return std::nullopt;
   }
   const std::string key = model.spelling("num_key_value_heads");
   if (!model.is_listed() || model.is_borrowed) return model.stated.count(key);
-  const bool has_groups =
-      model.type.child("heads").mentions("num_key_value_heads") && !model.stated.is_null(key);
-  return has_groups && keys.has(key) ? keys.count(key) : of_queries;
+  if (model.stated.is_null(key) || !keys.has(key)) return of_queries;
+  // The model's own code may ignore a key that its type lacks.
+  const bool is_read = model.type.child("heads").mentions("num_key_value_heads");
+  return is_read || keys.count(key) == of_queries ? keys.count(key) : std::nullopt;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "python/gpu.hpp"
 
 #include <Kokkos_Core.hpp>
+#include <algorithm>
 #include <optional>
 #include <ropewalk/ropewalk.hpp>
 
@@ -89,7 +90,10 @@ void CudaGpu::run(const Place& place, const Launch& launch) {
                    "first call, even one on the CPU");
   }
   const KeepContext caller;
-  const cudaStream_t stream = stream_of(place.stream);
+  cudaStream_t stream = stream_of(place.stream);
+  // A call belongs to a capture on any of its arrays' streams.
+  for (const std::uintptr_t other : place.other_streams)
+    if (is_capturing(stream_of(other))) stream = stream_of(other);
   if (caller.context() == primary_) return run_on(stream, place, launch);
   // A default stream is that of the current context, so Kokkos cannot reach a green context's.
   std::optional<StandIn> stand_in;
@@ -137,10 +141,26 @@ void* CudaGpu::address_of(SharedWords& words) {
   return words.on_gpu->data;
 }
 
+/// Kokkos would abort on a GPU that is older than all that it was compiled for.
+bool has_kernels_for([[maybe_unused]] int gpu) {
+#ifdef __CUDA_ARCH_LIST__
+  int major = 0;
+  int minor = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, gpu);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, gpu);
+  return 100 * major + 10 * minor >= std::min({__CUDA_ARCH_LIST__});
+#else
+  return true;
+#endif
+}
+
 cudaError_t looking_for_a_gpu() {
   static const cudaError_t result = [] {
     int count = 0;
-    return cudaGetDeviceCount(&count);
+    if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) return error;
+    for (int gpu = 0; gpu < count; ++gpu)
+      if (has_kernels_for(gpu)) return cudaSuccess;
+    return cudaErrorNoKernelImageForDevice;
   }();
   return result;
 }
@@ -168,7 +188,7 @@ void require_gpu_can_start(const Place& place) {
   if (is_gpu_missing()) {
     detail::refuse("ropewalk", "CUDA ", CUDART_VERSION / 1000,
                    ", which this package was built with, ",
-                   "finds no GPU: ", cudaGetErrorString(looking_for_a_gpu()));
+                   "finds no GPU for it: ", cudaGetErrorString(looking_for_a_gpu()));
   }
   if (!is_capturing(place)) return;
   detail::refuse(

@@ -23,7 +23,7 @@ class Gpu {
 /// Throws if the GPU cannot be set up now, or if this build has no CUDA.
 void require_gpu_can_start(const Place& place);
 
-/// Whether this build has CUDA, but the machine has no GPU or no driver for it.
+/// Whether this build has CUDA, but the machine has no driver, or no GPU that is new enough.
 bool is_gpu_missing();
 
 /// The calling thread's. It is 0 where none can be used, so that a call on it is refused.

@@ -63,8 +63,8 @@ def spellings(model_type: str) -> Config:
 
 def heads(model_type: str) -> Config:
     fields, own = fields_of(model_type), spellings(model_type)
-    names = {key: own.get(key, key) for key in ("num_attention_heads", "num_key_value_heads")}
-    return {key: fields[name] for key, name in names.items() if name in fields}
+    usual = ("num_attention_heads", "num_key_value_heads")
+    return {key: fields[x] for key in usual for x in (own.get(key), key) if x in fields}
 
 
 def defaults(model_type: str, facts: Config) -> Config:

@@ -188,6 +188,9 @@ TYPED_TEST(Lifetime, AnglesKeepTemporariesAlive) {
   EXPECT_THAT(values_of(q), near({std::cos(3.0), std::sin(3.0)}, 1e-6));
 }
 
+constexpr RmsNorm kConstantNorm{.epsilon = 1};
+static_assert(kConstantNorm.epsilon == 1);
+
 // Were a View to be freed that late, Kokkos would abort the program at its exit.
 TYPED_TEST(Lifetime, SlotsMayOutliveKokkos) {
   static Slots<typename TypeParam::memory_space> kept;

@@ -48,6 +48,9 @@ TEST(ModelConfig, CountsHeadsAndLayersWhereTheyAreCertain) {
   EXPECT_THAT(counts("gemma3_text", ""), ElementsAre(8, 4, 26));
   EXPECT_THAT(counts("gemma3_text", R"("num_key_value_heads": null)"), ElementsAre(8, 8, 26));
   EXPECT_THAT(counts("deepseek_v3", R"("num_key_value_heads": 8)"), ElementsAre(8, 1, 61));
+  EXPECT_THAT(counts("step3p5", R"("num_key_value_heads": 2, "num_hidden_layers": 2)"),
+              ElementsAre(8, 2, 2));
+  EXPECT_THAT(counts("gpt_neox", R"("num_key_value_heads": 2)"), ElementsAre(8, 0, 44));
   EXPECT_THAT(counts("falcon", R"("multi_query": true)"), ElementsAre(8, 0, 32));
   EXPECT_THAT(counts("gemma4_text", R"("num_global_key_value_heads": 1)"), ElementsAre(8, 0, 30));
   EXPECT_THAT(counts("llama", R"("num_key_value_heads": [2, 4])"), ElementsAre(8, 0, 32));

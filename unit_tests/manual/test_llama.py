@@ -1,5 +1,6 @@
 """Holds the Llama example to transformers. BUILD_DIR is that of `./run test`."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -75,6 +76,14 @@ def test_each_type_gives_the_tokens_of_transformers(tmp_path, model_type, dtype,
     save_small(tmp_path, model_type, dtype, **keys)
     prompt = list(range(3, 24))
     assert generated(tmp_path, "float32", 30, prompt) == expected(tmp_path, 30, prompt)
+
+
+def test_a_folder_is_read_as_transformers_reads_it(tmp_path):
+    save_small(tmp_path)
+    (tmp_path / "._model.safetensors").write_text("not a model")
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"tie_word_embeddings": True}))
+    assert generated(tmp_path, "float32", 9, [3, 4]) == expected(tmp_path, 9, [3, 4])
 
 
 @pytest.mark.parametrize(

@@ -60,11 +60,13 @@ def test_a_read_only_array_is_not_written(gpu):
         ROPE.apply(torch.tensor([1]), q)
 
 
-def test_cupys_arrays_can_be_strided_and_captured(gpu):
+@pytest.mark.parametrize("has_a_tensor", [False, True])
+def test_cupys_arrays_can_be_strided_and_captured(gpu, has_a_tensor):
     cupy = pytest.importorskip("cupy")
     rw.warm_up()
     with cupy.cuda.Stream(non_blocking=True) as stream:
-        whole, positions = cupy.ones((2, 1, 64), "float32"), cupy.array([1, 2])
+        whole = cupy.ones((2, 1, 64), "float32")
+        positions = (torch.tensor if has_a_tensor else cupy.array)([1, 2])
         stream.begin_capture()
         ROPE.apply(positions, whole[:, :, ::2])
         graph = stream.end_capture()

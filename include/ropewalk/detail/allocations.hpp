@@ -33,23 +33,23 @@ class Allocations {
   explicit Allocations(void* record)
       : records_{record}, count_(record != nullptr && add_owner(record) ? 1 : 0) {}
 
-  ROPEWALK_FUNCTION Allocations(const Allocations& other) { share(other); }
+  ROPEWALK_FUNCTION constexpr Allocations(const Allocations& other) { share(other); }
 
-  ROPEWALK_FUNCTION Allocations& operator=(const Allocations& other) {
+  ROPEWALK_FUNCTION constexpr Allocations& operator=(const Allocations& other) {
     if (this == &other) return *this;
     clear();
     share(other);
     return *this;
   }
 
-  ROPEWALK_FUNCTION ~Allocations() { clear(); }
+  ROPEWALK_FUNCTION constexpr ~Allocations() { clear(); }
 
  private:
   template <int>
   friend class Allocations;
 
   template <int Other>
-  ROPEWALK_FUNCTION void share([[maybe_unused]] const Allocations<Other>& other) {
+  ROPEWALK_FUNCTION constexpr void share([[maybe_unused]] const Allocations<Other>& other) {
 #if !ROPEWALK_ON_GPU
     for (int i = 0; i < other.count_; ++i) {
       if (add_owner(other.records_[i])) records_[count_++] = other.records_[i];
@@ -57,7 +57,7 @@ class Allocations {
 #endif
   }
 
-  ROPEWALK_FUNCTION void clear() {
+  ROPEWALK_FUNCTION constexpr void clear() {
 #if !ROPEWALK_ON_GPU
     while (count_ > 0) remove_owner(records_[--count_]);
 #endif
