@@ -6,7 +6,7 @@ import sys
 import threading
 
 import pytest
-import ropewalk as rw
+from conftest import HAS_GPU
 
 WITHOUT_PYTORCH = """
 import sys
@@ -67,7 +67,7 @@ for _ in range(10):
 """
     # A child cannot use CUDA, even to finalise it, and Kokkos says so.
     notice = "Kokkos::Cuda ERROR: Failed to call Kokkos::Cuda::finalize()\n"
-    notices = 10 * notice if "CUDA" in rw.kokkos_configuration else ""
+    notices = 10 * notice if HAS_GPU else ""
     assert run(WITHOUT_PYTORCH + BUSY_THREADS + forks, notices).split() == ["0"] * 10
 
 
