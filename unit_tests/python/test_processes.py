@@ -6,6 +6,7 @@ import sys
 import threading
 
 import pytest
+import ropewalk as rw
 from conftest import HAS_GPU
 
 WITHOUT_PYTORCH = """
