@@ -32,7 +32,7 @@ SUBSTITUTIONS = {
     r" --(seq-len|batch-size) \d+": "",
     r"^\./run bench .+": r"\g<0> --batch-size 1 --seq-len 3 --samples 1 --max-sets 2",
     r"^python -m perf\.compare.* --filter .*": r"\g<0> --tokens 16 --providers ropewalk",
-    r"^python -m perf\.compare(?!.*--filter).*": r"\g<0> --filter gqa_layer/rope/ --tokens 1",
+    r"^python -m perf\.compare(?!.*--filter).*": r"\g<0> --filter /rope[/:] --tokens 1",
     r"^python -m perf\.compare.*": r'\g<0> --samples 1 --max-sets 2 --save-path "$SCRATCH"',
     r"^python -m perf\.training.*": r"\g<0> --batch-size 2 --seq-len 3 --heads 2 --layers 1"
     " --vocab-size 99 --samples 1",
