@@ -12,9 +12,9 @@
 //                        it is here, if only as null
 //   spellings            the type's own names for some usual keys
 //   heads                the defaults of the keys that count heads, if only as null
-//   qk_norm              for the benchmarks: its `variants`, and any `switch` and whether it
-//   `is_on` ignores              keys that speak of the rotation, but have no effect on it rope the
-//   default `base` and `fraction`, the top-level keys that give them
+//   qk_norm              for the benchmarks: its `variants`, any `switch`, and whether that `is_on`
+//   ignores              keys that speak of the rotation, but have no effect on it
+//   rope                 the default `base` and `fraction`, the top-level keys that give them
 //                        (`base_key`, `fraction_key`), and whether it `takes_rope_scaling`
 //   rope_by_layer        one `rope` for each layer type, or for each `block_of_layer`
 //   partial              whether the fraction can be other than 1

@@ -6,6 +6,12 @@ namespace {
 
 ROPEWALK_SCENARIO_SUITE(Extensions);
 
+Scenario in_separate_calls(Scenario scenario, Layout layout) {
+  scenario.layout = layout;
+  scenario.as_separate_calls = true;
+  return scenario;
+}
+
 TEST_P(Extensions, EachFormatIsWrittenGatheredAndShifted) {
   for (const GroupFormat& format :
        {formats::vllm_int8, formats::flashinfer_e5m2, formats::nvfp4_swizzled, formats::mxfp8}) {
@@ -20,10 +26,7 @@ TEST_P(Extensions, EachFormatIsWrittenGatheredAndShifted) {
                            .page_size = 4,
                            .has_padding = true,
                            .format = format};
-      Scenario other = plain;
-      other.layout = Layout::misaligned;
-      other.as_separate_calls = true;
-      expect_same(other, plain);
+      expect_same(in_separate_calls(plain, Layout::misaligned), plain);
     }
   }
 }
@@ -95,10 +98,7 @@ TEST_P(Extensions, EachVariantOfTheNorm) {
                          .v_norm = NormKind::unweighted,
                          .norm_variant = variant,
                          .scales_by_position = variant.after_rotation};
-    Scenario other = plain;
-    other.layout = Layout::left;
-    other.as_separate_calls = true;
-    expect_same(other, plain);
+    expect_same(in_separate_calls(plain, Layout::left), plain);
   }
 }
 
@@ -132,10 +132,7 @@ TEST_P(Extensions, AWideQThatDoesNotRotateHasTheBitsOfAnyOtherHead) {
                          .unrotated_q = width,
                          .has_v_out = true,
                          .has_padding = true};
-    Scenario other = plain;
-    other.layout = Layout::misaligned;
-    other.as_separate_calls = true;
-    expect_same(other, plain);
+    expect_same(in_separate_calls(plain, Layout::misaligned), plain);
   }
 }
 
