@@ -14,8 +14,7 @@ class AnyView {
 
   template <class View, class = typename View::memory_space>
   AnyView(const View& view)
-      : description_(ViewAdapter<View>::describe(view)),
-        allocations_(Allocations<1>::joined(allocations_of(view))) {
+      : description_(ViewAdapter<View>::describe(view)), allocations_(allocations_of(view)) {
     using Adapter = ViewAdapter<View>;
     static_assert(!IsWritten || Adapter::kIsWritable,
                   "ropewalk: an output must not be a View of const");
