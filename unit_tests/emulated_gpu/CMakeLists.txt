@@ -15,12 +15,12 @@ foreach(part IN LISTS kernels ITEMS ropewalk_emulated_launch)
   target_compile_definitions(${part} PRIVATE ROPEWALK_EMULATED_GPU)
 endforeach()
 
-add_executable(ropewalk_emulated_tests kernel_list_test.cpp)
+add_executable(ropewalk_emulated_tests backward_list_test.cpp kernel_list_test.cpp)
 target_include_directories(ropewalk_emulated_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ropewalk_emulated_tests PRIVATE ropewalk_emulated_launch ${kernels}
                       ropewalk_scenario_tests ropewalk_test_backends)
 
-add_test(NAME unit_emulated_gpu_kernel_list COMMAND ropewalk_emulated_tests --gtest_filter=KernelList.*)
+add_test(NAME unit_emulated_gpu_kernel_list COMMAND ropewalk_emulated_tests --gtest_filter=*KernelList.*)
 
 # The lanes of a warp, the threads that the GPU runs at once, a team's bytes of scratch memory, and the
 # tensors of a launch. The 16-bit types have the same kernels, so each run leaves one of them out.

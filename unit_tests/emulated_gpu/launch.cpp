@@ -6,6 +6,7 @@
 
 #include "emulated_gpu/gpu.hpp"
 #include "kernels/cpu/job.hpp"
+#include "kernels/gpu/backward_order.hpp"
 #include "kernels/gpu/launch.hpp"
 #include "kernels/gpu/page_copy_kernel.hpp"
 #include "runtime/launch.hpp"
@@ -46,6 +47,8 @@ void launch(const Instance& /*on*/, const std::string& label, Plan& plan) {
 void launch(const Instance& /*on*/, const std::string& label, Backward& backward) {
   if (backward.plan.status == nullptr) throw_at_bad_index(label, backward.plan);
   const test::EmulatedGpu gpu(test::emulation().gpu);
+  if (backward.plan.tokens > 0)
+    test::emulation().last_backward_entry = order_backward(backward, gpu.size()).entry;
   visit_element(backward.plan.type,
                 [&]<class T>(T /*element*/) { test::launch_emulated<T>(gpu, backward); });
 }

@@ -12,6 +12,7 @@ struct Emulation {
   detail::GpuSize gpu;
   detail::Plan last_plan{};  ///< As the choice of a kernel got it.
   std::size_t last_entry = 0;
+  std::size_t last_backward_entry = 0;
 };
 
 /// Its GPU starts as the environment describes it.

@@ -10,6 +10,7 @@ namespace ropewalk::test {
 
 struct BackwardReference {
   using Values = std::vector<double>;
+  using Turns = std::vector<std::pair<double, double>>;  ///< Each pair's cosine and sine.
 
   std::int64_t heads = 0;
   std::int64_t width = 0;
@@ -24,15 +25,15 @@ struct BackwardReference {
   Values of_gains{};
   Values of_biases{};
 
-  /// Turns each head by the angles times `sign`.
-  [[nodiscard]] Values turned(Values x, const Values& angles, double magnitude, double sign) const {
-    const std::int64_t pairs = std::ssize(angles);
+  /// Turns each head, backwards if `sign` is -1.
+  [[nodiscard]] Values turned(Values x, const Turns& turns, double sign) const {
+    const std::int64_t pairs = std::ssize(turns);
     for (std::int64_t first = rotary_offset; first < heads * width; first += width) {
       for (std::int64_t i = 0; i < pairs; ++i) {
         double& a = x[first + (interleaved ? 2 * i : i)];
         double& b = x[first + (interleaved ? 2 * i + 1 : i + pairs)];
-        const double cos = magnitude * std::cos(angles[i]);
-        const double sin = magnitude * std::sin(sign * angles[i]);
+        const double cos = turns[i].first;
+        const double sin = sign * turns[i].second;
         const double old_a = std::exchange(a, a * cos - b * sin);
         b = b * cos + old_a * sin;
       }
@@ -41,9 +42,9 @@ struct BackwardReference {
   }
 
   /// Returns the input's gradient, and adds to those of the gains and the biases.
-  Values run(Values x, Values dy, const Values& angles, double magnitude) {
-    if (after_rotation) x = turned(x, angles, magnitude, 1);
-    if (!after_rotation) dy = turned(dy, angles, magnitude, -1);
+  Values run(Values x, Values dy, const Turns& turns) {
+    if (after_rotation) x = turned(x, turns, 1);
+    if (!after_rotation) dy = turned(dy, turns, -1);
     if (!has_norm) return dy;
     Values dx(x.size());
     const std::int64_t count = across_heads ? heads * width : width;
@@ -65,7 +66,7 @@ struct BackwardReference {
         }
       }
     }
-    return after_rotation ? turned(dx, angles, magnitude, -1) : dx;
+    return after_rotation ? turned(dx, turns, -1) : dx;
   }
 };
 

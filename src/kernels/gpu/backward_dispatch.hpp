@@ -19,9 +19,10 @@ void launch_backward_entry([[maybe_unused]] const Gpu& gpu,
     constexpr bool loops = entry.mapping == BackwardMapping::loops;
     using V =
         Variant<T, std::max<int>(entry.pack_bytes / sizeof(T), 1), entry.angles, CacheAxis::none,
-                entry.steps, std::conditional_t<loops, std::int64_t, std::uint32_t>, !loops,
-                loops ? Eviction::as_planned : Eviction::first, true>;
-    const BackwardKernel<V> kernel(backward, order);
+                entry.steps, std::conditional_t<loops, std::int64_t, std::uint32_t>,
+                !entry.has_strided_rows,
+                entry.has_strided_rows ? Eviction::as_planned : Eviction::first, true>;
+    const BackwardKernel<V, entry.mapping> kernel(backward, order);
     if constexpr (entry.mapping == BackwardMapping::wide_teams) {
       gpu.template for_each_team<bounds_of(entry)>({order.teams(), order.team_size}, kernel);
     } else {

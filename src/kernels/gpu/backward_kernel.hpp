@@ -10,8 +10,7 @@
 
 namespace ropewalk::detail {
 
-/// A variant for contiguous rows holds its vectors in registers. Any other loops over them.
-template <class V>
+template <class V, BackwardMapping Mapping>
 class BackwardKernel {
  public:
   using Scratch = WideTeamScratch<BackwardSteps<V>::kSums>;
@@ -70,16 +69,16 @@ class BackwardKernel {
   ROPEWALK_FUNCTION void run_in(const Team& team, const Report& report) const {
     const bool is_k = team.agreed(team.number >= parts_[0].division.teams);
     const Part& part = parts_[is_k ? 1 : 0];
-    const auto [slice, vector] =
-        part.division.vectors.divide(is_k ? team.number - parts_[0].division.teams : team.number);
+    const auto [slice, vector] = slice_and_vector(
+        part.division, is_k ? team.number - parts_[0].division.teams : team.number);
     const auto [number, lane] = part.division.lanes.divide(team.rank());
     const BackwardGroup<Team> group{team, part.division, number, lane, slice, vector};
     if (overlap_ != Overlap::off) arch::wait_for_kernel_before(true);
     bool has_bad_tokens = false;
-    if constexpr (V::kHasContiguousRows) {
-      has_bad_tokens = hold_vectors(part.steps, group);
-    } else {
+    if constexpr (Mapping == BackwardMapping::loops) {
       has_bad_tokens = loop_over_vectors(part.steps, group);
+    } else {
+      has_bad_tokens = hold_vectors(part.steps, group);
     }
     // Looking again spares the loops above the registers of a call.
     const bool reports = (!is_k || parts_[0].division.teams == 0) && (vector | lane) == 0;
@@ -95,6 +94,15 @@ class BackwardKernel {
     }
   }
 
+  /// Neighbouring teams take what is likely to share a line of memory: in LayoutLeft, tokens.
+  ROPEWALK_FUNCTION static Two<std::uint32_t> slice_and_vector(const BackwardDivision& division,
+                                                               std::uint32_t team) {
+    const auto [outer, inner] =
+        (V::kHasContiguousRows ? division.vectors : division.slices).divide(team);
+    return V::kHasContiguousRows ? Two<std::uint32_t>{outer, inner}
+                                 : Two<std::uint32_t>{inner, outer};
+  }
+
   template <class Group>
   [[nodiscard]] ROPEWALK_FUNCTION Token token_of(const Group& group, Int first) const {
     const bool exists = !group.is_idle() && first + group.number < tokens_;
@@ -104,7 +112,7 @@ class BackwardKernel {
   /// Calls body(token, the next token) equally often in every thread of the team.
   template <class Group, class Body>
   ROPEWALK_FUNCTION void for_each_token(const Group& group, const Body& body) const {
-    const Int step = group.division.slices * group.division.groups;
+    const Int step = group.division.slices.value() * group.division.groups;
     ROPEWALK_NO_UNROLL
     for (Int first = group.slice * group.division.groups; first < tokens_; first += step)
       body(token_of(group, first), token_of(group, first + step));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <span>
 
 #include "kernels/gpu/choice.hpp"
@@ -19,33 +20,40 @@ bool is_extended(const Tensor& tensor) {
          tensor.norm.bias.data != nullptr;
 }
 
-int backward_pack(const Plan& plan) {
-  const int pack = kWidestPackBytes / static_cast<int>(size_of(plan.type));
-  return plan.type != Type::float64 && widest_pack(plan, Alignment::required) >= pack ? pack : 1;
-}
-
 std::uint32_t units_in_a_vector(const Backward& backward, int part) {
   return std::max(backward.units[part].value() * backward.heads_in_a_vector(part), 1U);
 }
 
-/// An order that still lacks its divisions.
-BackwardOrder choose_variant(const Backward& backward, int pack, const GpuSize& gpu) {
+/// An order that still lacks its divisions, if an entry with such packs serves the call.
+std::optional<BackwardOrder> order_with_packs(Backward& backward, int pack_bytes,
+                                              const GpuSize& gpu) {
   const Plan& plan = backward.plan;
+  const auto size = static_cast<int>(size_of(plan.type));
+  const int pack = std::max(pack_bytes / size, 1);
+  if (pack > widest_pack(plan, Alignment::required)) return std::nullopt;
+  use_pack(backward, pack, Alignment::required);
   std::uint32_t widest = 0;
   for (int part = 0; part < backward.parts(); ++part)
     widest = std::max(widest, units_in_a_vector(backward, part));
   const bool extends = std::ranges::any_of(tensors_of(plan), is_extended);
-  const bool holds_vectors =
-      has_contiguous_rows(plan) && fits_32_bits(plan) && widest <= gpu.widest_team;
+  const bool holds_vectors = fits_32_bits(plan) && widest <= gpu.widest_team;
   const auto mapping = widest > gpu.warp ? BackwardMapping::wide_teams : BackwardMapping::warps;
   const std::size_t entry = backward_entry_for(
-      {holds_vectors ? mapping : BackwardMapping::loops, static_cast<unsigned>(size_of(plan.type)),
+      {holds_vectors ? mapping : BackwardMapping::loops, static_cast<unsigned>(size),
        extends ? StepAxis::extended : StepAxis::norm,
-       plan.rotation.enabled ? angles_needed(plan, pack) : AngleAxis::any,
-       pack > 1 ? kWidestPackBytes : 0});
+       plan.rotation.enabled ? angles_needed(plan, pack) : AngleAxis::any, pack_bytes,
+       !has_contiguous_rows(plan)});
+  if (entry == kBackwardKernels.size()) return std::nullopt;
   const BackwardMapping chosen = kBackwardKernels[entry].mapping;
-  return {entry, chosen,
-          chosen == BackwardMapping::loops ? gpu.warp : divide_up(widest, gpu.warp) * gpu.warp};
+  return BackwardOrder{
+      entry, chosen,
+      chosen == BackwardMapping::loops ? gpu.warp : divide_up(widest, gpu.warp) * gpu.warp};
+}
+
+BackwardOrder order_with_widest_packs(Backward& backward, const GpuSize& gpu) {
+  for (int bytes = kWidestPackBytes;; bytes /= 2) {
+    if (const auto order = order_with_packs(backward, bytes, gpu)) return *order;
+  }
 }
 
 /// A division that still lacks its slices. The workspace has room for `rows` of partial sums.
@@ -76,9 +84,7 @@ std::int64_t tokens_at_once(const BackwardOrder& order, int parts, const GpuSize
 }  // namespace
 
 BackwardOrder order_backward(Backward& backward, const GpuSize& gpu) {
-  const int pack = backward_pack(backward.plan);
-  use_pack(backward, pack, Alignment::required);
-  BackwardOrder order = choose_variant(backward, pack, gpu);
+  BackwardOrder order = order_with_widest_packs(backward, gpu);
   const auto most_rows = std::min<std::int64_t>(rows_that_fit(backward), INT32_MAX);
   for (int part = 0; part < backward.parts(); ++part)
     order.divisions[part] = divide_a_team(backward, part, order, most_rows);
@@ -90,9 +96,10 @@ BackwardOrder order_backward(Backward& backward, const GpuSize& gpu) {
     const std::int64_t rows_of_a_slice = order.has_a_row_for_each_group() ? division.groups : 1;
     const std::int64_t useful = (backward.plan.tokens + division.groups - 1) / division.groups;
     const std::int64_t resident = std::max<std::int64_t>(at_once / division.groups, 1);
-    division.slices = std::min({useful, resident, most_rows / rows_of_a_slice});
-    division.teams = division.slices * backward.vectors(part);
-    rows[part] = division.slices * rows_of_a_slice;
+    const auto slices = std::min({useful, resident, most_rows / rows_of_a_slice});
+    division.slices = Divisor(std::max<std::uint32_t>(slices, 1));
+    division.teams = slices * backward.vectors(part);
+    rows[part] = slices * rows_of_a_slice;
   }
   place_partial_sums(backward, rows);
   return order;

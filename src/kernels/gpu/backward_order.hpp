@@ -17,7 +17,7 @@ inline constexpr std::uint32_t kAddingLanes = 16;
 struct BackwardDivision {
   Divisor lanes;             ///< In a group.
   std::uint32_t groups = 0;  ///< In a team. Any further threads are idle.
-  std::uint32_t slices = 0;
+  Divisor slices{};
   Divisor vectors;
   std::uint32_t teams = 0;
 };
