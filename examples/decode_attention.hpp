@@ -77,8 +77,9 @@ class Attention {
   KOKKOS_FUNCTION void operator()(const Team& team) const {
     const int sequence = team.league_rank() / kKvHeads;
     const int kv_head = team.league_rank() % kKvHeads;
+    const int level = kLevel;  // team_scratch takes a reference, and a GPU has no copy of kLevel.
     auto& scratch = *static_cast<Scratch*>(
-        team.team_scratch(kLevel).get_shmem_aligned(sizeof(Scratch), alignof(Scratch)));
+        team.team_scratch(level).get_shmem_aligned(sizeof(Scratch), alignof(Scratch)));
 
     start(team, sequence, kv_head, scratch);
     if (with_prologue_) prologue(team, sequence, kv_head, scratch);
