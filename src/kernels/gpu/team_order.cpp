@@ -12,7 +12,8 @@
 namespace ropewalk::detail {
 namespace {
 
-/// The threads that have rows. Half or twice as many are 1 to 3% slower.
+/// The threads that have rows. In a long call, half or twice as many are 1 to 3% slower. A middle
+/// one gains 4% from twice as many.
 constexpr std::uint32_t kUsualWorkers = 128;
 
 /// In a short call these threads have no rows, and look up the tokens. Without them it takes 0.4 us
@@ -24,8 +25,7 @@ constexpr std::uint32_t kSearchers = 64;
 constexpr std::uint32_t kBytesOfAThread = 128;
 constexpr std::uint32_t kRoomForAngles = 80;
 
-/// Along the tokens, neighbouring threads should move two sectors together.
-constexpr std::uint32_t kBytesOfTwoSectors = 64;
+constexpr std::uint32_t kBytesOfASector = 32;
 
 /// A team of many tokens has many angles, so it uses them for this many sets of heads.
 constexpr std::uint32_t kRoundsAlongTokens = 2;
@@ -110,6 +110,7 @@ Staging contents_of(const Plan& plan, const Tensor& tensor, std::uint32_t pack,
 
 /// What all the tensors of a call share.
 struct Sizes {
+  double waves;  ///< How many times the call would fill the GPU if a thread took one row.
   bool is_short;
   std::uint32_t rows;    ///< Of a thread, if its lanes hold them.
   std::uint32_t tokens;  ///< The most that are of use to a team.
@@ -122,7 +123,17 @@ std::uint32_t bytes_of_a_thread(const Plan& plan) {
   return plan.tensors[0].norm.writes_sums ? 2 * kBytesOfAThread : kBytesOfAThread;
 }
 
-std::uint32_t tokens_along(const Plan& plan) { return kBytesOfTwoSectors / size_of(plan.type); }
+/// Along the tokens, neighbouring threads should move two sectors together, or one if their team
+/// would be large. But a shorter call gains more from having many teams: up to ten times, if each
+/// must go through all its tokens' heads.
+std::uint32_t tokens_along(const Plan& plan, const Tensor& tensor, const Sizes& sizes) {
+  const bool has_all_heads = tensor.norm.adds_up_heads();
+  const std::uint32_t sector = kBytesOfASector / size_of(plan.type);
+  const bool is_large = has_all_heads || sector * lanes_for(tensor.head.width) > kUsualWorkers;
+  const double enough = std::ceil((has_all_heads ? 5 : 20) * std::sqrt(sizes.waves));
+  return std::bit_ceil(
+      static_cast<std::uint32_t>(std::min<double>(enough, is_large ? sector : 2 * sector)));
+}
 
 /// A thread takes as few rows as fill the GPU once. A team widens if it must hold more than usual.
 Sizes sizes_of(const Plan& plan, const TeamOrder& order, const GpuSize& gpu) {
@@ -132,17 +143,18 @@ Sizes sizes_of(const Plan& plan, const TeamOrder& order, const GpuSize& gpu) {
   // Rows that need no scratch memory are best taken as if they had 16 bits.
   const std::int64_t size = order.tensors[0].staging.heads_pitch == 0 ? 2 : size_of(plan.type);
   const double most = bytes_of_a_thread(plan) / static_cast<double>(kChannelsOfALane * size);
-  Sizes sizes{.is_short = waves <= 0.1875,
+  Sizes sizes{.waves = waves,
+              .is_short = waves <= 0.1875,
               .rows = static_cast<std::uint32_t>(std::min(std::ceil(2 * waves), most)),
               .tokens = std::bit_ceil(static_cast<std::uint32_t>(
                   std::min<std::int64_t>(plan.tokens, kMostTokensOfATeam)))};
-  double workers = kUsualWorkers;
+  double workers = !sizes.is_short && waves <= 2 ? 2 * kUsualWorkers : kUsualWorkers;
   for (int i = 0; i < plan.tensor_count; ++i) {
     const Tensor& tensor = plan.tensors[i];
     const Staging& staging = order.tensors[i].staging;
     const double heads = tensor.norm.adds_up_heads() ? std::max(tensor.heads / sizes.rows, 1U) : 1;
     const double tokens =
-        lies_along_tokens(staging) ? std::min(tokens_along(plan), sizes.tokens) : 1;
+        lies_along_tokens(staging) ? std::min(tokens_along(plan, tensor, sizes), sizes.tokens) : 1;
     workers = std::max(workers, heads * tokens * (1U << staging.lane_bits));
   }
   sizes.workers =
@@ -161,7 +173,7 @@ void choose_rows(const Plan& plan, const Tensor& tensor, const Sizes& sizes, Sta
   std::uint32_t tokens = rows / tensor.heads;
   if (sizes.is_short && turners_of(tensor) > 0)
     tokens = std::min(tokens, kSearchers / turners_of(tensor));
-  if (lies_along_tokens(staging)) tokens = tokens_along(plan);
+  if (lies_along_tokens(staging)) tokens = tokens_along(plan, tensor, sizes);
   staging.token_bits = std::countr_zero(
       std::bit_floor(std::clamp(tokens, 1U, std::min(side_by_side, sizes.tokens))));
   const std::uint32_t teams =
