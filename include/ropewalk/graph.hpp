@@ -39,9 +39,9 @@ auto then_call(const Node& before, const Exec& exec, const Calls& calls) {
     return detail::add_captured(exec, calls, [&](auto f) { return before.cuda_capture(exec, f); });
   } else if constexpr (is_gpu && requires(Functor f) { before.hip_capture(exec, f); }) {
     return detail::add_captured(exec, calls, [&](auto f) { return before.hip_capture(exec, f); });
-  } else if constexpr (is_gpu && requires(Functor f) { before.sycl_capture(exec, f); }) {
-    return detail::add_captured(exec, calls, [&](auto f) { return before.sycl_capture(exec, f); });
   } else {
+    // On SYCL, Kokkos would later wait for a recorded TeamPolicy, and throw.
+    static_assert(!is_gpu, "on a GPU, then_call needs CUDA or HIP");
     return before.then_host("ropewalk::then_call", [exec, calls] {
       calls(exec);
       exec.fence("ropewalk::then_call");

@@ -5,7 +5,7 @@
 namespace ropewalk::test {
 namespace {
 
-#if KOKKOS_VERSION >= 40700
+#if KOKKOS_VERSION >= 40700 && !defined(KOKKOS_ENABLE_SYCL)
 ROPEWALK_SPACE_SUITE(KokkosGraph);
 
 template <class Exec>
@@ -58,7 +58,7 @@ TYPED_TEST(KokkosGraph, ARefusedCallThrowsAndLeavesTheInstanceUsable) {
   EXPECT_NE(calls.contents(), before);
 }
 #else
-TEST(KokkosGraph, Calls) { GTEST_SKIP() << "then_call needs Kokkos 4.7"; }
+TEST(KokkosGraph, Calls) { GTEST_SKIP() << "then_call needs Kokkos 4.7, and does not take SYCL"; }
 #endif
 
 }  // namespace

@@ -53,6 +53,9 @@ TYPED_TEST(Launch, IsOneLabelledKernelOnTheGivenInstance) {
   for (const auto& [label, call] : calls.on(exec)) {
     std::vector<testing::Matcher<std::string>> expected{label + " on " +
                                                         std::to_string(tools::device_id(exec))};
+    // There a kernel takes at most two tensors.
+    if (std::string(TypeParam::name()) == "SYCL" && label.starts_with("ropewalk::rope_and_cache"))
+      expected.push_back(expected.front());
     // That backend ends every parallel_for with a fence of its own.
     if (std::string(TypeParam::name()) == "Threads")
       expected.emplace_back(testing::HasSubstr("ThreadsInternal::fence"));
