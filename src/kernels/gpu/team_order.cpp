@@ -12,9 +12,12 @@
 namespace ropewalk::detail {
 namespace {
 
-/// The threads that have rows. In a long call, half or twice as many are 1 to 3% slower. A middle
-/// one gains 4% from twice as many.
+/// The threads that have rows. In a long call, half or twice as many are 1 to 3% slower.
 constexpr std::uint32_t kUsualWorkers = 128;
+
+// A call is short if its workers all run at once, beside the threads that look up their tokens.
+constexpr double kWavesOfAShortCall = 0.1875;
+constexpr double kWavesOfAMiddleCall = 2;
 
 /// In a short call these threads have no rows, and look up the tokens. Without them it takes 0.4 us
 /// longer.
@@ -26,6 +29,10 @@ constexpr std::uint32_t kBytesOfAThread = 128;
 constexpr std::uint32_t kRoomForAngles = 80;
 
 constexpr std::uint32_t kBytesOfASector = 32;
+
+/// Along the tokens, a team of a call of one wave takes this many, or a quarter if it has all
+/// heads.
+constexpr double kTokensAlongInAWave = 20;
 
 /// A team of many tokens has many angles, so it uses them for this many sets of heads.
 constexpr std::uint32_t kRoundsAlongTokens = 2;
@@ -130,25 +137,32 @@ std::uint32_t tokens_along(const Plan& plan, const Tensor& tensor, const Sizes& 
   const bool has_all_heads = tensor.norm.adds_up_heads();
   const std::uint32_t sector = kBytesOfASector / size_of(plan.type);
   const bool is_large = has_all_heads || sector * lanes_for(tensor.head.width) > kUsualWorkers;
-  const double enough = std::ceil((has_all_heads ? 5 : 20) * std::sqrt(sizes.waves));
+  const double enough =
+      std::ceil(kTokensAlongInAWave / (has_all_heads ? 4 : 1) * std::sqrt(sizes.waves));
   return std::bit_ceil(
       static_cast<std::uint32_t>(std::min<double>(enough, is_large ? sector : 2 * sector)));
 }
 
+/// A middle call gains 4% from twice as many, but one that only sums loses a third.
+std::uint32_t usual_workers(const Plan& plan, const Sizes& sizes) {
+  const bool is_middle = !sizes.is_short && sizes.waves <= kWavesOfAMiddleCall;
+  return is_middle && !plan.tensors[0].norm.writes_sums ? 2 * kUsualWorkers : kUsualWorkers;
+}
+
 /// A thread takes as few rows as fill the GPU once. A team widens if it must hold more than usual.
 Sizes sizes_of(const Plan& plan, const TeamOrder& order, const GpuSize& gpu) {
-  // The registers let half of the GPU's threads run, or in a short call a fifth as workers.
+  // The registers let half of the GPU's threads run.
   const double waves = static_cast<double>(plan.tokens) * channels_of_a_token(plan) /
                        kChannelsOfALane / static_cast<double>(gpu.threads);
   // Rows that need no scratch memory are best taken as if they had 16 bits.
   const std::int64_t size = order.tensors[0].staging.heads_pitch == 0 ? 2 : size_of(plan.type);
   const double most = bytes_of_a_thread(plan) / static_cast<double>(kChannelsOfALane * size);
   Sizes sizes{.waves = waves,
-              .is_short = waves <= 0.1875,
+              .is_short = waves <= kWavesOfAShortCall,
               .rows = static_cast<std::uint32_t>(std::min(std::ceil(2 * waves), most)),
               .tokens = std::bit_ceil(static_cast<std::uint32_t>(
                   std::min<std::int64_t>(plan.tokens, kMostTokensOfATeam)))};
-  double workers = !sizes.is_short && waves <= 2 ? 2 * kUsualWorkers : kUsualWorkers;
+  double workers = usual_workers(plan, sizes);
   for (int i = 0; i < plan.tensor_count; ++i) {
     const Tensor& tensor = plan.tensors[i];
     const Staging& staging = order.tensors[i].staging;
