@@ -62,7 +62,7 @@ foreach(space IN LISTS spaces)
   add_library(ropewalk_perf_${space} OBJECT fixtures/call_fixture.cpp ${layer_source})
   # The two fixtures share most of their templates, and need not wait for the library's build.
   set_target_properties(ropewalk_perf_${space} PROPERTIES UNITY_BUILD ON OPTIMIZE_DEPENDENCIES ON)
-  target_include_directories(ropewalk_perf_${space} PRIVATE .)
+  target_include_directories(ropewalk_perf_${space} PRIVATE . ..)
   target_compile_definitions(ropewalk_perf_${space} PRIVATE ROPEWALK_PERF_SPACE=${space})
   target_link_libraries(ropewalk_perf_${space} PRIVATE ropewalk::ropewalk ${kernels})
   target_link_libraries(ropewalk_perf PRIVATE ropewalk_perf_${space})

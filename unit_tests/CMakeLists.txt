@@ -13,7 +13,7 @@ add_library(ropewalk_scenario_tests OBJECT ${support_sources}
   angles/frequencies_test.cpp config/model_config_test.cpp kernels/mapping_test.cpp
   operations/extensions_test.cpp operations/kv_cache_test.cpp operations/mla_test.cpp
   operations/property_test.cpp operations/rope_test.cpp)
-target_include_directories(ropewalk_scenario_tests PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(ropewalk_scenario_tests PUBLIC . .. ../include)
 target_compile_features(ropewalk_scenario_tests PUBLIC cxx_std_20)
 target_link_libraries(ropewalk_scenario_tests PUBLIC GTest::gmock)
 ropewalk_skip_device_compiler(ropewalk_scenario_tests)

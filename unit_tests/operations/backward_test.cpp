@@ -6,7 +6,43 @@ namespace {
 
 ROPEWALK_SPACE_SUITE(BackwardPass);
 
-TYPED_TEST(BackwardPass, IsAProductWithTheJacobian) {
+// The reference has the kernels' formula for a gradient, so this derives it in another way.
+TEST(BackwardReference, GivesTheSlopesOfTheForwardReference) {
+  Random random(1);
+  const Values cos_sin = exact_noise(random, 4);
+  const Values dy = exact_noise(random, 12);
+  Values x = exact_noise(random, 12);
+  Values gains = exact_noise(random, 12);
+  Values biases = exact_noise(random, 12);
+  const ExactToken token{2, 6, x.data(), gains.data(), 12, biases.data(), 12, dy.data()};
+  for (int variant = 0; variant < 32; ++variant) {
+    SCOPED_TRACE(variant);
+    const auto has = [&](int bit) { return (variant >> bit) % 2 == 1; };
+    const reference::Steps steps{.norm = {has(0), has(1), has(2), has(3), 0.25},
+                                 .rotation = {4, 1, has(4), cos_sin.data()},
+                                 .is_backward = true};
+    const auto slope_along = [&](double& value) {
+      const double start = value;
+      double slope = 0;
+      for (const double step : {-1e-6, 1e-6}) {
+        value = start + step;
+        token.for_each(steps, [&](const auto& exact, std::int64_t h, int d) {
+          slope += dy[6 * h + d] * exact.result(h, d).exact / (2 * step);
+        });
+      }
+      value = start;
+      return slope;
+    };
+    token.for_each(steps, [&](const auto& exact, std::int64_t h, int d) {
+      EXPECT_NEAR(exact.input_gradient(h, d).exact, slope_along(x[6 * h + d]), 1e-6);
+      if (!steps.norm.exists) return;
+      EXPECT_NEAR(exact.gain_gradient(h, d).exact, slope_along(gains[6 * h + d]), 1e-6);
+      EXPECT_NEAR(exact.bias_gradient(h, d).exact, slope_along(biases[6 * h + d]), 1e-6);
+    });
+  }
+}
+
+TYPED_TEST(BackwardPass, MatchesTheReference) {
   const auto workspace = make_workspace(TypeParam());
   for (std::uint64_t seed = 0; seed < 160 && !this->HasFailure(); ++seed) {
     SCOPED_TRACE(seed);

@@ -80,9 +80,14 @@ std::uint64_t encode(Kind kind, double value) {
          static_cast<std::uint64_t>(steps);
 }
 
-double rounding_error(Kind kind, double magnitude) {
+reference::Precision precision_of(Kind kind) {
   const Format& format = format_of(kind);
-  return std::ldexp(0.5, format.exponent_of(magnitude) - format.fraction_bits);
+  return {std::ldexp(0.5, -format.fraction_bits), std::ldexp(1, format.least_exponent()),
+          kind == Kind::float64 ? DBL_EPSILON : FLT_EPSILON};
+}
+
+double rounding_error(Kind kind, double magnitude) {
+  return precision_of(kind).rounding_error(magnitude);
 }
 
 }  // namespace ropewalk::test

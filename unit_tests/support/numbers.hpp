@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "reference/value.hpp"
+
 // The number formats from their definitions, in float64, with none of the library's code.
 namespace ropewalk::test {
 
@@ -32,6 +34,8 @@ double decode(Kind kind, std::uint64_t bits);
 
 /// Rounds to nearest even. fp8 saturates; the others overflow to infinity.
 std::uint64_t encode(Kind kind, double value);
+
+reference::Precision precision_of(Kind kind);
 
 /// The most that rounding can move a value of this size.
 double rounding_error(Kind kind, double magnitude);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/backward_reference.hpp"
+#include "support/exact_token.hpp"
 #include "support/laid_out.hpp"
 
 // A random backward pass, checked against the reference.
@@ -81,54 +81,57 @@ struct BackwardPart {
             has_bias ? shaped<Written>(of_biases.view) : Written()};
   }
 
-  [[nodiscard]] Values folded(const Values& sums) const {
-    Values total(gains.size());
-    for (std::size_t i = 0; i < sums.size(); ++i) total[i % total.size()] += sums[i];
-    return total;
+  static Values cos_sin_at(double position, const Frequencies& frequencies, bool has_native_table) {
+    Values values;
+    for (const double frequency : frequencies.radians)
+      values.push_back(std::cos(frequency * position));
+    for (const double frequency : frequencies.radians)
+      values.push_back(std::sin(frequency * position));
+    for (double& value : values) {
+      value *= frequencies.magnitude;
+      if (has_native_table) value = static_cast<double>(static_cast<T>(value));
+    }
+    return values;
   }
 
   /// A negative position is a bad one, whose token is left as it is.
   void check(const RopeOptions& options, const Frequencies& frequencies, const Values& positions,
              bool has_native_table) const {
-    const RmsNorm steps = norm.value_or(RmsNorm{});
-    BackwardReference reference{heads,
-                                shape.width,
-                                options.rotary_offset,
-                                options.pairing == Pairing::interleaved,
-                                norm.has_value(),
-                                steps.subtract_mean,
-                                steps.across_heads,
-                                steps.after_rotation,
-                                steps.epsilon,
-                                Values(channels),
-                                Values(channels),
-                                Values(channels)};
-    for (std::int64_t i = 0; i < channels; ++i)
-      reference.gains[i] = gains[i % gains.size()] + (steps.unit_offset ? 1 : 0);
-    Values expected;
+    const RmsNorm given = norm.value_or(RmsNorm{});
+    Values factors = gains;
+    for (double& factor : factors) factor += given.unit_offset ? 1 : 0;
+    Values dx(dy.begin(), dy.end() - 1);
+    Values of_gains(gains.size());
+    Values of_bias(gains.size());
     for (std::int64_t token = 0; token < shape.sequences * shape.length; ++token) {
-      const auto row = [&](const Values& all) {
-        return Values(&all[token * channels], &all[(token + 1) * channels]);
-      };
       const double position = positions[token % shape.length];
-      const auto stored = [&](double value) {
-        value *= frequencies.magnitude;
-        return has_native_table ? static_cast<double>(static_cast<T>(value)) : value;
-      };
-      BackwardReference::Turns turns;
-      for (const double frequency : frequencies.radians) {
-        const double angle = frequency * (options.inverse ? -position : position);
-        turns.emplace_back(stored(std::cos(angle)), stored(std::sin(angle)));
-      }
-      const Values dx = position < 0 ? row(dy) : reference.run(row(x), row(dy), turns);
-      expected.insert(expected.end(), dx.begin(), dx.end());
+      if (position < 0) continue;
+      const Values cos_sin =
+          cos_sin_at(options.inverse ? -position : position, frequencies, has_native_table);
+      const reference::Steps steps{
+          .norm = {norm.has_value(), given.subtract_mean, given.across_heads, given.after_rotation,
+                   given.epsilon},
+          .rotation = {static_cast<int>(cos_sin.size()), static_cast<int>(options.rotary_offset),
+                       options.pairing == Pairing::interleaved, cos_sin.data()},
+          .is_backward = true};
+      const ExactToken exact_token{.heads = heads,
+                                   .width = static_cast<int>(shape.width),
+                                   .inputs = &x[token * channels],
+                                   .gains = factors.data(),
+                                   .gain_count = std::ssize(factors),
+                                   .gradients = &dy[token * channels]};
+      exact_token.for_each(steps, [&](const auto& exact, std::int64_t h, int d) {
+        const std::int64_t channel = h * shape.width + d;
+        dx[token * channels + channel] = exact.input_gradient(h, d).exact;
+        of_gains[channel % gains.size()] += exact.gain_gradient(h, d).exact;
+        of_bias[channel % gains.size()] += exact.bias_gradient(h, d).exact;
+      });
     }
-    expect_close(out.values(), expected, kUnitRoundoff<T>, "the input's gradient");
+    expect_close(out.values(), dx, kUnitRoundoff<T>, "the input's gradient");
     if (!norm) return;
     const double share = kUnitRoundoff<std::conditional_t<sizeof(T) == 8, double, float>>;
-    expect_close(of_weights.values(), folded(reference.of_gains), share, "the weight's gradient");
-    if (has_bias)
-      expect_close(of_biases.values(), folded(reference.of_biases), share, "the bias's gradient");
+    expect_close(of_weights.values(), of_gains, share, "the weight's gradient");
+    if (has_bias) expect_close(of_biases.values(), of_bias, share, "the bias's gradient");
   }
 };
 

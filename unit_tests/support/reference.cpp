@@ -1,22 +1,17 @@
 #include "support/reference.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <sstream>
 
+#include "support/exact_token.hpp"
 #include "support/groups.hpp"
 
 namespace ropewalk::test {
 namespace {
 
-/// An exact value, and how far from it the library's roundings can take a result.
-struct Value {
-  double exact;
-  double slack = 0;
-};
-
+using reference::Value;
 using Row = std::vector<Value>;
 
 Row row_of(const Tensor& tensor) {
@@ -25,9 +20,7 @@ Row row_of(const Tensor& tensor) {
   return row;
 }
 
-Value rounded(Kind kind, Value value) {
-  return {value.exact, value.slack + rounding_error(kind, std::abs(value.exact) + value.slack)};
-}
+Value rounded(Kind kind, Value value) { return precision_of(kind).rounded(value); }
 
 double scale_of(const Tensor& scales, std::int64_t head) {
   return scales ? scales.at(0, scales.shape[0] == 1 ? 0 : head).values()[0] : 1;
@@ -51,6 +44,7 @@ class Reference {
       expect_sum(p_.q, p_.q_norm.own_sums);
       expect_sum(p_.k, p_.k_norm.own_sums);
       if (token().is_bad) continue;
+      find_angles();
       if (s_.operation == Operation::gather) {
         gather(p_.k, p_.logical_keys(), s_.hadamard);
         gather(p_.v, p_.logical_values(), s_.value_hadamard);
@@ -74,88 +68,54 @@ class Reference {
   [[nodiscard]] Tensor entry(const Tensor& pages) const {
     return pages.at(0, token().page).at(0, token().offset);
   }
-  [[nodiscard]] double arithmetic() const {
-    return s_.kind == Kind::float64 ? DBL_EPSILON : FLT_EPSILON;
-  }
 
-  /// Every head of a tensor, after all its steps.
+  /// Every head of a tensor, after its norm and its rotation.
   [[nodiscard]] std::vector<Row> heads_of(const Tensor& tensor, NormKind norm,
-                                          const NormTensors& weights, const NormVariant& variant,
+                                          const NormTensors& tensors, const NormVariant& variant,
                                           bool rotates) const {
-    std::vector<Row> heads;
-    const bool rotates_first = norm != NormKind::none && variant.after_rotation;
-    for (std::int64_t h = 0; h < tensor.shape[1]; ++h) {
-      heads.push_back(row_of(head(tensor, h)));
-      if (rotates && rotates_first) heads.back() = rotated(heads.back());
+    reference::Steps steps{precision_,
+                           {norm != NormKind::none, variant.subtract_mean, variant.across_heads,
+                            variant.after_rotation, kEpsilon},
+                           rotates ? rotation_ : reference::Rotation{}};
+    if (tensors.sums) {
+      steps.norm.mean_square =
+          tensors.sums.at(0, t_).values()[0] / static_cast<double>(tensors.total_width);
     }
-    if (norm != NormKind::none) normalise(heads, norm, weights, variant);
-    for (Row& row : heads) {
-      if (rotates && !rotates_first) row = rotated(row);
-    }
+    auto gains = tensors.weight ? tensors.weight.values() : std::vector{1.0};
+    for (double& gain : gains) gain += norm == NormKind::unit_offset ? 1 : 0;
+    const auto biases = tensors.bias ? tensors.bias.values() : std::vector<double>();
+    const auto inputs = tensor.at(0, t_).values();
+    const ExactToken exact_token{tensor.shape[1],   static_cast<int>(tensor.shape[2]),
+                                 inputs.data(),     gains.data(),
+                                 std::ssize(gains), biases.data(),
+                                 std::ssize(biases)};
+    std::vector<Row> heads(exact_token.heads);
+    exact_token.for_each(steps, [&](const auto& exact, std::int64_t h, int d) {
+      heads[h].push_back(exact.result(h, d));
+    });
     return heads;
   }
 
-  void normalise(std::vector<Row>& heads, NormKind norm, const NormTensors& tensors,
-                 const NormVariant& variant) const {
-    const auto gains = tensors.weight ? tensors.weight.values() : std::vector{1.0};
-    const auto biases = tensors.bias ? tensors.bias.values() : std::vector{0.0};
-    const std::size_t together = variant.across_heads ? heads.size() : 1;
-    for (std::size_t first = 0; first < heads.size(); first += together) {
-      std::vector<Value*> all;
-      for (std::size_t h = first; h < first + together; ++h) {
-        for (Value& x : heads[h]) all.push_back(&x);
-      }
-      const auto mean_of = [&](const auto& term) {
-        double sum = 0;
-        for (const Value* x : all) sum += term(*x);
-        return sum / static_cast<double>(all.size());
-      };
-      const double mean = variant.subtract_mean ? mean_of([](Value x) { return x.exact; }) : 0;
-      const double squares =
-          tensors.sums
-              ? tensors.sums.at(0, t_).values()[0] / static_cast<double>(tensors.total_width)
-              : mean_of([&](Value x) { return std::pow(x.exact - mean, 2); });
-      const double rms = std::sqrt(squares + kEpsilon);
-      // Neither the mean nor the root of the squares moves by more than the inputs' own root.
-      const double moved = std::sqrt(mean_of([](Value x) { return x.slack * x.slack; })) +
-                           (variant.subtract_mean ? 16 * arithmetic() : 0);
-      std::size_t channel = first * heads[first].size();
-      for (Value* x : all) {
-        const double gain = gains[channel % gains.size()] + (norm == NormKind::unit_offset ? 1 : 0);
-        const double unit = (x->exact - mean) / rms;
-        const double slack = (x->slack + moved * (1 + std::abs(unit))) / (rms - moved) +
-                             16 * arithmetic() * std::abs(unit);
-        const double bias = biases[channel++ % biases.size()];
-        *x = rounded(s_.kind,
-                     {unit * gain + bias, slack * std::abs(gain) + DBL_EPSILON * std::abs(bias)});
-      }
-    }
+  [[nodiscard]] Row rotated(const Row& row) const {
+    Row result;
+    for (int d = 0; d < std::ssize(row); ++d)
+      result.push_back(reference::rotated([&](int i) { return row[i]; }, d, rotation_, precision_));
+    return result;
   }
 
-  [[nodiscard]] Row transformed(const Row& row, std::size_t block) const {
-    if (block == 0) return row;
-    const double root = std::sqrt(static_cast<double>(block));
+  [[nodiscard]] Row transformed(const Row& row, std::int64_t block) const {
     Row result;
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      Value sum{0};
-      for (std::size_t j = 0; j < block; ++j) {
-        const Value x = row[i - i % block + j];
-        sum.exact += std::popcount(i & j) % 2 == 0 ? x.exact : -x.exact;
-        sum.slack += x.slack + 16 * arithmetic() * std::abs(x.exact);
-      }
-      result.push_back(rounded(s_.kind, {sum.exact / root, sum.slack / root}));
+    for (int d = 0; d < std::ssize(row); ++d) {
+      result.push_back(reference::transformed([&](int i) { return row[i]; }, d,
+                                              static_cast<int>(block), precision_));
     }
     return result;
   }
 
   [[nodiscard]] Row scaled_by_position(Row row) const {
     if (!s_.scales_by_position) return row;
-    const std::int64_t passed = (token().position[0] + kOffset) / kInterval;
-    const double factor = 1 + kBeta * std::log1p(static_cast<double>(passed));
-    for (Value& x : row) {
-      x = rounded(s_.kind,
-                  {x.exact * factor, (x.slack + 4 * arithmetic() * std::abs(x.exact)) * factor});
-    }
+    const reference::PositionScale scale{kBeta, kInterval, kOffset};
+    for (Value& x : row) x = scale.scaled(x, token().position[0], precision_);
     return row;
   }
 
@@ -173,24 +133,20 @@ class Reference {
     return rounding_error(s_.table_kind(), kMagnitude) + 1e-14;
   }
 
-  [[nodiscard]] Row rotated(Row row) const {
-    const auto pairs = static_cast<int>(s_.rotates() ? s_.rotary_dim / 2 : 0);
+  void find_angles() {
+    if (!s_.rotates()) return;
+    const auto pairs = static_cast<int>(s_.rotary_dim / 2);
     const double magnitude = s_.shifts() ? 1 : kMagnitude;
+    cos_sin_.resize(s_.rotary_dim);
     for (int i = 0; i < pairs; ++i) {
       const double radians = p_.radians[i] / kAdapterFactors.at(token().adapter);
       const long double angle = static_cast<long double>(token().position.at(axis_of(i))) * radians;
-      const auto cos = static_cast<double>(magnitude * std::cos(angle));
-      const auto sin = static_cast<double>(magnitude * std::sin(s_.inverse ? -angle : angle));
-      Value& first = row[s_.rotary_offset + (s_.interleaved ? 2 * i : i)];
-      Value& second = row[s_.rotary_offset + (s_.interleaved ? 2 * i + 1 : pairs + i)];
-      const Value a = first;
-      const Value b = second;
-      const double size = std::abs(a.exact) + a.slack + std::abs(b.exact) + b.slack;
-      const double slack = (a.slack + b.slack) * kMagnitude + size * (angle_slack() + arithmetic());
-      first = rounded(s_.kind, {a.exact * cos - b.exact * sin, slack});
-      second = rounded(s_.kind, {b.exact * cos + a.exact * sin, slack});
+      cos_sin_[i] = static_cast<double>(magnitude * std::cos(angle));
+      cos_sin_[pairs + i] = static_cast<double>(magnitude * std::sin(s_.inverse ? -angle : angle));
     }
-    return row;
+    rotation_ = {2 * pairs,      static_cast<int>(s_.rotary_offset),
+                 s_.interleaved, cos_sin_.data(),
+                 magnitude,      angle_slack()};
   }
 
   std::vector<std::uint64_t> results_of(const Tensor& target) {
@@ -281,7 +237,8 @@ class Reference {
     for (std::size_t d = 0; d < elements.size(); ++d) {
       const double scale = scales[d * scales.size() / elements.size()] * scale_of(pages.scale, h);
       const double y = elements[d] * (d < quantised ? scale : 1);
-      row.push_back(rounded(s_.kind, {y, (s_.format ? FLT_EPSILON : arithmetic()) * std::abs(y)}));
+      row.push_back(
+          rounded(s_.kind, {y, (s_.format ? FLT_EPSILON : precision_.arithmetic) * std::abs(y)}));
     }
     return row;
   }
@@ -290,7 +247,7 @@ class Reference {
     if (!sums) return;
     double sum = 0;
     for (const double x : heads.at(0, t_).values()) sum += x * x;
-    expect(sums.slice(0, t_, 1), {{sum, 16 * arithmetic() * sum}});
+    expect(sums.slice(0, t_, 1), {precision_.computed({sum})});
   }
 
   void expect_q(std::int64_t h, const Row& row) {
@@ -373,7 +330,10 @@ class Reference {
 
   const Problem& p_;
   const Scenario& s_;
+  const reference::Precision precision_ = precision_of(s_.kind);
   std::int64_t t_ = 0;
+  std::vector<double> cos_sin_;
+  reference::Rotation rotation_;
   Verdict verdict_;
 };
 
