@@ -8,7 +8,7 @@ RECIPE = Path(__file__).parents[2] / "cmake/spack_repo/ropewalk/packages/ropewal
 RELEASED = {
     "1.0.0": "b7417b897f252ce263d8dc588c3c7abd728916a5",
     "1.1.0": "d8a0673a7c435a4fe65e53b93c72dd1efa15ce34",
-    "2.0.0": "d8dda88b5db862208769076783c1339c7fb9ba28",
+    "2.0.0": "0ca0a762a422a97b91b7e421f168b97428fba2d3",
 }
 
 

@@ -21,7 +21,7 @@ class Ropewalk(CMakePackage, CudaPackage, ROCmPackage):
     test_requires_compiler = True
 
     version("main", branch="main")
-    version("2.0.0", commit="d8dda88b5db862208769076783c1339c7fb9ba28")
+    version("2.0.0", commit="0ca0a762a422a97b91b7e421f168b97428fba2d3")
     version("1.1.0", commit="d8a0673a7c435a4fe65e53b93c72dd1efa15ce34")
     version("1.0.0", commit="b7417b897f252ce263d8dc588c3c7abd728916a5")
 
